@@ -1,0 +1,171 @@
+//! Follows every thread of an event stream through its intervals.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Clock, Interval};
+use crate::model::{Cpu, Event, EventKind, Ready, Role, Serial, Switch, Thread, Tid, Timestamp};
+use crate::model::{Wake, WakeStage};
+
+/// A live thread, and what an observer keeps about it.
+#[derive(Debug)]
+pub struct Tracked<T> {
+    pub serial: Serial,
+    pub thread: Arc<Thread>,
+    pub clock: Clock,
+    /// Where it last ran, or is queued.
+    pub cpu: Cpu,
+    /// Its latest interval on either side of the CPU has an event missing.
+    pub damaged: bool,
+    pub data: T,
+}
+
+/// Is told of each interval as it ends.
+pub trait Observer<T> {
+    fn switched_in(&mut self, thread: &mut Tracked<T>, wait: &Interval);
+    fn switched_out(&mut self, thread: &mut Tracked<T>, run: &Interval, switch: &Switch);
+    /// The thread has exited, or its tid has been seen to belong to another.
+    fn retired(&mut self, thread: Tracked<T>);
+}
+
+#[derive(Debug)]
+pub struct Tracker<T> {
+    start: Timestamp,
+    ready: Option<Ready>,
+    threads: FxHashMap<Tid, Tracked<T>>,
+    /// Whom each CPU last switched to.
+    on_cpu: Vec<Option<Tid>>,
+    /// Events are missing until then.
+    lossy_until: Option<Timestamp>,
+    /// The previous description of the thread that was described last.
+    replaced: Option<Arc<Thread>>,
+    next_serial: u64,
+}
+
+impl<T: Default> Tracker<T> {
+    pub fn new(start: Timestamp, ready: Option<Ready>) -> Self {
+        Self {
+            start,
+            ready,
+            threads: FxHashMap::default(),
+            on_cpu: Vec::new(),
+            lossy_until: None,
+            replaced: None,
+            next_serial: 0,
+        }
+    }
+
+    pub fn get(&self, tid: Tid) -> Option<&Tracked<T>> {
+        self.threads.get(&tid)
+    }
+
+    pub fn get_mut(&mut self, tid: Tid) -> Option<&mut Tracked<T>> {
+        self.threads.get_mut(&tid)
+    }
+
+    pub fn threads_mut(&mut self) -> impl Iterator<Item = &mut Tracked<T>> {
+        self.threads.values_mut()
+    }
+
+    pub fn apply(&mut self, event: &Event, observer: &mut impl Observer<T>) {
+        if self.lossy_until.is_some_and(|until| event.time > until) {
+            self.lossy_until = None;
+        }
+        match &event.kind {
+            EventKind::Switch(switch) => self.switch(event, switch, observer),
+            EventKind::Wake(wake) if wake.tid.is_thread() => self.wake(event.time, wake, observer),
+            EventKind::Thread(thread) if thread.tid.is_thread() => {
+                let tracked = self.track(thread.tid);
+                let replaced = std::mem::replace(&mut tracked.thread, Arc::clone(thread));
+                self.replaced = Some(replaced);
+            }
+            EventKind::Listed { tid, activity } if tid.is_thread() => {
+                let tracked = self.track(*tid);
+                tracked.clock.listed(*activity);
+                tracked.cpu = event.cpu;
+            }
+            EventKind::Migration(migration) => {
+                if let Some(tracked) = self.threads.get_mut(&migration.tid) {
+                    tracked.cpu = migration.to;
+                }
+            }
+            EventKind::Loss { until, .. } => {
+                if self.lossy_until.is_none() {
+                    self.threads.values_mut().for_each(|tracked| tracked.clock.lose_track());
+                }
+                self.lossy_until = self.lossy_until.max(Some(*until));
+            }
+            _ => {}
+        }
+    }
+
+    fn switch(&mut self, event: &Event, switch: &Switch, observer: &mut impl Observer<T>) {
+        let cpu = usize::from(event.cpu.0);
+        if cpu >= self.on_cpu.len() {
+            self.on_cpu.resize(cpu + 1, None);
+        }
+        let on_cpu = self.on_cpu[cpu].replace(switch.next).map(|tid| tid == switch.prev);
+        let (ready, lossy) = (self.ready, self.lossy_until.is_some());
+        if switch.prev.is_thread() {
+            let prev = self.track(switch.prev);
+            let run = prev.clock.switch_out(event.time, switch.state, on_cpu);
+            prev.cpu = event.cpu;
+            prev.damaged |= run.damaged;
+            observer.switched_out(prev, &run, switch);
+            prev.damaged = false;
+            if lossy || prev.thread.role == Role::Bystander {
+                prev.clock.lose_track();
+            }
+            if switch.state.is_final() {
+                self.threads.remove(&switch.prev).into_iter().for_each(|t| observer.retired(t));
+            }
+        }
+        if switch.next.is_thread() {
+            let next = self.track(switch.next);
+            let wait = next.clock.switch_in(event.time, ready);
+            (next.cpu, next.damaged) = (event.cpu, wait.damaged);
+            observer.switched_in(next, &wait);
+            if lossy || next.thread.role == Role::Bystander {
+                next.clock.lose_track();
+            }
+        }
+    }
+
+    fn wake(&mut self, now: Timestamp, wake: &Wake, observer: &mut impl Observer<T>) {
+        match (wake.stage, self.ready) {
+            (WakeStage::New, _) => {
+                let earlier = self.threads.remove(&wake.tid);
+                let replaced = self.replaced.take().filter(|thread| thread.tid == wake.tid);
+                let tracked = self.track(wake.tid);
+                (tracked.clock, tracked.cpu) = (Clock::created(now), wake.target_cpu);
+                if let Some(mut earlier) = earlier {
+                    // The description that came just before is the new thread's.
+                    tracked.thread = Arc::clone(&earlier.thread);
+                    earlier.thread = replaced.unwrap_or(earlier.thread);
+                    observer.retired(earlier);
+                }
+            }
+            (WakeStage::Wakeup, Some(Ready::Wakeup)) | (WakeStage::Waking, Some(Ready::Waking)) => {
+                let tracked = self.track(wake.tid);
+                tracked.clock.wake(now, wake.throttled);
+                tracked.cpu = wake.target_cpu;
+            }
+            _ => {}
+        }
+    }
+
+    fn track(&mut self, tid: Tid) -> &mut Tracked<T> {
+        self.threads.entry(tid).or_insert_with(|| {
+            self.next_serial += 1;
+            Tracked {
+                serial: Serial(self.next_serial),
+                thread: Arc::new(Thread::unnamed(tid)),
+                clock: Clock::unseen(self.start),
+                cpu: Cpu::default(),
+                damaged: false,
+                data: T::default(),
+            }
+        })
+    }
+}

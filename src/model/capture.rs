@@ -1,0 +1,72 @@
+//! What a capture holds, and what it misses.
+
+use serde::Serialize;
+
+use super::{Nanos, Timestamp, Window};
+
+/// The wake event at which a blocked thread's delay begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ready {
+    #[default]
+    Wakeup,
+    Waking,
+}
+
+/// Kinds of event: those that a source has, or that a report asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Contents {
+    pub switches: bool,
+    pub wakeups: bool,
+    pub wakings: bool,
+    pub migrations: bool,
+    /// I/O waits and throttling are told from other D and R states.
+    pub exact_states: bool,
+    pub wait_samples: bool,
+    /// The CPU time that one on-CPU sample stands for.
+    pub cpu_sample_interval: Option<Nanos>,
+}
+
+impl Contents {
+    /// The preferred wake event if it is there, else the other.
+    pub fn ready(&self, preferred: Ready) -> Option<Ready> {
+        match (self.wakeups, self.wakings) {
+            (true, true) => Some(preferred),
+            (true, false) => Some(Ready::Wakeup),
+            (false, true) => Some(Ready::Waking),
+            (false, false) => None,
+        }
+    }
+}
+
+/// What is known before the first event.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// `live`, or the format of the file.
+    pub source: &'static str,
+    pub host: Option<String>,
+    pub kernel: Option<String>,
+    pub cpus: Option<u16>,
+    /// Nanoseconds from the Unix epoch to the clock's zero.
+    pub wall_clock_offset: Option<i64>,
+    /// No event is earlier.
+    pub start: Timestamp,
+    pub contents: Contents,
+}
+
+/// The window of a report, and everything that it could not see.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Capture {
+    pub source: &'static str,
+    #[serde(flatten)]
+    pub window: Window,
+    pub ready: Option<Ready>,
+    pub lost_events: u64,
+    /// Slices with a time that is unknown because an event is missing.
+    pub unknown_slices: u64,
+    pub untracked_tasks: u64,
+    /// Lines of a text trace that look like events and could not be read.
+    pub unread_lines: u64,
+    /// Anything else that the reader must know, one sentence each.
+    pub notices: Vec<String>,
+}

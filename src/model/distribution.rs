@@ -1,0 +1,140 @@
+//! A distribution of times: exact count, sum and extremes, and a log-linear histogram.
+
+use hdrhistogram::Histogram;
+
+use super::{Nanos, Timestamp};
+
+/// The narrowest bucket is 2^6 ns wide.
+const UNIT_BITS: u32 = 6;
+/// Each power of two has 2^4 buckets: hdrhistogram's layout at one significant digit.
+const SUB_BITS: u32 = 4;
+
+/// A range of times that is at most a sixteenth as wide as its start, or 64 ns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bucket(pub u16);
+
+impl Bucket {
+    pub fn of(time: Nanos) -> Self {
+        let units = time.0 >> UNIT_BITS;
+        let shift = (units | 1 << SUB_BITS).ilog2() - SUB_BITS;
+        Self(((shift << SUB_BITS) + (units >> shift) as u32) as u16)
+    }
+
+    pub fn start(self) -> Nanos {
+        let shift = (self.0 >> SUB_BITS).saturating_sub(1);
+        Nanos(u64::from(self.0 - (shift << SUB_BITS)) << shift << UNIT_BITS)
+    }
+}
+
+/// The longest time in a distribution.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Longest {
+    pub length: Nanos,
+    pub end: Timestamp,
+}
+
+impl Longest {
+    pub fn start(self) -> Timestamp {
+        self.end - self.length
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Distribution {
+    pub count: u64,
+    pub total: Nanos,
+    /// Of equals, the earliest.
+    pub longest: Option<Longest>,
+    /// Only those in use, in order: most threads use few.
+    buckets: Vec<(Bucket, u64)>,
+}
+
+impl Distribution {
+    pub fn record(&mut self, length: Nanos, end: Timestamp) {
+        self.count += 1;
+        self.total += length;
+        self.offer_longest(Longest { length, end });
+        self.add_to_bucket(Bucket::of(length), 1);
+    }
+
+    pub fn offer_longest(&mut self, offer: Longest) {
+        if self.longest.is_none_or(|best| (offer.length, best.end) > (best.length, offer.end)) {
+            self.longest = Some(offer);
+        }
+    }
+
+    pub fn add_to_bucket(&mut self, bucket: Bucket, count: u64) {
+        match self.buckets.binary_search_by_key(&bucket, |entry| entry.0) {
+            Ok(index) => self.buckets[index].1 += count,
+            Err(index) => self.buckets.insert(index, (bucket, count)),
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.total += other.total;
+        if let Some(longest) = other.longest {
+            self.offer_longest(longest);
+        }
+        for &(bucket, count) in &other.buckets {
+            self.add_to_bucket(bucket, count);
+        }
+    }
+
+    pub fn buckets(&self) -> &[(Bucket, u64)] {
+        &self.buckets
+    }
+
+    pub fn max(&self) -> Option<Nanos> {
+        self.longest.map(|longest| longest.length)
+    }
+
+    pub fn mean(&self) -> Option<Nanos> {
+        self.total.0.checked_div(self.count).map(Nanos)
+    }
+
+    /// The middle of each quantile's bucket, so within 3.2% or 32 ns; in the last, the maximum.
+    pub fn quantiles<const N: usize>(&self, quantiles: [f64; N]) -> [Option<Nanos>; N] {
+        let Some(&(last, _)) = self.buckets.last() else {
+            return [None; N];
+        };
+        let highest = last.start().0.max(2 << UNIT_BITS);
+        let mut histogram = Histogram::<u64>::new_with_bounds(1 << UNIT_BITS, highest, 1)
+            .expect("the upper bound is at least twice the lower");
+        for &(bucket, count) in &self.buckets {
+            histogram.saturating_record_n(bucket.start().0, count);
+        }
+        quantiles.map(|quantile| {
+            let middle = Nanos(histogram.median_equivalent(histogram.value_at_quantile(quantile)));
+            self.max().filter(|&max| Bucket::of(max) <= Bucket::of(middle)).or(Some(middle))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_tile_the_range_as_hdrhistogram_does() {
+        let layout = Histogram::<u64>::new_with_bounds(1 << UNIT_BITS, u64::MAX, 1).unwrap();
+        for index in 1..=Bucket::of(Nanos::MAX).0 {
+            let start = Bucket(index).start();
+            assert_eq!(Bucket::of(start), Bucket(index));
+            assert_eq!(Bucket::of(start - Nanos(1)), Bucket(index - 1));
+            assert_eq!(layout.lowest_equivalent(start.0), start.0);
+        }
+    }
+
+    #[test]
+    fn quantiles_are_close_and_never_pass_the_maximum() {
+        let mut times = Distribution::default();
+        assert_eq!(times.quantiles([0.5]), [None]);
+        for micros in 1..=1000 {
+            times.record(Nanos::micros(micros), Timestamp(micros));
+        }
+        let [p50, p999] = times.quantiles([0.5, 0.999]).map(Option::unwrap);
+        assert!(p50.0.abs_diff(500_000) < 16_000, "{p50}");
+        assert_eq!(p999, Nanos::millis(1));
+    }
+}

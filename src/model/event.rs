@@ -1,0 +1,105 @@
+//! The events of a capture. Sources deliver them in time order.
+
+use std::sync::Arc;
+
+use super::{Activity, Cpu, CpuSample, Nanos, Priority, State, Thread, Tid, Timestamp, WaitSample};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub time: Timestamp,
+    /// Where it happened.
+    pub cpu: Cpu,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum EventKind {
+    /// Introduces a thread before its first other event, and follows each change to it.
+    /// A reused tid is introduced again, just before its [`WakeStage::New`].
+    Thread(Arc<Thread>),
+    /// What a thread was doing at an edge of the capture, so that one without events is known.
+    /// The event's CPU is the thread's.
+    Listed {
+        tid: Tid,
+        activity: Activity,
+    },
+    Switch(Switch),
+    Wake(Wake),
+    Migration(Migration),
+    /// Derived from switches and wakes, by the kernel or by a replay; never stored.
+    Slice(Slice),
+    /// Events of this CPU are missing from now to `until`.
+    Loss {
+        events: u64,
+        until: Timestamp,
+    },
+    WaitSample(WaitSample),
+    CpuSample(CpuSample),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub prev: Tid,
+    pub prev_priority: Priority,
+    pub state: State,
+    pub next: Tid,
+    pub next_priority: Priority,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wake {
+    pub stage: WakeStage,
+    pub tid: Tid,
+    pub priority: Priority,
+    /// At [`WakeStage::Waking`], where it last ran; later, where it is queued.
+    pub target_cpu: Cpu,
+    /// It wakes into a cgroup that is out of quota.
+    pub throttled: bool,
+    /// The task on the CPU. It is the waker only in [`WakeContext::Task`], and never at
+    /// [`WakeStage::Wakeup`] if the capture has the waking too.
+    pub current: Tid,
+    pub context: WakeContext,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WakeStage {
+    /// sched_waking: the waker begins.
+    Waking,
+    /// sched_wakeup: the thread is on a run queue.
+    Wakeup,
+    /// sched_wakeup_new: a new thread is on a run queue.
+    New,
+}
+
+/// What was executing when a thread was woken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WakeContext {
+    /// The current task, or the delivery of a packet that it has just sent to this machine.
+    Task,
+    HardIrq,
+    SoftIrq,
+    /// The source does not tell.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Migration {
+    pub tid: Tid,
+    pub priority: Priority,
+    pub from: Cpu,
+    pub to: Cpu,
+    /// The task on the CPU that moved it.
+    pub current: Tid,
+}
+
+/// One stay of a thread on a CPU, with the gap before it. Its time is the switch-out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slice {
+    pub tid: Tid,
+    pub priority: Priority,
+    pub state: State,
+    pub next: Tid,
+    pub wait: Option<Nanos>,
+    pub delay: Option<Nanos>,
+    pub run: Option<Nanos>,
+}

@@ -1,0 +1,95 @@
+//! The one interface between the sources and the reports.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use super::{Capture, Contents, Cpu, Distribution, Event, Header, Metric, Nanos, Ready, Slice};
+use super::{Target, ThreadTotals};
+
+/// What a report needs. A live feed loads nothing else.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub target: Target,
+    pub ready: Ready,
+    pub totals: Option<TotalsRequest>,
+    pub slices: Option<SliceFilter>,
+    /// A file may have fewer kinds, or deliver more: its header tells.
+    pub events: Contents,
+    /// Threads outside the target are traced too, as [`super::Role::Context`].
+    pub context: bool,
+    /// Threads come with their cgroups.
+    pub cgroups: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct TotalsRequest {
+    pub distribution: Option<(Metric, Per)>,
+    /// Only waits of these lengths add to a thread's off-CPU times.
+    pub waits: RangeInclusive<Nanos>,
+}
+
+impl TotalsRequest {
+    pub fn with(distribution: Option<(Metric, Per)>) -> Self {
+        Self { distribution, waits: Nanos::ZERO..=Nanos::MAX }
+    }
+}
+
+/// What a distribution is kept for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Per {
+    Thread,
+    Cpu,
+}
+
+/// A threshold above zero passes no slice in which that time is unknown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SliceFilter {
+    pub min_wait: Nanos,
+    pub min_delay: Nanos,
+}
+
+impl SliceFilter {
+    pub fn passes(&self, slice: &Slice) -> bool {
+        slice.wait.unwrap_or_default() >= self.min_wait
+            && slice.delay.unwrap_or_default() >= self.min_delay
+    }
+}
+
+/// What a feed has delivered. Feeds append to it.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub events: Vec<Event>,
+    pub threads: Vec<ThreadTotals>,
+    pub cpus: Vec<(Cpu, Distribution)>,
+}
+
+impl Batch {
+    pub fn clear(&mut self) {
+        self.events.clear();
+        self.threads.clear();
+        self.cpus.clear();
+    }
+}
+
+/// When a feed is worth polling again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    After(Nanos),
+    /// The file has ended.
+    Never,
+}
+
+/// A running capture, or the replay of one.
+pub trait Feed {
+    fn header(&self) -> &Header;
+
+    /// Delivers the next events, and the totals of threads that have exited. Never sleeps.
+    fn poll(&mut self, batch: &mut Batch) -> Result<Next>;
+
+    /// Delivers all totals up to now, and describes the time since the last checkpoint.
+    fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture>;
+
+    /// The last checkpoint: ends the capture, and delivers the remaining events too.
+    fn finish(&mut self, batch: &mut Batch) -> Result<Capture>;
+}

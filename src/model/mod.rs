@@ -1,0 +1,23 @@
+//! What a capture consists of, whatever its source. No I/O.
+
+mod activity;
+mod capture;
+mod distribution;
+mod event;
+mod feed;
+mod stack;
+mod target;
+mod thread;
+mod time;
+mod totals;
+
+pub use activity::*;
+pub use capture::*;
+pub use distribution::*;
+pub use event::*;
+pub use feed::*;
+pub use stack::*;
+pub use target::*;
+pub use thread::*;
+pub use time::*;
+pub use totals::*;

@@ -1,0 +1,36 @@
+//! Which threads a report is about.
+
+use std::path::PathBuf;
+
+use super::{Cpu, Pid, Tid};
+
+/// A thread is a target if `pids` or `tids` lists it (or both are empty), and while it meets
+/// every other condition.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Target {
+    pub pids: Vec<Pid>,
+    pub tids: Vec<Tid>,
+    /// Descendants of `pids` count as listed.
+    pub children: bool,
+    /// The thread's name, of which the kernel keeps 15 bytes.
+    pub comm: Option<String>,
+    /// A cgroup, with its descendants.
+    pub cgroup: Option<PathBuf>,
+    /// Only what happens on these; empty for all.
+    pub cpus: Vec<Cpu>,
+}
+
+impl Target {
+    pub fn lists_ids(&self) -> bool {
+        !self.pids.is_empty() || !self.tids.is_empty()
+    }
+
+    pub fn has_cpu(&self, cpu: Cpu) -> bool {
+        self.cpus.is_empty() || self.cpus.contains(&cpu)
+    }
+
+    /// The name to match, cut as the kernel cuts it.
+    pub fn comm_bytes(&self) -> Option<&[u8]> {
+        self.comm.as_ref().map(|comm| &comm.as_bytes()[..comm.len().min(15)])
+    }
+}

@@ -1,0 +1,4 @@
+//! Turns reports into text and files. One file per format.
+
+pub mod json;
+pub mod text;

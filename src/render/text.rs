@@ -1,0 +1,142 @@
+//! What every text report shares: safe names, colour, and the statement of the capture.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+
+use crate::model::{Capture, Nanos, Ready};
+
+/// Control characters, and those that reorder or break a line.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// An untrusted name with its unsafe characters spelt out, as in `\x1b`.
+pub fn printable(name: &str) -> Cow<'_, str> {
+    if !name.contains(is_unsafe) {
+        return name.into();
+    }
+    let spell = |c: char| match u32::from(c) {
+        _ if !is_unsafe(c) => c.to_string(),
+        code @ ..0x100 => format!("\\x{code:02x}"),
+        code => format!("\\u{code:04x}"),
+    };
+    name.chars().map(spell).collect::<String>().into()
+}
+
+/// A value, or `-` for unknown. Width and alignment apply to both.
+pub struct OrDash<T>(pub Option<T>);
+
+impl<T: Display> Display for OrDash<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(f),
+            None => f.pad("-"),
+        }
+    }
+}
+
+/// Milliseconds with three decimals, as perf prints them.
+pub struct Millis(pub Nanos);
+
+impl Display for Millis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let micros = self.0.0 / 1_000;
+        f.pad(&format!("{}.{:03}", micros / 1_000, micros % 1_000))
+    }
+}
+
+/// `1 thread`, `3 threads`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match count.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        count => format!("{count} {noun}s"),
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    Plain,
+    Bold,
+    Dim,
+    Red,
+    Yellow,
+}
+
+impl Style {
+    /// How alarming a run-queue delay is.
+    pub fn of_delay(delay: Nanos) -> Self {
+        match delay {
+            _ if delay >= Nanos::millis(10) => Self::Red,
+            _ if delay >= Nanos::millis(1) => Self::Yellow,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Whether the output takes colour.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Palette {
+    pub colour: bool,
+}
+
+impl Palette {
+    pub fn paint(self, style: Style, text: impl Display) -> String {
+        let code = match style {
+            _ if !self.colour => return text.to_string(),
+            Style::Plain => return text.to_string(),
+            Style::Bold => 1,
+            Style::Dim => 2,
+            Style::Red => 31,
+            Style::Yellow => 33,
+        };
+        format!("\x1b[{code}m{text}\x1b[0m")
+    }
+}
+
+/// States a report's window, and whatever was lost, unknown or untracked.
+pub fn write_capture(out: &mut dyn Write, palette: Palette, capture: &Capture) -> io::Result<()> {
+    let window = capture.window;
+    let ready = match capture.ready {
+        Some(Ready::Wakeup) => "delay from sched_wakeup",
+        Some(Ready::Waking) => "delay from sched_waking",
+        None => "no wake events",
+    };
+    let summary = format!(
+        "Window {} to {} ({}), {}, {ready}.",
+        window.start,
+        window.end,
+        window.length(),
+        capture.source
+    );
+    writeln!(out, "{}", palette.paint(Style::Dim, summary))?;
+
+    let misses = [
+        (capture.lost_events, "event", "lost"),
+        (capture.unknown_slices, "slice", "unknown (a switch or wake event is missing)"),
+        (capture.untracked_tasks, "task", "untracked (past the limit; raise --max-tasks)"),
+        (capture.unread_lines, "line", "unread"),
+    ];
+    let misses: Vec<String> = (misses.into_iter().filter(|miss| miss.0 > 0))
+        .map(|(count, noun, what)| format!("{} {what}", counted(count, noun)))
+        .collect();
+    if misses.is_empty() {
+        writeln!(out, "{}", palette.paint(Style::Dim, "Nothing lost, unknown or untracked."))?;
+    } else {
+        writeln!(out, "{}", palette.paint(Style::Yellow, format!("{}.", misses.join("; "))))?;
+    }
+    for notice in &capture.notices {
+        writeln!(out, "{}", palette.paint(Style::Yellow, printable(notice)))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_cannot_drive_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\x1b[2J\\x0a\\x9b\\u202eé");
+    }
+}
