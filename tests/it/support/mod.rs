@@ -1,0 +1,26 @@
+//! What the integration tests and the benchmarks share.
+//!
+//! ```ignore
+//! let Some(_live) = live() else { return };
+//! let workload = planted("convoy", 10.0);
+//! let report = peeka("sched lat -d 1").pid(workload.pid()).json();
+//! let truth = workload.stop().truth();
+//! ```
+
+#![allow(dead_code, unused_imports, reason = "each test or benchmark binary uses a part")]
+
+mod build;
+mod needs;
+mod peeka;
+mod process;
+mod tolerance;
+mod truth;
+mod workload;
+
+pub use build::{build, build_with, scratch, workload_source};
+pub use needs::{Live, has_tool, live, unavailable};
+pub use peeka::{Peeka, peeka, peeka_path};
+pub use process::{Outcome, Process, run};
+pub use tolerance::{assert_between, assert_close, assert_within};
+pub use truth::{Stat, ThreadTruth, Truth};
+pub use workload::{planted, planted_command, planted_held, start_held, start_workload};
