@@ -1,6 +1,7 @@
 //! An eBPF scheduler-latency and off-CPU analyzer. docs/architecture.md is the map.
 
 mod account;
+mod analysis;
 mod model;
 mod render;
 

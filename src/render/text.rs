@@ -61,6 +61,7 @@ pub enum Style {
     Dim,
     Red,
     Yellow,
+    Blue,
 }
 
 impl Style {
@@ -89,6 +90,7 @@ impl Palette {
             Style::Dim => 2,
             Style::Red => 31,
             Style::Yellow => 33,
+            Style::Blue => 34,
         };
         format!("\x1b[{code}m{text}\x1b[0m")
     }

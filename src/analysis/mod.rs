@@ -1,0 +1,3 @@
+//! One fold over the model for each question.
+
+pub mod profile;

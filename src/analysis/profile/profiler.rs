@@ -1,0 +1,320 @@
+//! Folds samples and totals into a [`Profile`].
+//!
+//! A thread's off-CPU time is known exactly, and so is each long wait. Short waits are sampled,
+//! so their stacks share out, in proportion, what the long ones leave of the total.
+
+use std::cmp::Reverse;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Entry, Layers, Period, Profile, WAITING, Waits};
+use crate::model::{Activity, Batch, Cpu, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
+use crate::model::{Tid, TimeSpent, WaitSample};
+
+/// What goes into a profile.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// Takes on-CPU samples.
+    pub period: Option<Period>,
+    /// Takes off-CPU time.
+    pub waits: Option<WaitFilter>,
+    pub layers: Layers,
+    /// Empty for all.
+    pub cpus: Vec<Cpu>,
+    pub without: Option<Pid>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WaitFilter {
+    pub activities: Vec<Activity>,
+    /// The same as the totals were requested with.
+    pub lengths: RangeInclusive<Nanos>,
+}
+
+impl Default for WaitFilter {
+    fn default() -> Self {
+        Self { activities: WAITING.into(), lengths: Nanos::ZERO..=Nanos::MAX }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Profiler {
+    scope: Scope,
+    threads: Threads,
+    /// The pid tells apart threads that had the same tid.
+    accounts: FxHashMap<(Tid, Option<Pid>), Account>,
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    thread: Arc<Thread>,
+    total: TimeSpent,
+    stacks: FxHashMap<Option<Arc<Stack>>, Tally>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Tally {
+    samples: u64,
+    exact: TimeSpent,
+    estimated: TimeSpent,
+    /// Counts only the exact ones.
+    waits: Waits,
+    estimated_waits: f64,
+}
+
+impl Profiler {
+    pub fn new(scope: Scope) -> Self {
+        Self { scope, ..Self::default() }
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        batch.events.iter().for_each(|event| self.add_event(event));
+        for delivered in &batch.threads {
+            if let Some(account) = self.account(&delivered.thread) {
+                account.thread = Arc::clone(&delivered.thread);
+                account.total.merge(&delivered.totals.time);
+            }
+        }
+    }
+
+    /// With `events_lost`, estimates are not stretched over time that lost samples may stand for.
+    pub fn profile(&self, events_lost: bool) -> Profile {
+        let activities = self.scope.waits.as_ref().map_or(&[][..], |filter| &filter.activities);
+        let mut profile = Profile {
+            period: self.scope.period.clone(),
+            has_waits: self.scope.waits.is_some(),
+            layers: self.scope.layers,
+            entries: Vec::new(),
+        };
+        let mut entries: Vec<Entry> = (self.accounts.values())
+            .flat_map(|account| account.entries(activities, events_lost))
+            .filter(|entry| profile.weight(entry) > 0)
+            .collect();
+        entries.sort_by_cached_key(|entry| {
+            let stack = entry.stack.as_ref().map(|stack| stack.id);
+            (Reverse(profile.weight(entry)), entry.thread.tid, stack)
+        });
+        profile.entries = entries;
+        profile
+    }
+
+    fn add_event(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::Thread(thread) => {
+                self.threads.update(thread);
+                if let Some(account) = self.accounts.get_mut(&(thread.tid, thread.pid)) {
+                    account.thread = Arc::clone(thread);
+                }
+            }
+            EventKind::CpuSample(sample) if self.scope.period.is_some() => {
+                if let Some(tally) = self.tally(event.cpu, sample.tid, &sample.stack) {
+                    tally.samples += 1;
+                }
+            }
+            EventKind::WaitSample(sample) => {
+                let filter = self.scope.waits.as_ref();
+                if filter.is_some_and(|filter| filter.lengths.contains(&sample.length()))
+                    && let Some(tally) = self.tally(event.cpu, sample.tid, &sample.stack)
+                {
+                    tally.add(sample);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn tally(&mut self, cpu: Cpu, tid: Tid, stack: &Option<Arc<Stack>>) -> Option<&mut Tally> {
+        if !self.scope.cpus.is_empty() && !self.scope.cpus.contains(&cpu) {
+            return None;
+        }
+        let thread = Arc::clone(self.threads.get(tid));
+        Some(self.account(&thread)?.stacks.entry(stack.clone()).or_default())
+    }
+
+    fn account(&mut self, thread: &Arc<Thread>) -> Option<&mut Account> {
+        let left_out = !thread.is_target()
+            || (thread.in_kernel && self.scope.layers == Layers::User)
+            || (thread.pid.is_some() && thread.pid == self.scope.without);
+        let new = || Account { thread: Arc::clone(thread), ..Account::default() };
+        (!left_out).then(|| self.accounts.entry((thread.tid, thread.pid)).or_insert_with(new))
+    }
+}
+
+impl Tally {
+    fn add(&mut self, sample: &WaitSample) {
+        let length = sample.length();
+        if length == Nanos::ZERO {
+            return;
+        }
+        if sample.weight > length {
+            let blocked = sample.weight.scaled(sample.blocked.share_of(length));
+            self.estimated[sample.blocked_as] += blocked;
+            self.estimated[sample.queued_as] += sample.weight - blocked;
+            self.estimated_waits += sample.weight.share_of(length);
+        } else {
+            self.exact[sample.blocked_as] += sample.blocked;
+            self.exact[sample.queued_as] += sample.queued;
+            self.waits.count += 1;
+        }
+        self.waits.longest = self.waits.longest.max(length);
+        self.waits.still_blocked |= u64::from(sample.open && sample.queued == Nanos::ZERO);
+    }
+}
+
+impl Account {
+    /// For each of `activities`, the entries add up to the thread's total.
+    fn entries(&self, activities: &[Activity], events_lost: bool) -> Vec<Entry> {
+        let unsampled = Tally::default();
+        let mut tallies: Vec<_> = self.stacks.iter().collect();
+        if !self.stacks.contains_key(&None) {
+            tallies.push((&None, &unsampled));
+        }
+        // The placeholder comes first.
+        tallies.sort_by_key(|(stack, _)| stack.as_ref().map(|stack| stack.id));
+
+        let mut exact = vec![TimeSpent::default(); tallies.len()];
+        let mut estimated = exact.clone();
+        let mut unexplained = TimeSpent::default();
+        for &activity in activities {
+            let mut rest = self.total[activity];
+            let claims = tallies.iter().map(|(_, tally)| tally.exact[activity]);
+            rest = rest - share_out(rest, false, claims, &mut exact, activity);
+            let claims = tallies.iter().map(|(_, tally)| tally.estimated[activity]);
+            rest = rest - share_out(rest, !events_lost, claims, &mut estimated, activity);
+            unexplained[activity] = rest;
+        }
+        exact[0].merge(&unexplained);
+
+        let shares = exact.into_iter().zip(estimated);
+        let entry = |((stack, tally), (mut waited, estimated)): ((_, &Tally), (TimeSpent, _))| {
+            waited.merge(&estimated);
+            let claimed = activities.iter().map(|&activity| tally.estimated[activity]).sum();
+            let short_waits = tally.estimated_waits * estimated.total().share_of(claimed);
+            let mut waits = tally.waits;
+            let count = short_waits.ceil() as u64;
+            waits.merge(&Waits { count, estimated: count > 0, ..Waits::default() });
+            let (thread, stack) = (Arc::clone(&self.thread), Option::clone(stack));
+            Entry { thread, stack, samples: tally.samples, waited, waits }
+        };
+        tallies.into_iter().zip(shares).map(entry).collect()
+    }
+}
+
+/// Meets the claims from `available`: cut in proportion if it falls short, and with `stretch`
+/// raised in proportion if it is more. Returns what was given, to the nanosecond.
+fn share_out(
+    available: Nanos,
+    stretch: bool,
+    claims: impl Iterator<Item = Nanos> + Clone,
+    shares: &mut [TimeSpent],
+    activity: Activity,
+) -> Nanos {
+    let claimed: Nanos = claims.clone().sum();
+    if claimed == Nanos::ZERO {
+        return Nanos::ZERO;
+    }
+    let pool = if stretch { available } else { available.min(claimed) };
+    let (mut met, mut given) = (Nanos::ZERO, Nanos::ZERO);
+    for (claim, share) in claims.zip(shares) {
+        met += claim;
+        let due = Nanos((u128::from(met.0) * u128::from(pool.0) / u128::from(claimed.0)) as u64);
+        share[activity] = due - given;
+        given = due;
+    }
+    given
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::fixtures::Script;
+    use super::*;
+
+    fn millis_by_leaf(profile: &Profile) -> Vec<(&str, f64)> {
+        let row = |entry| (&*profile.frames(entry)[0].name, profile.weight(entry) as f64 / 1e6);
+        profile.entries.iter().map(row).collect()
+    }
+
+    /// Two seconds in one stall, and two in tiny sleeps of which a tenth too few were sampled.
+    fn stall_and_naps() -> Script {
+        let mut script = Script::default();
+        script.thread(1, "worker");
+        script.wait(1, "stall < main", Activity::Sleep, 2000);
+        script.estimate(1, "nap < main", 1, 1350);
+        script.estimate(1, "doze < main", 1, 450);
+        script.unsampled(1, Activity::Sleep, 2000);
+        script
+    }
+
+    #[test]
+    fn only_estimates_are_scaled_to_the_exact_total() {
+        let profile = stall_and_naps().off_cpu();
+        assert_eq!(millis_by_leaf(&profile), [("stall", 2000.0), ("nap", 1500.0), ("doze", 500.0)]);
+        let waits = profile.entries.iter().map(|entry| (entry.waits.count, entry.waits.estimated));
+        assert_eq!(waits.collect::<Vec<_>>(), [(1, false), (1500, true), (500, true)]);
+        assert_eq!(profile.whole_share(), Some(1.0));
+    }
+
+    #[test]
+    fn after_a_loss_the_missing_time_is_not_given_to_any_stack() {
+        let scope = Scope { waits: Some(WaitFilter::default()), ..Scope::default() };
+        let profile = stall_and_naps().profiler(scope).profile(true);
+        let expected = [("stall", 2000.0), ("nap", 1350.0), ("doze", 450.0), ("[no stack]", 200.0)];
+        assert_eq!(millis_by_leaf(&profile), expected);
+        assert_eq!(profile.whole_share(), Some(0.95));
+    }
+
+    #[test]
+    fn time_of_an_activity_without_estimates_stays_under_the_placeholder() {
+        let mut script = stall_and_naps();
+        script.unsampled(1, Activity::Io, 30);
+        let profile = script.off_cpu();
+        assert_eq!(millis_by_leaf(&profile)[3], ("[no stack]", 30.0));
+        assert_eq!(profile.entries[3].waited[Activity::Io], Nanos::millis(30));
+    }
+
+    #[test]
+    fn an_estimate_is_split_over_its_blocked_and_queued_parts() {
+        let mut tally = Tally::default();
+        tally.add(&WaitSample {
+            tid: Tid(1),
+            stack: None,
+            blocked_as: Activity::Io,
+            blocked: Nanos(30),
+            queued_as: Activity::Runnable,
+            queued: Nanos(10),
+            weight: Nanos(1000),
+            open: false,
+        });
+        let parts = [Activity::Io, Activity::Runnable].map(|activity| tally.estimated[activity]);
+        assert_eq!(parts, [Nanos(750), Nanos(250)]);
+    }
+
+    #[test]
+    fn filters_leave_out_other_activities_and_lengths() {
+        let mut script = Script::default();
+        script.thread(1, "worker");
+        script.wait(1, "read", Activity::Io, 20);
+        script.wait(1, "nap", Activity::Sleep, 20);
+        script.estimate(1, "nap", 1, 50);
+        let lengths = Nanos::millis(10)..=Nanos::millis(100);
+        let waits = Some(WaitFilter { activities: vec![Activity::Sleep], lengths });
+        let profile = script.profiler(Scope { waits, ..Scope::default() }).profile(false);
+        assert_eq!(millis_by_leaf(&profile), [("nap", 20.0)]);
+        assert_eq!(profile.entries[0].waits.count, 1);
+    }
+
+    #[test]
+    fn a_reused_tid_keeps_its_threads_apart() {
+        let mut script = Script::default();
+        for (pid, comm, millis) in [(7, "first", 30), (8, "second", 10)] {
+            script.process_thread(pid, 9, comm);
+            script.wait(9, "nap", Activity::Sleep, millis);
+        }
+        let profile = script.off_cpu();
+        let rows = profile.entries.iter().map(|entry| (&*entry.thread.comm, entry.waited.total()));
+        let expected = [("first", Nanos::millis(30)), ("second", Nanos::millis(10))];
+        assert_eq!(rows.collect::<Vec<_>>(), expected);
+    }
+}

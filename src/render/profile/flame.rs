@@ -1,0 +1,223 @@
+//! A flame graph as one `<svg>` element, with no script and no outside resource.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::{activity_name, amount, few_samples, percent, summary};
+use crate::analysis::profile::{Profile, Weight};
+use crate::model::{Activity, Capture, Layer};
+use crate::render::names::shortened;
+use crate::render::text::{Palette, printable, write_capture};
+
+const WIDTH: f64 = 1200.0;
+const MARGIN: f64 = 10.0;
+const ROW: f64 = 17.0;
+/// Of a 12-pixel monospace font.
+const CHARACTER_WIDTH: f64 = 7.3;
+/// A narrower box is not drawn. Its weight still shows in its parent's.
+const NARROWEST: f64 = 0.2;
+
+/// What a box stands for. A thread has a tower for each activity, so that a box has one colour.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Label<'a> {
+    All,
+    Thread(&'a str),
+    Frame(Activity, &'a str, Layer),
+}
+
+struct Block<'a> {
+    label: Label<'a>,
+    depth: usize,
+    start: Weight,
+    weight: Weight,
+}
+
+pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::Result<()> {
+    let scale = (WIDTH - 2.0 * MARGIN) / profile.total().max(1) as f64;
+    let mut blocks = blocks(profile);
+    blocks.retain(|block| block.weight as f64 * scale >= NARROWEST);
+    let depth = blocks.iter().map(|block| block.depth + 1).max().unwrap_or(0);
+
+    let heading: Vec<_> =
+        summary(profile, capture).into_iter().chain(few_samples(profile)).collect();
+    let mut footing = Vec::new();
+    write_capture(&mut footing, Palette::default(), capture)?;
+    let footing = String::from_utf8_lossy(&footing);
+    // In rows: the title, the heading, the legend and a gap stand above the graph.
+    let base = heading.len() + 3 + depth;
+    let height = top_of(base + 1 + footing.lines().count());
+
+    writeln!(
+        out,
+        r##"<svg xmlns="http://www.w3.org/2000/svg" class="peeka-flame" viewBox="0 0 {WIDTH} {height}" font-family="monospace" font-size="12" fill="#1c1c1c">
+<style>.peeka-flame g:hover rect {{ stroke: #1c1c1c }}</style>
+<rect width="{WIDTH}" height="{height}" fill="#fff"/>
+<text x="{MARGIN}" y="{}" font-size="16" font-weight="bold">{}</text>"##,
+        baseline(0) - 2.0,
+        title(profile)
+    )?;
+    write_lines(out, 1, heading.iter().map(String::as_str))?;
+    write_legend(out, heading.len() + 1, &blocks)?;
+    let total = profile.total();
+    for block in &blocks {
+        let (x, width) = (MARGIN + block.start as f64 * scale, block.weight as f64 * scale);
+        let row = base - 1 - block.depth;
+        let (name, kind) = describe(block.label);
+        let figures =
+            format!("{}, {:.2}%", amount(profile, block.weight), percent(block.weight, total));
+        write!(
+            out,
+            r#"<g><title>{} ({figures}{kind})</title><rect x="{x:.1}" y="{}" width="{:.1}" height="{}" rx="2" fill="{}"/>"#,
+            escaped(name),
+            top_of(row),
+            if width > 2.0 { width - 0.6 } else { width },
+            ROW - 1.0,
+            colour(block.label)
+        )?;
+        let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
+        if room >= 3 {
+            let (x, y) = (x + 3.0, baseline(row));
+            write!(out, r#"<text x="{x:.1}" y="{y}">{}</text>"#, escaped(&shortened(name, room)))?;
+        }
+        writeln!(out, "</g>")?;
+    }
+    write_lines(out, base + 1, footing.lines())?;
+    writeln!(out, "</svg>")
+}
+
+/// In sorted order, the paths that share a box are neighbours.
+fn blocks(profile: &Profile) -> Vec<Block<'_>> {
+    let mut paths = BTreeMap::<Vec<Label>, Weight>::new();
+    for entry in &profile.entries {
+        for (activity, weight) in profile.parts(entry) {
+            let frames = profile.frames(entry).iter().rev();
+            let frames = frames.map(|frame| Label::Frame(activity, &frame.name, frame.layer));
+            let path = [Label::All, Label::Thread(&entry.thread.comm)].into_iter().chain(frames);
+            let sum = paths.entry(path.collect()).or_default();
+            *sum = sum.saturating_add(weight);
+        }
+    }
+    let mut blocks: Vec<Block> = Vec::new();
+    // The blocks of the previous path, from the root.
+    let mut open: Vec<usize> = Vec::new();
+    let mut start: Weight = 0;
+    for (path, weight) in paths {
+        let shared = open.iter().zip(&path).take_while(|&(&at, label)| blocks[at].label == *label);
+        open.truncate(shared.count());
+        for (depth, &label) in path.iter().enumerate().skip(open.len()) {
+            open.push(blocks.len());
+            blocks.push(Block { label, depth, start, weight: 0 });
+        }
+        for &at in &open {
+            blocks[at].weight = blocks[at].weight.saturating_add(weight);
+        }
+        start = start.saturating_add(weight);
+    }
+    blocks
+}
+
+fn write_lines<'a>(
+    out: &mut dyn Write,
+    first_row: usize,
+    lines: impl Iterator<Item = &'a str>,
+) -> io::Result<()> {
+    for (row, line) in (first_row..).zip(lines) {
+        let (y, line) = (baseline(row), escaped(line));
+        writeln!(out, r##"<text x="{MARGIN}" y="{y}" fill="#555">{line}</text>"##)?;
+    }
+    Ok(())
+}
+
+fn write_legend(out: &mut dyn Write, row: usize, blocks: &[Block]) -> io::Result<()> {
+    let (mut x, top, y) = (MARGIN, top_of(row) + 2.0, baseline(row));
+    for activity in Activity::ALL {
+        if blocks.iter().any(|b| matches!(b.label, Label::Frame(shown, ..) if shown == activity)) {
+            let name = activity_name(activity);
+            let fill = colour(Label::Frame(activity, name, Layer::Native));
+            write!(out, r#"<rect x="{x:.1}" y="{top}" width="12" height="12" fill="{fill}"/>"#)?;
+            writeln!(out, r#"<text x="{:.1}" y="{y}">{name}</text>"#, x + 16.0)?;
+            x += 32.0 + name.len() as f64 * CHARACTER_WIDTH;
+        }
+    }
+    writeln!(out, r##"<text x="{x:.1}" y="{y}" fill="#555">(kernel frames are paler)</text>"##)
+}
+
+fn title(profile: &Profile) -> &'static str {
+    match (&profile.period, profile.has_waits) {
+        (None, _) => "Where threads wait",
+        (Some(_), false) => "Where threads run",
+        (Some(_), true) => "Where threads run and wait",
+    }
+}
+
+/// A box's name, and what its tooltip adds.
+fn describe(label: Label<'_>) -> (&str, String) {
+    match label {
+        Label::All => ("all", String::new()),
+        Label::Thread(comm) => (comm, ", thread".into()),
+        Label::Frame(activity, name, _) => (name, format!(", {}", activity_name(activity))),
+    }
+}
+
+fn colour(label: Label) -> &'static str {
+    let Label::Frame(activity, _, layer) = label else { return "#d9d9d9" };
+    let [user, kernel] = match activity {
+        Activity::Running => ["#f6a04d", "#fbd3ab"],
+        Activity::Runnable => ["#ee7272", "#f7bdbd"],
+        Activity::Throttled => ["#e3cf4a", "#f2e9ab"],
+        Activity::Sleep => ["#7fb2ea", "#c5dcf6"],
+        Activity::Io => ["#62c2a0", "#b7e4d4"],
+        Activity::Uninterruptible => ["#b795e2", "#decff2"],
+        Activity::Unknown => ["#bdbdbd", "#e0e0e0"],
+    };
+    if layer == Layer::Kernel { kernel } else { user }
+}
+
+fn top_of(row: usize) -> f64 {
+    MARGIN + row as f64 * ROW
+}
+
+fn baseline(row: usize) -> f64 {
+    top_of(row) + 12.0
+}
+
+/// As the text of an element. XML has no way to write the last two characters.
+fn escaped(text: &str) -> String {
+    let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::rendered;
+    use super::*;
+    use crate::analysis::profile::fixtures::{Script, capture};
+
+    #[test]
+    fn callees_divide_their_caller_and_each_activity_has_its_tower() {
+        let mut script = Script::default();
+        script.thread(1, "t");
+        script.wait(1, "b < main", Activity::Sleep, 30);
+        script.wait(1, "a < main", Activity::Sleep, 20);
+        script.run(1, "a < main", 1);
+        let profile = script.wall();
+        let row = |block: &Block| {
+            let (start, weight) = (block.start / 1_000_000, block.weight / 1_000_000);
+            format!("{} {} {start}+{weight}", block.depth, describe(block.label).0)
+        };
+        let rows = blocks(&profile).iter().map(row).collect::<Vec<_>>().join(", ");
+        let running = "0 all 0+60, 1 t 0+60, 2 main 0+10, 3 a 0+10";
+        assert_eq!(rows, format!("{running}, 2 main 10+50, 3 a 10+20, 3 b 30+30"));
+    }
+
+    #[test]
+    fn names_stay_text() {
+        let mut script = Script::default();
+        script.thread(1, "<script>\x1b\u{ffff}");
+        script.wait(1, "a&b", Activity::Io, 30);
+        let svg = rendered(|out| write(out, &script.off_cpu(), &capture()));
+        assert!(svg.contains("<title>&lt;script&gt;\\x1b\u{fffd} (30.0 ms, 100.00%, thread)"));
+        assert!(svg.contains("<title>a&amp;b (30.0 ms, 100.00%, io)</title>"));
+        assert!(!svg.contains("<script"));
+    }
+}
