@@ -19,6 +19,7 @@ FRAME static void b_lookup_cache(Thread *t) {
     pthread_mutex_unlock(&g_cache_lock);
     NO_TAIL_CALL();
 }
+
 static atomic_int c_done;
 
 FRAME static void b_serve(Thread *t) {
@@ -75,6 +76,7 @@ static pthread_barrier_t both_hold_one;
     }
 TAKE_BOTH(transfer_left_to_right, g_lock_left, g_lock_right)
 TAKE_BOTH(transfer_right_to_left, g_lock_right, g_lock_left)
+
 FRAME static void bystander_needs_left(Thread *t) {
     pthread_mutex_lock(&g_lock_left);
     NO_TAIL_CALL();
@@ -84,6 +86,7 @@ static void await_contended(pthread_mutex_t *m) {
     while (*(volatile int *)m != 2 && !stop)
         nap(MS);
 } /* glibc */
+
 void deadlock(void) {
     pthread_barrier_init(&both_hold_one, NULL, 2);
     spawn("pl-dead-LR", "culprit", transfer_left_to_right)->stuck = 1;

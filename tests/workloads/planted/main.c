@@ -23,6 +23,7 @@ static int64_t cum_A, cum_B, cum_C, cum_D;
         call;                                                                                      \
         sum += cpu_now() - c0_;                                                                    \
     } while (0)
+
 FRAME static void split_D(long unit) {
     SPIN(50 * unit);
 }
@@ -90,6 +91,7 @@ int main(int argc, char **argv) {
         {"uncontended", uncontended}, {"cpusplit", NULL},       {"fsync", disk},
         {"throttle", throttle},       {"hotlock", hotlock},     {"zoo", zoo},
     };
+
     size_t count = sizeof table / sizeof *table, i = 0;
     while (argc == 3 && i < count && strcmp(argv[1], table[i].name))
         i++;

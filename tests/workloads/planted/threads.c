@@ -29,6 +29,7 @@ FRAME static void *thread_entry(void *arg) {
     read_kernel_truth(t);
     return NULL;
 }
+
 Thread *spawn_on(const char *name, const char *role, void (*body)(Thread *), int cpu, int nice) {
     Thread *t = &threads[thread_count++];
     t->name = name;
@@ -41,6 +42,7 @@ Thread *spawn_on(const char *name, const char *role, void (*body)(Thread *), int
         die(1, "pthread_create");
     return t;
 }
+
 Thread *spawn(const char *name, const char *role, void (*body)(Thread *)) {
     return spawn_on(name, role, body, -1, 0);
 }

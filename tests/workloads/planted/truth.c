@@ -12,6 +12,7 @@ void note(const char *fmt, ...) {
     vsnprintf(notes + n, sizeof notes - n, fmt, ap);
     va_end(ap);
 }
+
 long long field_in_file(const char *path, const char *key) {
     char line[256];
     long long v = -1;

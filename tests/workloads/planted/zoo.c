@@ -6,10 +6,12 @@
 pthread_mutex_t z_mutex = PTHREAD_MUTEX_INITIALIZER, z_timed = PTHREAD_MUTEX_INITIALIZER, z_pi,
                 z_robust, z_shared, z_recursive = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
                 z_cond_lock = PTHREAD_MUTEX_INITIALIZER, *z_heap;
+
 struct {
     long hits[5];
     pthread_mutex_t lock;
 } z_table = {{1}, PTHREAD_MUTEX_INITIALIZER};
+
 pthread_cond_t z_cond = PTHREAD_COND_INITIALIZER;
 pthread_rwlock_t z_rw_write_held = PTHREAD_RWLOCK_INITIALIZER,
                  z_rw_read_held = PTHREAD_RWLOCK_INITIALIZER;
@@ -42,6 +44,7 @@ static struct timespec z_far;
     }
 ZOO(X)
 #undef X
+
 static void init_mutex(pthread_mutex_t *m, int (*set)(pthread_mutexattr_t *, int), int value) {
     pthread_mutexattr_t a;
     pthread_mutexattr_init(&a);
