@@ -1,0 +1,35 @@
+# Each target installs the system packages it lacks. docs/development.md has the details.
+
+CARGO ?= cargo
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+RELEASE := $(TARGET_DIR)/release/peeka
+# Cargo builds as the user; only the finished program runs as root.
+AS_ROOT := --config 'target."cfg(all())".runner="$(CURDIR)/scripts/as-root"'
+
+.PHONY: build run test bench lint tools
+
+build: tools
+	$(CARGO) build --release --locked
+
+run: build
+	@scripts/as-root $(RELEASE) demo
+
+# ONLY=word runs the tests whose names hold that word.
+test: tools
+	@scripts/install-packages test
+	$(CARGO) test --locked --bins $(ONLY)
+	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
+
+# ONLY=part runs one part, and PEEKA=path measures another binary.
+bench: tools $(if $(PEEKA),,build)
+	@scripts/install-packages bench
+	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) \
+	    $(CARGO) bench --locked --profile dev --bench suite $(AS_ROOT) -- $(ONLY)
+
+lint: tools
+	@scripts/install-packages lint
+	@scripts/lint
+
+tools:
+	@scripts/check-rust
+	@scripts/install-packages build
