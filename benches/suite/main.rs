@@ -1,0 +1,61 @@
+//! What peeka costs, beside its peers in the same run. docs/performance.md explains the method.
+//!
+//! To add a measurement, write a module with a `run` function and list it in `PARTS`.
+
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+mod footprint;
+mod machine;
+mod ring;
+mod slowdown;
+mod spread;
+mod switch;
+mod tracer;
+mod usage;
+
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+type Part = fn(&Options);
+
+const PARTS: &[(&str, Part)] = &[
+    ("switch", switch::run),
+    ("startup", footprint::startup),
+    ("memory", footprint::memory),
+    ("cpu", footprint::cpu),
+    ("slowdown", slowdown::run),
+];
+
+#[derive(Parser)]
+pub struct Options {
+    /// The parts to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(PARTS.iter().map(|part| part.0)))]
+    parts: Vec<String>,
+    /// Measure only the rows whose name has one of these words, as in `lat,runqlat`
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<String>,
+    /// How many times to repeat each measurement
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
+    pub rounds: u16,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Options {
+    pub fn wants(&self, row: &str) -> bool {
+        self.rows.is_empty() || row.split(' ').any(|word| self.rows.iter().any(|w| w == word))
+    }
+}
+
+fn main() {
+    let options = Options::parse();
+    let Some(_live) = support::live() else { std::process::exit(1) };
+    println!("{} on {}", support::peeka_path().display(), machine::describe());
+    for (name, run) in PARTS {
+        if options.parts.is_empty() || options.parts.iter().any(|part| part == name) {
+            run(&options);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! How much a tracer slows a whole workload.
+
+use crate::Options;
+use crate::spread::Spread;
+use crate::support::planted_held;
+use crate::tracer::*;
+
+/// Does some work and returns its rate, in any unit. Before the work it calls `trace` with the
+/// process to be traced.
+pub type Workload = fn(trace: &mut dyn FnMut(u32)) -> f64;
+
+const ROWS: &[(&str, Workload, &[Tracer])] =
+    &[("uncontended", uncontended, &[LAT]), ("hotlock", hotlock, &[RUNQLAT, LAT])];
+
+pub fn run(options: &Options) {
+    println!("\nPercent of a workload's rate that is lost under a tracer: median (quartiles)");
+    for &(name, workload, tracers) in ROWS {
+        for &tracer in tracers.iter().filter(|tracer| tracer.is_usable(options)) {
+            println!(
+                "    {name:14}{:22}{:24.1}",
+                tracer.name(),
+                percent(options, workload, tracer)
+            );
+        }
+    }
+}
+
+/// Each traced run is compared with the untraced runs on either side of it.
+pub fn percent(options: &Options, workload: Workload, tracer: Tracer) -> Spread {
+    let mut before = workload(&mut |_| {});
+    let rounds = (0..options.rounds).map(|_| {
+        let mut tracing = None;
+        let traced = workload(&mut |pid| tracing = Some(tracer.start(pid)));
+        drop(tracing);
+        let after = workload(&mut |_| {});
+        let untraced = std::mem::replace(&mut before, after).midpoint(after);
+        100.0 * (1.0 - traced / untraced)
+    });
+    rounds.collect()
+}
+
+fn uncontended(trace: &mut dyn FnMut(u32)) -> f64 {
+    lock_rate("uncontended", trace)
+}
+
+fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {
+    lock_rate("hotlock", trace)
+}
+
+fn lock_rate(scenario: &str, trace: &mut dyn FnMut(u32)) -> f64 {
+    let mut workload = planted_held(scenario, 0.5);
+    trace(workload.pid());
+    workload.release();
+    let truth = workload.wait().truth();
+    let acquisitions: u64 = truth.threads.iter().map(|t| t.wait.n.max(t.hold.n)).sum();
+    acquisitions as f64 / (truth.end_ns - truth.start_ns) as f64
+}

@@ -1,0 +1,53 @@
+//! The cost that each tracer adds to one context switch.
+
+use crate::Options;
+use crate::ring::Ring;
+use crate::spread::Spread;
+use crate::tracer::*;
+
+/// Each tracer, and the peer that it is compared with.
+const ROWS: &[(Tracer, Option<Tracer>)] = &[
+    (Tracer::EmptyHooks, Some(RUNQLAT)),
+    (RUNQLAT, None),
+    (LAT, Some(RUNQLAT)),
+    (SERVE, Some(RUNQLAT)),
+    (PERF_SCHED, None),
+    (TIMEHIST, Some(PERF_SCHED)),
+    (RECORD, Some(PERF_SCHED)),
+    (OFFCPUTIME, None),
+    (OFFCPU, Some(OFFCPUTIME)),
+];
+
+pub fn run(options: &Options) {
+    println!("\nAdded nanoseconds a switch: median (quartiles), and the ratio to a peer");
+    let rows: Vec<_> = ROWS.iter().filter(|row| row.0.is_usable(options)).collect();
+    if rows.is_empty() {
+        return;
+    }
+    for threads in [2, 2_000] {
+        let mut untraced = Vec::new();
+        let mut added = vec![Vec::new(); rows.len()];
+        // Each round visits every tracer, so a slow minute touches them all alike.
+        for _ in 0..options.rounds {
+            let mut ring = Ring::start(threads);
+            for ((tracer, _), added) in rows.iter().zip(&mut added) {
+                let before = ring.sample();
+                let tracing = tracer.start(ring.pid());
+                let traced = ring.sample();
+                drop(tracing);
+                let baseline = before.midpoint(ring.sample());
+                added.push(traced - baseline);
+                untraced.push(baseline);
+            }
+        }
+
+        println!("  {threads} threads; untraced, a switch takes {}", Spread::from_iter(untraced));
+        let added: Vec<Spread> = added.into_iter().map(Spread::from_iter).collect();
+        for ((tracer, peer), cost) in rows.iter().zip(&added) {
+            let ratio = rows.iter().position(|row| Some(row.0) == *peer).map(|at| {
+                format!("  {:.2} of {}", cost.median / added[at].median, rows[at].0.name())
+            });
+            println!("    {:22}{cost:24}{}", tracer.name(), ratio.unwrap_or_default());
+        }
+    }
+}
