@@ -4,5 +4,6 @@ mod account;
 mod analysis;
 mod model;
 mod render;
+mod symbols;
 
 fn main() {}

@@ -1,0 +1,136 @@
+//! An executable or a library, with its tables, each read when it is first needed.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Mutex, OnceLock};
+
+use anyhow::Result;
+
+use super::cfi::CallFrames;
+use super::dwarf::Dwarf;
+use super::elf::Elf;
+use super::files::Root;
+use super::go::GoTable;
+use super::snapshot::Memory;
+use super::table::SymbolTable;
+use super::unwind::{Cursor, Step};
+use super::{LinkAddress, Notices, Source, debug_file};
+
+pub struct Binary {
+    /// As the first process to map it sees it.
+    pub path: String,
+    /// A file that cannot be read has no tables, and its addresses are offsets.
+    files: Result<ElfFiles, String>,
+    notices: Notices,
+    call_frames: OnceLock<CallFrames>,
+    go: OnceLock<Option<GoTable>>,
+    symbols: OnceLock<SymbolTable>,
+    dwarf: OnceLock<Option<Mutex<Dwarf>>>,
+}
+
+struct ElfFiles {
+    own: Elf,
+    debug: Option<Elf>,
+    shared_debug: Option<Elf>,
+}
+
+impl Binary {
+    /// Opens the debug files at once, as the roots may soon be gone.
+    pub fn new(path: &Path, elf: Result<Elf>, roots: &[Root], notices: Notices) -> Self {
+        let files = elf.map_err(|error| format!("{error:#}")).map(|own| {
+            let debug = debug_file::find(&own, path, roots);
+            let shared_debug = debug_file::find_shared(debug.as_ref().unwrap_or(&own), roots);
+            ElfFiles { own, debug, shared_debug }
+        });
+        Self {
+            path: path.to_string_lossy().into_owned(),
+            files,
+            notices,
+            call_frames: OnceLock::new(),
+            go: OnceLock::new(),
+            symbols: OnceLock::new(),
+            dwarf: OnceLock::new(),
+        }
+    }
+
+    fn elf(&self) -> Option<&Elf> {
+        self.files.as_ref().ok().map(|files| &files.own)
+    }
+
+    /// Whether a process that maps the same inode now can use these tables.
+    pub fn is_current(&self) -> bool {
+        self.elf().is_some_and(|elf| !elf.has_changed())
+    }
+
+    /// What turns an offset in this part of the file, mapped as code, into a link address.
+    pub fn code_displacement(&self, mapped: Range<u64>) -> u64 {
+        self.elf().and_then(|elf| elf.code_displacement(mapped)).unwrap_or(0)
+    }
+
+    pub fn loads(&self, address: LinkAddress) -> bool {
+        self.elf().is_some_and(|elf| elf.loads(address))
+    }
+
+    /// Reads a table, or says why there is none.
+    fn read<T: Default>(&self, table: impl FnOnce(&ElfFiles) -> Result<T>) -> T {
+        let files = self.files.as_ref().map_err(String::clone);
+        let table = files.and_then(|files| table(files).map_err(|error| format!("{error:#}")));
+        table.unwrap_or_else(|cause| {
+            let path = &self.path;
+            self.notices.add_if_few(format!("Stacks in {path} may lack frames or names: {cause}."));
+            T::default()
+        })
+    }
+
+    fn call_frames(&self) -> &CallFrames {
+        self.call_frames.get_or_init(|| self.read(|files| CallFrames::read(&files.own)))
+    }
+
+    fn go(&self) -> Option<&GoTable> {
+        self.go.get_or_init(|| self.read(|files| GoTable::read(&files.own))).as_ref()
+    }
+
+    pub fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| {
+            let mut table = SymbolTable::default();
+            self.read(|files| table.add(&files.own));
+            self.read(|files| files.debug.iter().try_for_each(|debug| table.add(debug)));
+            table
+        })
+    }
+
+    fn dwarf(&self) -> Option<&Mutex<Dwarf>> {
+        let read = |files: &ElfFiles| {
+            let file = files.debug.as_ref().unwrap_or(&files.own);
+            let read = |_| Dwarf::read(file, files.shared_debug.as_ref()).map(Mutex::new);
+            file.section(".debug_info").map(read).transpose()
+        };
+        self.dwarf.get_or_init(|| self.read(read)).as_ref()
+    }
+
+    /// `None` if no table tells.
+    pub(super) fn step(&self, at: LinkAddress, cursor: &Cursor, memory: &Memory) -> Option<Step> {
+        let in_go = self.go().and_then(|go| go.step(at, cursor, memory));
+        in_go.or_else(|| self.call_frames().step(at, cursor, memory))
+    }
+
+    pub fn function_start(&self, address: LinkAddress) -> Option<LinkAddress> {
+        self.call_frames().function_start(address)
+    }
+
+    /// The calls at an address, innermost first: all but the last were inlined. Never empty.
+    pub(super) fn sources(&self, address: LinkAddress) -> Vec<Source> {
+        let from_dwarf = |dwarf: &Mutex<Dwarf>| {
+            self.read(|_| dwarf.lock().expect("no holder panics").sources(address))
+        };
+        let mut sources = self.dwarf().map(from_dwarf).unwrap_or_default();
+        let in_go = self.go().and_then(|go| go.source(address));
+        let mut outer = sources.pop().or(in_go.clone()).unwrap_or_default();
+        // A function keeps its name whether or not its debug file is installed.
+        let symbol = || self.symbols().find(address).map(|(name, _)| name);
+        outer.function = in_go.and_then(|go| go.function).or_else(symbol).or(outer.function);
+        sources.retain(|inlined| inlined.function.is_some());
+        sources.push(outer);
+        sources
+    }
+}

@@ -1,0 +1,47 @@
+//! From registers and stack memory to named stacks. docs/stacks.md explains the method.
+//!
+//! [`Processes`] knows which file is mapped where, [`unwind`] turns a [`Snapshot`] into
+//! [`Calls`], and [`Namer`] turns those into a [`crate::model::Stack`]. Only the last step can be
+//! slow, and it needs neither the process nor its memory.
+
+mod binary;
+mod cfi;
+mod debug_file;
+mod dwarf;
+mod elf;
+mod files;
+mod go;
+mod kernel;
+mod mapping;
+mod namer;
+mod notices;
+mod perf_map;
+mod process;
+mod snapshot;
+mod table;
+mod unwind;
+
+pub use mapping::{FileId, Mapping};
+pub use namer::{Namer, Trace};
+pub use notices::Notices;
+pub use process::Processes;
+pub use snapshot::{Memory, RED_ZONE, Registers, Snapshot};
+pub use unwind::{Calls, unwind};
+
+/// An address as a binary's own tables give it, before the loader moved it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LinkAddress(u64);
+
+/// What a binary's tables tell of one call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Source {
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+    definition_line: Option<u32>,
+}
+
+/// The bytes from `offset` up to the next NUL.
+fn c_string(table: &[u8], offset: usize) -> Option<&[u8]> {
+    Some(std::ffi::CStr::from_bytes_until_nul(table.get(offset..)?).ok()?.to_bytes())
+}

@@ -1,0 +1,163 @@
+//! Names the addresses of a stack, and makes each distinct frame and stack once.
+
+use std::sync::{Arc, Weak};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::binary::Binary;
+use super::kernel::KernelSymbols;
+use super::perf_map::PerfMap;
+use super::unwind::{Calls, Place};
+use super::{LinkAddress, Notices, Source};
+use crate::model::{Frame, Layer, Stack, StackId};
+
+/// Every wait passes through these, so they and the tracer below them tell nothing.
+const SCHEDULER: [&str; 3] = ["__switch_to", "__schedule", "schedule"];
+/// Where the tracer is called in a new thread, which has never called the scheduler.
+const FIRST_RUN: &str = "schedule_tail";
+const MAX_CACHED_PLACES: usize = 1 << 18;
+
+/// A stack that is unwound and has no names yet.
+pub struct Trace {
+    /// Leaf first.
+    pub kernel: Vec<u64>,
+    pub user: Calls,
+    /// It was taken inside the scheduler, rather than by an interrupt.
+    pub waiting: bool,
+}
+
+pub struct Namer {
+    kernel: KernelSymbols,
+    kernel_frames: FxHashMap<u64, Arc<Frame>>,
+    /// The weak reference keeps the binary's address, which is the key, from being reused.
+    file_frames: FxHashMap<(usize, LinkAddress), (Weak<Binary>, Vec<Arc<Frame>>)>,
+    frames: FxHashSet<Arc<Frame>>,
+    /// By the addresses of their frames, and whether they are whole.
+    stacks: FxHashMap<(Vec<usize>, bool), Arc<Stack>>,
+}
+
+impl Namer {
+    pub fn new(notices: &Notices) -> Self {
+        let kallsyms = std::fs::read("/proc/kallsyms").unwrap_or_default();
+        let kernel = KernelSymbols::parse(String::from_utf8_lossy(&kallsyms).into_owned());
+        if kernel.is_empty() {
+            notices.add(
+                "Kernel frames are left out: their names need kernel.kptr_restrict below 2, \
+                 and CAP_SYSLOG.",
+            );
+        }
+        Self {
+            kernel,
+            kernel_frames: FxHashMap::default(),
+            file_frames: FxHashMap::default(),
+            frames: FxHashSet::default(),
+            stacks: FxHashMap::default(),
+        }
+    }
+
+    pub fn name(&mut self, trace: &Trace) -> Arc<Stack> {
+        let mut frames = self.name_kernel(trace);
+        frames.append(&mut self.name_user(&trace.user));
+        self.intern_stack(frames, trace.user.whole)
+    }
+
+    fn name_kernel(&mut self, trace: &Trace) -> Vec<Arc<Frame>> {
+        if self.kernel.is_empty() {
+            return Vec::new();
+        }
+        // A return address may be the start of the next function.
+        let is_return = |depth| u64::from(trace.waiting || depth > 0);
+        let addresses = trace.kernel.iter().enumerate().map(|(i, a)| a.wrapping_sub(is_return(i)));
+        let mut frames: Vec<_> = addresses.map(|address| self.kernel_frame(address)).collect();
+        if trace.waiting {
+            let is_plumbing = |name: &str| SCHEDULER.contains(&name) || name == FIRST_RUN;
+            let last = frames.iter().rposition(|frame| is_plumbing(&frame.name));
+            frames.drain(..last.map_or(0, |last| last + 1));
+        }
+        frames
+    }
+
+    fn kernel_frame(&mut self, address: u64) -> Arc<Frame> {
+        if let Some(frame) = self.kernel_frames.get(&address) {
+            return Arc::clone(frame);
+        }
+        let (function, module) = self.kernel.find(address).unzip();
+        let source = Source { function, ..Source::default() };
+        let module = module.unwrap_or("[kernel]");
+        let frame = frame_of(source, Layer::Kernel, module, || module.into());
+        let frame = self.intern_frame(frame);
+        self.kernel_frames.insert(address, Arc::clone(&frame));
+        frame
+    }
+
+    fn name_user(&mut self, calls: &Calls) -> Vec<Arc<Frame>> {
+        let (mut frames, mut refreshed) = (Vec::new(), false);
+        for place in &calls.places {
+            match place {
+                Place::File(binary, at) => frames.extend_from_slice(self.in_file(binary, *at)),
+                Place::Anonymous(map, at) => {
+                    if !std::mem::replace(&mut refreshed, true) {
+                        map.refresh();
+                    }
+                    frames.push(self.in_anonymous(map, *at));
+                }
+            }
+        }
+        frames
+    }
+
+    fn in_file(&mut self, binary: &Arc<Binary>, address: LinkAddress) -> &[Arc<Frame>] {
+        let key = (Arc::as_ptr(binary).addr(), address);
+        if !self.file_frames.contains_key(&key) {
+            // All of a function without a name is one frame, if its extent is known.
+            let unnamed = || {
+                let file_name = binary.path.rsplit('/').next().unwrap_or_default();
+                format!("{file_name}+{:#x}", binary.function_start(address).unwrap_or(address).0)
+            };
+            let sources = binary.sources(address);
+            let outermost = sources.len() - 1;
+            let frames = sources.into_iter().enumerate().map(|(depth, source)| {
+                let frame = frame_of(source, Layer::Native, &binary.path, unnamed);
+                self.intern_frame(Frame { inlined: depth < outermost, ..frame })
+            });
+            let frames = frames.collect();
+            if self.file_frames.len() >= MAX_CACHED_PLACES {
+                self.file_frames.clear();
+            }
+            self.file_frames.insert(key, (Arc::downgrade(binary), frames));
+        }
+        &self.file_frames[&key].1
+    }
+
+    fn in_anonymous(&mut self, map: &PerfMap, address: u64) -> Arc<Frame> {
+        let source = Source { function: map.name(address), ..Source::default() };
+        self.intern_frame(frame_of(source, Layer::Native, "[jit]", || "[jit]".into()))
+    }
+
+    fn intern_frame(&mut self, frame: Frame) -> Arc<Frame> {
+        self.frames.get(&frame).cloned().unwrap_or_else(|| {
+            let frame = Arc::new(frame);
+            self.frames.insert(Arc::clone(&frame));
+            frame
+        })
+    }
+
+    fn intern_stack(&mut self, frames: Vec<Arc<Frame>>, whole: bool) -> Arc<Stack> {
+        let key = (frames.iter().map(|frame| Arc::as_ptr(frame).addr()).collect(), whole);
+        let id = StackId(self.stacks.len() as u32);
+        Arc::clone(self.stacks.entry(key).or_insert_with(|| Arc::new(Stack { id, frames, whole })))
+    }
+}
+
+fn frame_of(source: Source, layer: Layer, module: &str, unnamed: impl Fn() -> String) -> Frame {
+    Frame {
+        named: source.function.is_some(),
+        name: source.function.unwrap_or_else(unnamed),
+        layer,
+        module: module.into(),
+        file: source.file,
+        line: source.line,
+        definition_line: source.definition_line,
+        inlined: false,
+    }
+}

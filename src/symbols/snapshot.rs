@@ -1,0 +1,100 @@
+//! The registers and stack memory of a thread at one instant.
+
+/// The bytes below the stack pointer in which a leaf function may keep registers.
+pub const RED_ZONE: u64 = 128;
+
+/// Registers are numbered as in DWARF.
+#[cfg(target_arch = "x86_64")]
+mod arch {
+    pub const COUNT: usize = 17;
+    pub const FP: usize = 6;
+    pub const SP: usize = 7;
+    pub const RETURN: usize = 16;
+    /// Where each is in the kernel's `pt_regs`.
+    pub const SAVED_AT: [usize; COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+    pub const PC_SAVED_AT: usize = 16;
+    pub const CODE_BITS: u64 = u64::MAX;
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    pub const COUNT: usize = 32;
+    pub const FP: usize = 29;
+    pub const SP: usize = 31;
+    pub const RETURN: usize = 30;
+    pub const SAVED_AT: [usize; COUNT] = [
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
+        25, 26, 27, 28, 29, 30, 31,
+    ];
+    pub const PC_SAVED_AT: usize = 32;
+    /// The rest of a return address may hold its authentication code.
+    pub const CODE_BITS: u64 = (1 << 48) - 1;
+}
+
+pub(super) use arch::{FP, RETURN, SP};
+
+#[derive(Clone, Copy, Default)]
+pub struct Registers {
+    pub pc: u64,
+    pub(super) values: [u64; arch::COUNT],
+}
+
+impl Registers {
+    /// From the words of the kernel's `pt_regs`.
+    pub fn from_saved(saved: &[u64]) -> Self {
+        Self { pc: saved[arch::PC_SAVED_AT], values: arch::SAVED_AT.map(|index| saved[index]) }
+    }
+
+    pub fn sp(&self) -> u64 {
+        self.values[SP]
+    }
+
+    pub fn fp(&self) -> u64 {
+        self.values[FP]
+    }
+
+    /// The caller's registers, as far as these three tell them.
+    pub(super) fn returning_to(mut self, address: u64, sp: u64, fp: u64) -> Self {
+        self.pc = address & arch::CODE_BITS;
+        (self.values[RETURN], self.values[SP], self.values[FP]) = (self.pc, sp, fp);
+        self
+    }
+}
+
+/// Pieces of a process's memory. They may hold secrets, so they cannot be printed.
+#[derive(Default)]
+pub struct Memory {
+    /// The address of each piece, and its place in `bytes`.
+    pieces: Vec<(u64, std::ops::Range<usize>)>,
+    bytes: Vec<u8>,
+}
+
+impl Memory {
+    pub fn add(&mut self, address: u64, bytes: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        match self.pieces.last_mut() {
+            Some((last, place)) if last.wrapping_add(place.len() as u64) == address => {
+                place.end = self.bytes.len();
+            }
+            _ => self.pieces.push((address, start..self.bytes.len())),
+        }
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.pieces.iter().find_map(|(start, place)| {
+            let offset = usize::try_from(address.checked_sub(*start)?).ok()?;
+            let word = self.bytes[place.clone()].get(offset..)?.first_chunk()?;
+            Some(u64::from_ne_bytes(*word))
+        })
+    }
+}
+
+pub struct Snapshot {
+    pub registers: Registers,
+    pub memory: Memory,
+    /// The stack pointer with which the process began.
+    pub first_sp: u64,
+    /// The thread has not yet returned from the `clone` that made it.
+    pub newborn: bool,
+}
