@@ -5,5 +5,6 @@ mod analysis;
 mod model;
 mod render;
 mod symbols;
+mod trace;
 
 fn main() {}

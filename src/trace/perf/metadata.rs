@@ -1,0 +1,134 @@
+//! What a perf.data says about its events and its machine: in sections around the records of a
+//! file, or in the first records of a pipe.
+
+use std::io::{Read, Seek, SeekFrom};
+
+use anyhow::{Context, Result, bail, ensure};
+use linux_perf_data::Feature;
+use rustc_hash::FxHashMap;
+
+use super::attr::Attr;
+use super::bytes::Bytes;
+use super::tracepoints::Format;
+use crate::model::Header;
+use crate::trace::import::HOW_TO_RECORD;
+
+/// Of tracing data, the formats come first; the rest may be long, and is not needed.
+pub const MAX_SECTION_BYTES: u64 = 16 << 20;
+const MAX_ATTRS: usize = 1 << 14;
+const MAX_EVENT_IDS: usize = 1 << 20;
+
+pub const DAMAGED: &str = "the header of this perf.data is damaged";
+const CUT_SHORT: &str = "this perf.data lacks its end, where perf describes the events; \
+                         copy it again, or record again and stop perf with Ctrl-C";
+
+#[derive(Default)]
+pub struct Metadata {
+    pub header: Header,
+    attrs: Vec<Attr>,
+    attr_of_id: FxHashMap<u64, usize>,
+    formats: Option<FxHashMap<u64, Format>>,
+}
+
+/// An offset and a size.
+type Section = (u64, u64);
+
+impl Metadata {
+    /// Reads a file's sections, seeks to its records, and returns their size.
+    pub fn read_sections(&mut self, file: &mut (impl Read + Seek)) -> Result<u64> {
+        let header = read_section(file, (16, 88))?;
+        let mut header = Bytes(&header);
+        let attr_size = header.u64().filter(|size| (64..=4096).contains(size)).context(DAMAGED)?;
+        let [attrs, data, _event_types] = [(); 3].map(|()| section(&mut header));
+        let (attrs, data) = attrs.zip(data).context(DAMAGED)?;
+        for entry in read_section(file, attrs)?.chunks_exact(attr_size as usize) {
+            let (attr, ids) = entry.split_at(entry.len() - 16);
+            let ids = read_section(file, section(&mut Bytes(ids)).context(DAMAGED)?)?;
+            self.add_attr(Attr::parse(Bytes(attr)).context(DAMAGED)?, Bytes(&ids))?;
+        }
+
+        // perf fills in the size of the records, and the features after them, as it exits.
+        ensure!(data.1 > 0, CUT_SHORT);
+        let features = header.u64().context(DAMAGED)?;
+        let table = (data.0.saturating_add(data.1), 16 * u64::from(features.count_ones()));
+        let table = read_section(file, table)?;
+        let mut table = Bytes(&table);
+        for bit in (0..64).filter(|bit| features >> bit & 1 == 1) {
+            let section = section(&mut table).context(CUT_SHORT)?;
+            self.add_feature(Feature(bit), &read_section(file, section)?)?;
+        }
+        file.seek(SeekFrom::Start(data.0))?;
+        Ok(data.1)
+    }
+
+    pub fn add_attr(&mut self, attr: Attr, mut ids: Bytes) -> Result<()> {
+        let id_count = self.attr_of_id.len() + ids.0.len() / 8;
+        ensure!(
+            self.attrs.len() < MAX_ATTRS && id_count <= MAX_EVENT_IDS,
+            "a perf.data may have {MAX_ATTRS} events, opened {MAX_EVENT_IDS} times in all"
+        );
+        self.attr_of_id.extend(std::iter::from_fn(|| ids.u64()).map(|id| (id, self.attrs.len())));
+        self.attrs.push(attr);
+        Ok(())
+    }
+
+    pub fn add_feature(&mut self, feature: Feature, data: &[u8]) -> Result<()> {
+        let mut bytes = Bytes(data);
+        let string = || Some(String::from_utf8_lossy(Bytes(data.get(4..)?).string()).into_owned());
+        match feature {
+            Feature::TRACING_DATA => self.formats = Format::parse_all(data),
+            Feature::HOSTNAME => self.header.host = string(),
+            Feature::OSRELEASE => self.header.kernel = string(),
+            Feature::NRCPUS => self.header.cpus = bytes.u32().and_then(|n| n.try_into().ok()),
+            Feature::CLOCK_DATA => {
+                let (_version_and_clock, wall, own) = (bytes.u64(), bytes.u64(), bytes.u64());
+                let offset = wall.zip(own).map(|(wall, own)| wall.wrapping_sub(own).cast_signed());
+                self.header.wall_clock_offset = offset;
+            }
+            Feature::DIR_FORMAT => {
+                bail!("this is one part of `perf record --threads`; pipe `perf script` into -i -")
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Joins the events to their formats, once both are known.
+    pub fn complete(&mut self) -> Result<()> {
+        for attr in &mut self.attrs {
+            let Some(id) = attr.tracepoint_id else { continue };
+            attr.format = self.formats.as_ref().context(CUT_SHORT)?.get(&id).cloned();
+            if let Some(format) = &attr.format {
+                ensure!(
+                    attr.has_whole_tracepoints(),
+                    "the events of this perf.data lack their time, CPU or fields; {HOW_TO_RECORD}"
+                );
+                format.tracepoint.add_to(&mut self.header.contents);
+            }
+        }
+        let switches = self.header.contents.switches;
+        ensure!(switches, "this perf.data has no sched_switch events; {HOW_TO_RECORD}");
+        Ok(())
+    }
+
+    /// The event that a record belongs to. Those that perf makes up have id 0, and are the first's.
+    pub fn attr_of(&self, body: Bytes, is_sample: bool) -> Option<&Attr> {
+        let first = self.attrs.first()?;
+        match first.event_id(body, is_sample) {
+            Some(id @ 1..) if self.attrs.len() > 1 => self.attrs.get(*self.attr_of_id.get(&id)?),
+            _ => Some(first),
+        }
+    }
+}
+
+fn section(bytes: &mut Bytes) -> Option<Section> {
+    Some((bytes.u64()?, bytes.u64()?))
+}
+
+/// As much of a section as the file has, up to the limit.
+fn read_section(file: &mut (impl Read + Seek), (offset, size): Section) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(offset)).ok().context(DAMAGED)?;
+    file.take(size.min(MAX_SECTION_BYTES)).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

@@ -1,0 +1,183 @@
+//! Reads a recording, and whatever is whole of a damaged one.
+
+use std::io::{BufRead, BufReader, Read};
+
+use anyhow::{Context, Result, ensure};
+
+use super::chunk::{Chunk, Chunks, Found};
+use super::fields::{Definitions, Input, take_record, take_varint};
+use super::records::{CONTENTS, FRAME, HEADER, STACK, SUMMARY, WAKEUP, WAKING};
+use super::records::{take_definition, take_event};
+use super::{MAGIC, VERSION};
+use crate::model::Ready;
+use crate::model::{Cpu, Event, EventKind, Header, Nanos, Request, Timestamp, WakeStage, Window};
+use crate::render::text::counted;
+use crate::trace::replay::wants_wake;
+use crate::trace::{BATCH_EVENTS, Source, Summary};
+
+const MAX_DEFINITION_BYTES: usize = 256 << 20;
+
+const CUT_HEADER: &str = "the header of this recording is cut short or damaged; copy it again";
+
+pub struct Reader<R> {
+    chunks: Chunks<R>,
+    chunk: Chunk,
+    /// How much of the chunk's times and records is left.
+    unread: (usize, usize),
+    now: Timestamp,
+    header: Option<Header>,
+    summary: Option<Summary>,
+    definitions: Definitions,
+    definition_bytes: usize,
+    /// The kind of wake event that the report has no use for.
+    unwanted: Option<u8>,
+    damaged_places: u64,
+    ended: bool,
+}
+
+impl<R: Read> Reader<BufReader<R>> {
+    pub fn new(mut input: R, request: &Request) -> Result<Self> {
+        let mut preamble = [[0; 4]; MAGIC.len() / 4 + 1];
+        input.read_exact(preamble.as_flattened_mut()).ok().context(CUT_HEADER)?;
+        let [.., version] = preamble.map(u32::from_le_bytes);
+        ensure!(
+            version == VERSION,
+            "this recording has format version {version}, and this peeka reads {VERSION}; \
+             use a newer peeka"
+        );
+        let mut reader = Self::of_chunks(BufReader::with_capacity(1 << 16, input))?;
+        reader.next_chunk(&mut Vec::new())?;
+        let header = reader.header.as_ref().context(CUT_HEADER)?;
+        reader.now = header.start;
+        let ready = header.contents.ready(request.ready);
+        let spare = match ready {
+            Some(Ready::Waking) => (WakeStage::Wakeup, WAKEUP),
+            _ => (WakeStage::Waking, WAKING),
+        };
+        reader.unwanted = (!wants_wake(request, ready, spare.0)).then_some(spare.1);
+        Ok(reader)
+    }
+}
+
+impl<R: BufRead> Reader<R> {
+    /// Reads chunks that have no header before them.
+    pub(super) fn of_chunks(input: R) -> Result<Self> {
+        Ok(Self {
+            chunks: Chunks::new(input)?,
+            chunk: Chunk::default(),
+            unread: (0, 0),
+            now: Timestamp(0),
+            header: None,
+            summary: None,
+            definitions: Definitions::default(),
+            definition_bytes: 0,
+            unwanted: None,
+            damaged_places: 0,
+            ended: false,
+        })
+    }
+
+    fn next_chunk(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        let found = self.chunks.next(&mut self.chunk)?;
+        let Window { start, end } = self.chunk.window;
+        if std::mem::take(&mut self.chunks.skipped) > 0 && found != Found::End {
+            self.lose(0, start, events);
+        }
+        match found {
+            Found::End => self.ended = true,
+            Found::Chunk if self.take_notes().is_some() => {
+                self.now = self.now.max(start);
+                self.unread = (self.chunk.times.len(), self.chunk.records.len());
+            }
+            _ => self.lose(self.chunk.events.into(), end, events),
+        }
+        ensure!(
+            self.definition_bytes <= MAX_DEFINITION_BYTES,
+            "a recording may hold 256 MiB of distinct stacks; record for less time"
+        );
+        Ok(())
+    }
+
+    fn lose(&mut self, lost: u64, until: Timestamp, events: &mut Vec<Event>) {
+        let kind = EventKind::Loss { events: lost, until };
+        events.push(Event { time: self.now, cpu: Cpu(0), kind });
+        self.damaged_places += 1;
+        self.unread = (0, 0);
+    }
+
+    fn take_notes(&mut self) -> Option<()> {
+        let mut notes = &self.chunk.notes[..];
+        while !notes.is_empty() {
+            let (kind, bytes) = take_record(&mut notes)?;
+            let mut input = Input { bytes, definitions: &self.definitions };
+            match kind {
+                HEADER if self.header.is_none() => {
+                    self.header = Some(Header { source: "recording", ..input.take()? });
+                }
+                CONTENTS => self.header.as_mut()?.contents = input.take()?,
+                SUMMARY => self.summary = Some(input.take()?),
+                FRAME | STACK => {
+                    self.definition_bytes += bytes.len();
+                    take_definition(kind, bytes, &mut self.definitions)?;
+                }
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    fn take_events(&mut self, events: &mut Vec<Event>) -> Option<()> {
+        let Chunk { times, records, .. } = &self.chunk;
+        let mut times = &times[times.len() - self.unread.0..];
+        let mut records = &records[records.len() - self.unread.1..];
+        while !records.is_empty() && events.len() < BATCH_EVENTS {
+            self.now = self.now + Nanos(take_varint(&mut times)?);
+            let (kind, bytes) = take_record(&mut records)?;
+            if Some(kind) != self.unwanted {
+                let mut input = Input { bytes, definitions: &self.definitions };
+                take_event(kind, self.now, &mut input, events)?;
+            }
+        }
+        self.unread = (times.len(), records.len());
+        Some(())
+    }
+
+    /// Appends the next events, and tells whether more may follow.
+    pub(super) fn read_events(&mut self, events: &mut Vec<Event>) -> Result<bool> {
+        if self.unread.1 == 0 {
+            self.next_chunk(events)?;
+        } else if self.take_events(events).is_none() {
+            self.lose(0, self.chunk.window.end, events);
+        }
+        Ok(!self.ended)
+    }
+}
+
+impl<R: BufRead> Source for Reader<R> {
+    fn header(&self) -> &Header {
+        self.header.as_ref().expect("`new` has read it")
+    }
+
+    fn read(&mut self, events: &mut Vec<Event>) -> Result<bool> {
+        self.read_events(events)
+    }
+
+    fn summary(&self) -> Summary {
+        let mut summary = self.summary.clone().unwrap_or_default();
+        summary.end = summary.end.max(self.now);
+        if self.ended && self.summary.is_none() {
+            summary.notices.push(format!(
+                "This recording is cut short after {}: peeka was killed, the disk filled, \
+                 or the copy is incomplete.",
+                self.now
+            ));
+        }
+        if let places @ 1.. = self.damaged_places {
+            let places = counted(places, "place");
+            summary
+                .notices
+                .push(format!("This recording is damaged in {places}; the rest is read."));
+        }
+        summary
+    }
+}

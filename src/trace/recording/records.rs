@@ -1,0 +1,186 @@
+//! The kinds of record and their fields.
+//!
+//! To extend the format, give a new kind the next number, or add a field to the end of a record's
+//! list, with zero meaning unknown. Then add it to docs/format.md. Nothing here may be reordered.
+
+use std::sync::Arc;
+
+use super::fields::{Definitions, Field, Input, Output, codes, fields};
+use crate::model::*;
+use crate::trace::{LAST_CPU, LAST_TID, Summary};
+
+// Notes.
+pub const HEADER: u8 = 1;
+pub const CONTENTS: u8 = 2;
+pub const SUMMARY: u8 = 3;
+pub const FRAME: u8 = 4;
+pub const STACK: u8 = 5;
+
+// Events.
+const THREAD: u8 = 16;
+const LISTED: u8 = 17;
+const SWITCH: u8 = 18;
+pub const WAKING: u8 = 19;
+pub const WAKEUP: u8 = 20;
+const WAKEUP_NEW: u8 = 21;
+const MIGRATION: u8 = 22;
+const LOSS: u8 = 23;
+const WAIT_SAMPLE: u8 = 24;
+const CPU_SAMPLE: u8 = 25;
+
+// Whole records, which may grow.
+fields!(Header { start, host, kernel, cpus, wall_clock_offset }..Header::default());
+fields!(Contents {
+    switches,
+    wakeups,
+    wakings,
+    migrations,
+    exact_states,
+    wait_samples,
+    cpu_sample_interval
+});
+fields!(Summary { end, lost_events, untracked_tasks, notices }..Summary::default());
+fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
+fields!(Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup });
+fields!(Switch { prev, prev_priority, state, next, next_priority });
+fields!(Wake { tid, priority, target_cpu, throttled, current, context }..ANY_WAKE);
+fields!(Migration { tid, priority, from, to, current });
+fields!(WaitSample { tid, stack, blocked_as, blocked, queued_as, queued, weight, open });
+fields!(CpuSample { tid, stack });
+
+// Parts of records, which may not.
+fields!(Cgroup { path, quota });
+fields!(Quota { cgroup, runtime, period });
+fields!(Tid { 0 }, if |tid| (Tid::UNKNOWN..=LAST_TID).contains(tid));
+fields!(Cpu { 0 }, if |&cpu| cpu <= LAST_CPU);
+fields!(Pid { 0 });
+fields!(Priority { 0 });
+fields!(Nanos { 0 });
+fields!(Timestamp { 0 });
+fields!(StackId { 0 });
+codes!(Role { 0 => Target, 1 => Context, 2 => Bystander });
+codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python });
+codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq });
+codes!(Activity {
+    0 => Unknown, 1 => Running, 2 => Runnable, 3 => Throttled, 4 => Sleep, 5 => Io,
+    6 => Uninterruptible
+});
+codes!(State {
+    0 => Runnable, 1 => Preempted, 2 => Throttled, 3 => Sleeping, 4 => Uninterruptible,
+    5 => IoWait, 6 => Idle, 7 => Stopped, 8 => Traced, 9 => Parked, 10 => Dead, 11 => Zombie
+});
+
+/// A wake's stage is its record's kind, so that a reader can pass over a stage unread.
+const ANY_WAKE: Wake = Wake {
+    stage: WakeStage::Wakeup,
+    tid: Tid::UNKNOWN,
+    priority: Priority(0),
+    target_cpu: Cpu(0),
+    throttled: false,
+    current: Tid::UNKNOWN,
+    context: WakeContext::Unknown,
+};
+
+/// Appends an event's record, and tells whether it has one.
+pub fn put_event(event: &Event, output: &mut Output) -> bool {
+    macro_rules! put {
+        ($kind:expr, $($field:expr),*) => {
+            output.record($kind, |output| {
+                event.cpu.put(output);
+                $($field.put(output);)*
+            })
+        };
+    }
+    match &event.kind {
+        EventKind::Thread(thread) => put!(THREAD, thread),
+        EventKind::Listed { tid, activity } => put!(LISTED, tid, activity),
+        EventKind::Switch(switch) => put!(SWITCH, switch),
+        EventKind::Wake(wake) => match wake.stage {
+            WakeStage::Waking => put!(WAKING, wake),
+            WakeStage::Wakeup => put!(WAKEUP, wake),
+            WakeStage::New => put!(WAKEUP_NEW, wake),
+        },
+        EventKind::Migration(migration) => put!(MIGRATION, migration),
+        EventKind::Loss { events, until } => put!(LOSS, events, until),
+        EventKind::WaitSample(sample) => put!(WAIT_SAMPLE, sample),
+        EventKind::CpuSample(sample) => put!(CPU_SAMPLE, sample),
+        EventKind::Slice(_) => return false,
+    }
+    true
+}
+
+/// Appends a record's event, unless its kind is unknown. `None` if it is damaged.
+#[inline]
+pub fn take_event(
+    kind: u8,
+    time: Timestamp,
+    input: &mut Input,
+    events: &mut Vec<Event>,
+) -> Option<()> {
+    let cpu = input.take()?;
+    let kind = match kind {
+        THREAD => EventKind::Thread(input.take()?),
+        LISTED => EventKind::Listed { tid: input.take()?, activity: input.take()? },
+        SWITCH => EventKind::Switch(input.take()?),
+        WAKING => EventKind::Wake(Wake { stage: WakeStage::Waking, ..input.take()? }),
+        WAKEUP => EventKind::Wake(Wake { stage: WakeStage::Wakeup, ..input.take()? }),
+        WAKEUP_NEW => EventKind::Wake(Wake { stage: WakeStage::New, ..input.take()? }),
+        MIGRATION => EventKind::Migration(input.take()?),
+        LOSS => EventKind::Loss { events: input.take()?, until: input.take()? },
+        WAIT_SAMPLE => EventKind::WaitSample(input.take()?),
+        CPU_SAMPLE => EventKind::CpuSample(input.take()?),
+        _ => return Some(()),
+    };
+    events.push(Event { time, cpu, kind });
+    Some(())
+}
+
+/// A stack is stored as its id, and defined in a note when it is first used.
+impl Field for Option<Arc<Stack>> {
+    fn put(&self, output: &mut Output) {
+        if let Some(stack) = self.as_ref().filter(|stack| output.stacks.insert(stack.id)) {
+            let frames: Vec<_> = stack.frames.iter().map(|frame| define(frame, output)).collect();
+            output.note(STACK, |output| {
+                stack.id.put(output);
+                frames.put(output);
+                stack.whole.put(output);
+            });
+        }
+        self.as_ref().map(|stack| stack.id).put(output);
+    }
+
+    /// One whose definition was in a damaged chunk is missing, like one that was not taken.
+    fn take(input: &mut Input) -> Option<Self> {
+        let id: Option<StackId> = input.take()?;
+        Some(id.and_then(|id| input.definitions.stacks.get(&id).cloned()))
+    }
+}
+
+fn define(frame: &Arc<Frame>, output: &mut Output) -> u32 {
+    if let Some(&id) = output.frames.get(frame) {
+        return id;
+    }
+    let id = output.frames.len() as u32;
+    output.frames.insert(Arc::clone(frame), id);
+    output.note(FRAME, |output| {
+        id.put(output);
+        frame.put(output);
+    });
+    id
+}
+
+/// Takes in a FRAME or STACK note. `None` if it is damaged.
+pub fn take_definition(kind: u8, bytes: &[u8], definitions: &mut Definitions) -> Option<()> {
+    let mut input = Input { bytes, definitions };
+    if kind == FRAME {
+        let (id, frame) = (input.take()?, input.take()?);
+        definitions.frames.insert(id, frame);
+    } else {
+        let (id, frames, whole): (_, Vec<u32>, _) = (input.take()?, input.take()?, input.take()?);
+        let frames = frames.iter().map(|frame| definitions.frames.get(frame).cloned());
+        if let Some(frames) = frames.collect() {
+            definitions.stacks.insert(id, Arc::new(Stack { id, frames, whole }));
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,120 @@
+//! Writes a recording, a chunk at a time.
+
+use std::io::{self, Write};
+
+use super::chunk::{Chunk, Compressor};
+use super::fields::{Field, Output, put_varint};
+use super::records::{CONTENTS, HEADER, SUMMARY, put_event};
+use super::{MAGIC, VERSION};
+use crate::model::{Capture, Event, Header, Timestamp, Window};
+use crate::trace::Summary;
+
+/// A chunk is closed at this size, so that it is unpacked within a CPU's cache.
+const FULL_BYTES: usize = 1 << 20;
+
+/// Gathers events into chunks.
+pub(super) struct Packer {
+    output: Output,
+    times: Vec<u8>,
+    window: Window,
+    events: u32,
+    compressor: Compressor,
+}
+
+impl Packer {
+    pub fn new(start: Timestamp) -> io::Result<Self> {
+        Ok(Self {
+            output: Output::default(),
+            times: Vec::new(),
+            window: Window::new(start, start),
+            events: 0,
+            compressor: Compressor::new()?,
+        })
+    }
+
+    pub fn push(&mut self, event: &Event) {
+        if put_event(event, &mut self.output) {
+            put_varint((event.time - self.window.end).0, &mut self.times);
+            self.window.end = self.window.end.max(event.time);
+            self.events += 1;
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.output.bytes.len() + self.output.notes.len() >= FULL_BYTES
+    }
+
+    /// Closes the chunk. The next begins where it ends.
+    pub fn pack(&mut self) -> io::Result<Vec<u8>> {
+        let mut chunk = Chunk {
+            window: self.window,
+            events: std::mem::take(&mut self.events),
+            notes: std::mem::take(&mut self.output.notes),
+            times: std::mem::take(&mut self.times),
+            records: std::mem::take(&mut self.output.bytes),
+        };
+        let packed = chunk.pack(&mut self.compressor);
+        chunk.records.clear();
+        self.output.bytes = chunk.records;
+        self.window.start = self.window.end;
+        packed
+    }
+}
+
+pub struct Writer<W> {
+    out: W,
+    packer: Packer,
+    bytes: u64,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W, header: &Header) -> io::Result<Self> {
+        let mut writer = Self { out, packer: Packer::new(header.start)?, bytes: 0 };
+        writer.append(&[MAGIC, &VERSION.to_le_bytes()].concat())?;
+        writer.packer.output.note(HEADER, |output| header.put(output));
+        writer.packer.output.note(CONTENTS, |output| header.contents.put(output));
+        writer.close_chunk()?;
+        Ok(writer)
+    }
+
+    pub fn write(&mut self, events: &[Event]) -> io::Result<()> {
+        for event in events {
+            self.packer.push(event);
+            if self.packer.is_full() {
+                self.close_chunk()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the events so far beyond the reach of a crash of this process.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.packer.events > 0 { self.close_chunk() } else { Ok(()) }
+    }
+
+    /// Marks the recording as whole, and returns its size.
+    pub fn finish(mut self, capture: &Capture) -> io::Result<u64> {
+        let summary = Summary {
+            end: capture.window.end,
+            lost_events: capture.lost_events,
+            untracked_tasks: capture.untracked_tasks,
+            unread_lines: capture.unread_lines,
+            notices: capture.notices.clone(),
+        };
+        self.flush()?;
+        self.packer.output.note(SUMMARY, |output| summary.put(output));
+        self.close_chunk()?;
+        Ok(self.bytes)
+    }
+
+    fn close_chunk(&mut self) -> io::Result<()> {
+        let chunk = self.packer.pack()?;
+        self.append(&chunk)
+    }
+
+    pub(super) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.bytes += bytes.len() as u64;
+        self.out.write_all(bytes)?;
+        self.out.flush()
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds the event in a line, and reads what stands before it:
+//!
+//! ```text
+//! Web Content   812/815 [001]  86401.739038:  1 sched:sched_switch: ...     perf script
+//! Web Content-815 ( 812) [001] d.h2. 86401.739038: sched_switch: ...        ftrace, trace-cmd
+//! Web Content-815   1d.h2. 86401.739038: sched_switch: ...                  trace-cmd report -l
+//! ```
+//!
+//! A name may hold anything, so these columns are read from right to left.
+
+use super::{Clues, body};
+use crate::model::{Cpu, Pid, Tid, Timestamp, WakeContext};
+use crate::trace::import::{Importer, Name, Raw, RawKind, Task, Tracepoint, cpu_id, thread_id};
+
+pub enum Line {
+    Event(Tracepoint, Raw),
+    Lost(Cpu, u64),
+    /// It names a tracepoint that matters, and cannot be read.
+    Unread,
+    Other,
+}
+
+/// The columns before an event's name.
+pub struct Columns<'a> {
+    /// The current task, in the tool's own spelling.
+    task: &'a str,
+    pub cpu: Cpu,
+    pub context: WakeContext,
+    pub time: Timestamp,
+}
+
+pub(super) fn parse(line: &str, importer: &mut Importer, clues: &mut Clues) -> Line {
+    if line.starts_with('#') {
+        clues.overwritten |= line.contains("buffer started");
+        return Line::Other;
+    }
+    let mut unread = false;
+    for (at, _) in line.match_indices("sched_") {
+        let Some((name, fields)) = line[at..].split_once(':') else { break };
+        let Some(tracepoint) = Tracepoint::named(name) else { continue };
+        let perf_columns = line[..at].strip_suffix("sched:");
+        let read = columns(perf_columns.unwrap_or(&line[..at])).and_then(|columns| {
+            let (comm, current) = match perf_columns {
+                Some(_) => perf_task(columns.task),
+                None => ftrace_task(columns.task),
+            }
+            .unwrap_or(("<...>", Task::unnamed(Tid::UNKNOWN)));
+            let mut raw = body::parse(tracepoint, fields.trim(), &columns, importer, clues)?;
+            if let RawKind::Switch(_) = raw.kind {
+                clues.in_namespace |= ![raw.current.tid, Tid::UNKNOWN].contains(&current.tid);
+                raw.current.pid = current.pid;
+            } else {
+                raw.current = Task { name: cached_name(comm, importer), ..current };
+            }
+            Some(raw)
+        });
+        match read {
+            Some(raw) => return Line::Event(tracepoint, raw),
+            // A note may mention a tracepoint too, but without columns or fields.
+            None => {
+                unread |=
+                    [perf_columns.unwrap_or(&line[..at]), fields].map(looks_traced) != [false; 2]
+            }
+        }
+    }
+    match loss(line) {
+        Some((cpu, events)) => Line::Lost(cpu, events),
+        None if unread => Line::Unread,
+        None => Line::Other,
+    }
+}
+
+fn looks_traced(text: &str) -> bool {
+    text.contains("comm=") || text.contains("==>") || columns(text).is_some()
+}
+
+fn columns(text: &str) -> Option<Columns<'_>> {
+    let (mut text, mut word) = last_word(text);
+    if !word.ends_with(':') {
+        // perf's period.
+        word.parse::<u64>().ok()?;
+        (text, word) = last_word(text);
+    }
+    // A time without a fraction is a count of the counter or TSC clock.
+    let time = word.strip_suffix(':').filter(|time| time.contains('.'))?.parse().ok()?;
+    let bracketed = |word: &str| word.strip_prefix('[')?.strip_suffix(']')?.parse::<u64>().ok();
+    let (text, word) = last_word(text);
+    let (before, previous) = last_word(text);
+    let (task, cpu, flags) = match (bracketed(previous), bracketed(word)) {
+        (_, Some(cpu)) => (text, cpu, ""),
+        (Some(cpu), None) => (before, cpu, word),
+        (None, None) => {
+            let flags = word.trim_start_matches(|c: char| c.is_ascii_digit());
+            (
+                text,
+                word[..word.len() - flags.len()].parse().ok().filter(|_| flags.len() >= 4)?,
+                flags,
+            )
+        }
+    };
+    let context = match flags.as_bytes().get(2) {
+        Some(b'.') => WakeContext::Task,
+        Some(b'h' | b'H' | b'z' | b'Z') => WakeContext::HardIrq,
+        Some(b's') => WakeContext::SoftIrq,
+        _ => WakeContext::Unknown,
+    };
+    Some(Columns { task: task.trim(), cpu: cpu_id(cpu)?, context, time })
+}
+
+/// `name tid` or `name pid/tid`.
+fn perf_task(text: &str) -> Option<(&str, Task)> {
+    let (comm, ids) = last_word(text);
+    let (pid, tid) = ids.split_once('/').unwrap_or(("", ids));
+    Some((comm.trim_end(), task(pid, tid)?))
+}
+
+/// `name-tid`, perhaps followed by `( pid)` or `(-------)`.
+fn ftrace_task(text: &str) -> Option<(&str, Task)> {
+    let with_pid = text.strip_suffix(')').and_then(|text| text.rsplit_once('('));
+    let (text, pid) = with_pid.unwrap_or((text, ""));
+    let (comm, tid) = text.trim_end().rsplit_once('-')?;
+    Some((comm, task(pid.trim(), tid)?))
+}
+
+fn task(pid: &str, tid: &str) -> Option<Task> {
+    let pid = pid.parse().ok().filter(|&pid| pid > 0).map(Pid);
+    Some(Task { pid, ..Task::unnamed(thread_id(tid.parse::<i32>().ok()?)?) })
+}
+
+/// Where they know no name, ftrace prints `<...>` and perf `:815`.
+fn cached_name(comm: &str, importer: &mut Importer) -> Name {
+    let is_id = comm.strip_prefix(':').is_some_and(|id| id.parse::<i32>().is_ok());
+    if is_id || comm == "<...>" { Name::UNKNOWN } else { importer.name(comm.as_bytes()) }
+}
+
+/// `CPU:1 [LOST 12 EVENTS]`, `CPU:1 [12 EVENTS DROPPED]`, or perf's `PERF_RECORD_LOST lost 12`.
+/// A loss without a number counts as one.
+fn loss(line: &str) -> Option<(Cpu, u64)> {
+    let count = |text: &str| text.split_whitespace().find_map(|word| word.parse().ok());
+    if let Some((before, after)) = line.split_once("PERF_RECORD_LOST ") {
+        return Some((columns(before)?.cpu, count(after)?));
+    }
+    let (cpu, message) = line.trim().strip_prefix("CPU:")?.split_once(" [")?;
+    let cpu = cpu_id(cpu.parse::<u64>().ok()?)?;
+    message.contains("EVENTS").then(|| (cpu, count(message).unwrap_or(1)))
+}
+
+fn last_word(text: &str) -> (&str, &str) {
+    let text = text.trim_end();
+    text.rsplit_once(char::is_whitespace).unwrap_or(("", text))
+}
