@@ -23,7 +23,11 @@ pub fn workload_source(name: &str) -> PathBuf {
 /// Builds `ring.c`, `x.cpp`, `x.rs`, `x.go` or a directory of C files. The program is named after
 /// the stem.
 pub fn build(name: &str) -> PathBuf {
-    build_with(name, &[])
+    match std::env::var_os("PEEKA_WORKLOADS") {
+        // A guest kernel has no compiler.
+        Some(prebuilt) => Path::new(&prebuilt).join(Path::new(name).file_stem().unwrap()),
+        None => build_with(name, &[]),
+    }
 }
 
 /// Builds a variant with more compiler flags, such as `-static`.

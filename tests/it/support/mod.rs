@@ -10,6 +10,8 @@
 #![allow(dead_code, unused_imports, reason = "each test or benchmark binary uses a part")]
 
 mod build;
+mod cgroup;
+mod counters;
 mod needs;
 mod peeka;
 mod process;
@@ -18,9 +20,13 @@ mod truth;
 mod workload;
 
 pub use build::{build, build_with, scratch, workload_source};
-pub use needs::{Live, has_tool, live, unavailable};
+pub use cgroup::Cgroup;
+pub use counters::{Counters, Snapshot, task, tasks, unknown_slices};
+pub use needs::{Live, guest, has_tool, in_guest, live, unavailable};
 pub use peeka::{Peeka, peeka, peeka_path};
 pub use process::{Outcome, Process, run};
 pub use tolerance::{assert_between, assert_close, assert_within};
 pub use truth::{Stat, ThreadTruth, Truth};
-pub use workload::{planted, planted_command, planted_held, start_held, start_workload};
+pub use workload::{
+    pattern, planted, planted_command, planted_held, play, start_held, start_workload,
+};

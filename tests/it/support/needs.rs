@@ -23,6 +23,17 @@ pub fn live() -> Option<Live> {
     Some(Live { _lock: lock })
 }
 
+/// Whether `make test-kernels` is running this in a kernel of its own.
+pub fn in_guest() -> bool {
+    env::var_os("PEEKA_GUEST").is_some()
+}
+
+/// Begins a test that changes or inspects the whole machine. Mark it `#[ignore]` too.
+pub fn guest() -> Live {
+    assert!(in_guest(), "this test may run only in a guest kernel: `make test-kernels`");
+    live().unwrap()
+}
+
 /// Whether a program is on PATH: `if !has_tool("perf") { return }`
 #[must_use]
 pub fn has_tool(program: &str) -> bool {

@@ -22,6 +22,7 @@ pub fn peeka(words: &str) -> Peeka {
 #[must_use]
 #[derive(Clone, Default)]
 pub struct Peeka {
+    wrapper: Vec<OsString>,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
 }
@@ -45,9 +46,23 @@ impl Peeka {
         self
     }
 
+    /// Runs it through another program, such as `unshare`.
+    pub fn under(mut self, wrapper: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
+        self.wrapper.extend(wrapper.into_iter().map(|word| word.as_ref().to_owned()));
+        self
+    }
+
+    /// Runs it as the user `nobody`, with only these capabilities, as in `["bpf", "perfmon"]`.
+    pub fn by_nobody(self, capabilities: &[&str]) -> Self {
+        let kept: String = capabilities.iter().map(|name| format!(",+{name}")).collect();
+        self.under(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"])
+            .under([format!("--inh-caps=-all{kept}"), format!("--ambient-caps=-all{kept}")])
+    }
+
     pub fn command(self) -> Command {
-        let mut command = Command::new(peeka_path());
-        command.args(self.args).envs(self.env);
+        let mut words = self.wrapper.into_iter().chain([peeka_path().into()]).chain(self.args);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words).envs(self.env);
         command
     }
 

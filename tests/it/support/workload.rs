@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{Process, build};
+use super::{Process, Snapshot, build};
 
 /// Starts a planted scenario. `.stop().truth()` or `.wait().truth()` tells what happened.
 #[track_caller]
@@ -22,6 +22,23 @@ pub fn planted_command(scenario: &str, seconds: f64) -> Command {
     // `fsync` needs a working directory on a disk.
     command.arg(scenario).arg(seconds.to_string()).current_dir(env!("CARGO_TARGET_TMPDIR"));
     command
+}
+
+/// Starts one of tests/workloads/patterns.c, which waits for `play`.
+#[track_caller]
+pub fn pattern(name: &str) -> Process {
+    let process = start_workload(Command::new(build("patterns.c")).arg(name));
+    Snapshot::at_rest(process.pid());
+    process
+}
+
+/// Plays a pattern to its end, and returns what the kernel counted meanwhile.
+#[track_caller]
+pub fn play(pattern: &mut Process) -> Snapshot {
+    let before = Snapshot::at_rest(pattern.pid());
+    pattern.send("\n");
+    pattern.wait_for_line("done");
+    Snapshot::at_rest(pattern.pid()).since(&before)
 }
 
 /// Starts any workload and waits until it is ready.
