@@ -3,10 +3,11 @@
 CARGO ?= cargo
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 RELEASE := $(TARGET_DIR)/release/peeka
+run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
-AS_ROOT := --config 'target."cfg(all())".runner="$(CURDIR)/scripts/as-root"'
+AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test bench lint tools
+.PHONY: build run test test-kernels bench lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -19,6 +20,11 @@ test: tools
 	@scripts/install-packages test
 	$(CARGO) test --locked --bins $(ONLY)
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
+
+# GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
+test-kernels: tools
+	@scripts/install-packages kernels
+	$(CARGO) test --locked --test it $(call run_through,guest/run) -- $(ONLY)
 
 # ONLY=part runs one part, and PEEKA=path measures another binary.
 bench: tools $(if $(PEEKA),,build)
