@@ -2,9 +2,13 @@
 
 mod account;
 mod analysis;
+mod cli;
+mod live;
 mod model;
 mod render;
 mod symbols;
 mod trace;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -3,7 +3,7 @@
 use crate::model::{Activity, Nanos, Ready, State, Timestamp, Window};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
+pub enum Phase {
     /// No switch since the capture began, so the current interval is cut by its start.
     Unseen,
     /// Created, and yet to run.
@@ -71,7 +71,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    fn new(phase: Phase, since: Timestamp, activity: Activity) -> Self {
+    pub fn new(phase: Phase, since: Timestamp, activity: Activity) -> Self {
         Self { phase, since, activity, woken: None, woken_off_cpu: false, woken_throttled: false }
     }
 
@@ -86,7 +86,7 @@ impl Clock {
 
     /// Takes a listing's word for a thread that has not switched.
     pub fn listed(&mut self, activity: Activity) {
-        if self.phase == Phase::Unseen && self.activity == Activity::Unknown {
+        if self.phase == Phase::Unseen && !self.woken_off_cpu {
             self.activity = activity;
         }
     }

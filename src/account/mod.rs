@@ -1,12 +1,11 @@
 //! Turns switches and wakes into slices and totals, as the BPF programs do for a live capture.
 
+mod accountant;
 mod clock;
 mod ledger;
 mod tracker;
 
-pub use clock::{Clock, Interval};
+pub use accountant::Accountant;
+pub use clock::{Clock, Interval, Phase};
 pub use ledger::Ledger;
 pub use tracker::{Observer, Tracked, Tracker};
-
-mod accountant;
-pub use accountant::Accountant;

@@ -1,3 +1,8 @@
 //! One fold over the model for each question.
 
+pub mod groups;
+pub mod histograms;
+pub mod latency;
 pub mod profile;
+pub mod run_summary;
+pub mod timeline;

@@ -81,6 +81,22 @@ impl Distribution {
         }
     }
 
+    /// What was added after `earlier`, with this one's longest.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let count = self.count.saturating_sub(earlier.count);
+        let gain = |&(bucket, count): &(Bucket, u64)| {
+            let found = earlier.buckets.binary_search_by_key(&bucket, |entry| entry.0);
+            let before = found.map_or(0, |index| earlier.buckets[index].1);
+            (count > before).then(|| (bucket, count - before))
+        };
+        Self {
+            count,
+            total: self.total - earlier.total,
+            longest: self.longest.filter(|_| count > 0),
+            buckets: self.buckets.iter().filter_map(gain).collect(),
+        }
+    }
+
     pub fn buckets(&self) -> &[(Bucket, u64)] {
         &self.buckets
     }

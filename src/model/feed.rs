@@ -22,6 +22,13 @@ pub struct Request {
     pub cgroups: bool,
 }
 
+impl Request {
+    /// Whether it asks for any event, and so for the introduction of threads.
+    pub fn streams(&self) -> bool {
+        self.slices.is_some() || self.events != Contents::default()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TotalsRequest {
     pub distribution: Option<(Metric, Per)>,

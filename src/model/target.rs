@@ -12,6 +12,8 @@ pub struct Target {
     pub tids: Vec<Tid>,
     /// Descendants of `pids` count as listed.
     pub children: bool,
+    /// The command that peeka starts counts as listed, with its descendants.
+    pub command: bool,
     /// The thread's name, of which the kernel keeps 15 bytes.
     pub comm: Option<String>,
     /// A cgroup, with its descendants.
@@ -22,7 +24,7 @@ pub struct Target {
 
 impl Target {
     pub fn lists_ids(&self) -> bool {
-        !self.pids.is_empty() || !self.tids.is_empty()
+        !self.pids.is_empty() || !self.tids.is_empty() || self.command
     }
 
     pub fn has_cpu(&self, cpu: Cpu) -> bool {

@@ -90,6 +90,22 @@ pub struct Cgroup {
     pub quota: Option<Quota>,
 }
 
+impl Cgroup {
+    /// A container's short id or a systemd unit's name, whichever is innermost; else the path.
+    pub fn short_name(&self) -> String {
+        let name_of = |part: &str| {
+            let stem = part.strip_suffix(".scope").unwrap_or(part);
+            let (runtime, id) = stem.rsplit_once('-').unwrap_or(("container", stem));
+            if id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+                return Some(format!("{runtime}-{}", &id[..12]));
+            }
+            (part.ends_with(".service") || part.ends_with(".scope"))
+                .then(|| part.replace("\\x2d", "-"))
+        };
+        self.path.rsplit('/').find_map(name_of).unwrap_or_else(|| self.path.clone())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Quota {
     /// The cgroup that sets the limit.

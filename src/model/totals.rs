@@ -36,6 +36,19 @@ impl Totals {
         self.voluntary + self.involuntary
     }
 
+    /// What was added after `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            time: TimeSpent::from_fn(|activity| self.time[activity] - earlier.time[activity]),
+            wait: self.wait - earlier.wait,
+            voluntary: self.voluntary.saturating_sub(earlier.voluntary),
+            involuntary: self.involuntary.saturating_sub(earlier.involuntary),
+            distribution: self.distribution.since(&earlier.distribution),
+            clipped_delay: self.clipped_delay.filter(|_| earlier.clipped_delay.is_none()),
+            open_delay: self.open_delay,
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         let longer = |a: Option<Longest>, b| a.into_iter().chain(b).max_by_key(|d| d.length);
         self.time.merge(&other.time);

@@ -24,6 +24,16 @@ pub fn printable(name: &str) -> Cow<'_, str> {
     name.chars().map(spell).collect::<String>().into()
 }
 
+/// The text as one word of a command that the reader may paste.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-+:@".contains(c);
+    if text.chars().all(is_plain) {
+        text.into()
+    } else {
+        format!("'{}'", printable(text).replace('\'', "'\\''"))
+    }
+}
+
 /// A value, or `-` for unknown. Width and alignment apply to both.
 pub struct OrDash<T>(pub Option<T>);
 

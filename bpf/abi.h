@@ -1,0 +1,190 @@
+/* What the BPF programs share with Rust, which gets these types from the skeleton.
+ * Structs hold only integers and explicit padding. */
+#pragma once
+
+#include "types.h"
+
+/* These five are in the order of their namesakes in src/model; src/live/abi.rs checks that. */
+enum activity {
+    ACTIVITY_UNKNOWN,
+    ACTIVITY_RUNNING,
+    ACTIVITY_RUNNABLE,
+    ACTIVITY_THROTTLED,
+    ACTIVITY_SLEEP,
+    ACTIVITY_IO,
+    ACTIVITY_UNINTERRUPTIBLE,
+    ACTIVITIES,
+};
+
+enum state {
+    STATE_RUNNABLE,
+    STATE_PREEMPTED,
+    STATE_THROTTLED,
+    STATE_SLEEPING,
+    STATE_UNINTERRUPTIBLE,
+    STATE_IO_WAIT,
+    STATE_IDLE,
+    STATE_STOPPED,
+    STATE_TRACED,
+    STATE_PARKED,
+    STATE_DEAD,
+    STATE_ZOMBIE,
+};
+
+enum role { ROLE_TARGET, ROLE_CONTEXT, ROLE_BYSTANDER };
+enum metric { METRIC_DELAY, METRIC_WAIT, METRIC_RUN, METRIC_NONE };
+enum wake_context { CONTEXT_TASK, CONTEXT_HARD_IRQ, CONTEXT_SOFT_IRQ, CONTEXT_UNKNOWN };
+
+enum phase {
+    PHASE_UNSEEN, /* no switch since the capture began */
+    PHASE_NEW,    /* created, and yet to run */
+    PHASE_ON,
+    PHASE_OFF,
+    PHASE_ENDED, /* it has exited, or goes on in another slot */
+};
+
+/* A task's state machine. Wakers write only the fields named woken, so a waking that races with
+ * the switch-out on another CPU is not lost. */
+struct clock {
+    u64 since;
+    u64 woken; /* 0: not since the switch-in */
+    u8 phase;
+    u8 activity; /* from `since` */
+    u8 listed;   /* stands for `activity` while unseen */
+    u8 woken_off_cpu;
+    u8 woken_throttled;
+    u8 damaged_wait; /* before the run that is under way */
+    u8 pad[2];
+};
+
+/* The time from one switch of a task to its next: `first` until `split`, then `second`.
+ * It ends now, or at the clock's `since` when it is stored. */
+struct interval {
+    u64 start;
+    u64 split;
+    u8 first;
+    u8 second;
+    u8 is_wait;
+    u8 whole;     /* its start was seen */
+    u8 has_delay; /* the moment of becoming ready was seen */
+    u8 damaged;   /* an event is missing from it */
+    u8 pad[2];
+};
+
+struct totals {
+    u64 time[ACTIVITIES];
+    u64 wait;
+    u64 voluntary;
+    u64 involuntary;
+    u64 clipped_delay_end; /* of a delay that was under way at the start; else 0 */
+};
+
+struct identity {
+    u64 comm[2];
+    s32 pid;
+    s32 parent;
+    u32 cgroup;     /* in the unified hierarchy */
+    u32 cpu_cgroup; /* in the cpu controller's */
+    u32 css_set;    /* changes when either may have */
+    u16 allowed_cpus;
+    u8 in_kernel;
+    u8 listed; /* by --pid or --tid, or as a descendant */
+};
+
+enum tenancy {
+    SLOT_FREE,
+    SLOT_LIVE,
+    SLOT_RETIRED, /* until user space has taken the totals */
+};
+
+/* Everything about one task: three cache lines, of which totals need the first two. */
+struct slot {
+    u64 task; /* the address of its task_struct, while live */
+    s32 tid;  /* in peeka's PID namespace */
+    u8 tenancy;
+    u8 role;
+    u8 announced;     /* user space has the identity as it is */
+    u8 longest_taken; /* user space has the distribution's longest: start afresh */
+    struct clock clock;
+    struct totals totals;
+    struct interval last_wait;
+    struct identity identity;
+};
+
+/* Times up to 2.1 s. A longer time, or a counter that wraps, becomes a carry. */
+#define BUCKETS 352
+
+struct distribution {
+    u64 count;
+    u64 total;
+    u64 longest;
+    u64 longest_end;
+    u16 buckets[BUCKETS];
+};
+
+struct carry {
+    u32 row;
+    u32 bucket;
+    u32 count;
+};
+
+/* Written by one CPU with interrupts off, apart from `tail`, which is user space's. */
+struct cpu_state {
+    u64 on_cpu; /* the task that it last switched to; 0 before its first switch */
+    u64 head;
+    u64 lost_events;
+    u64 lost_until;
+    u64 unknown_slices;
+    u64 preempt_count_address;
+    u64 packet_sent_at;
+    u32 packet_sender;
+    u8 is_target;
+    u8 longest_taken;
+    u8 pad[2];
+    u64 tail;
+    u64 pad_to_line[7];
+};
+
+enum event_kind {
+    EVENT_SWITCH,
+    EVENT_WAKING,
+    EVENT_WAKEUP,
+    EVENT_WAKEUP_NEW,
+    EVENT_MIGRATION,
+    /* These are followed by a cell of words. */
+    EVENT_SLICE,  /* wait, delay, run */
+    EVENT_THREAD, /* the first 32 bytes of the identity */
+};
+
+#define UNKNOWN_TIME (~0ULL)
+#define UNKNOWN_TID (-1)
+
+/* One cell of a CPU's ring. */
+struct event {
+    u64 time;
+    s32 tid;   /* the subject; at a switch, the outgoing task */
+    s32 other; /* the incoming task, or the current one */
+    u8 kind;
+    u8 detail; /* a state, a wake's context, or a thread's role */
+    u8 flag;   /* a wake is throttled, or a thread is the kernel's */
+    u8 pad;
+    s16 priority;
+    s16 other_priority;
+    u16 cpu;     /* a wake's target, a migration's origin, or a thread's allowed CPUs */
+    u16 new_cpu; /* a migration's destination */
+    u32 pad_to_cell;
+};
+
+struct words {
+    u64 word[4];
+};
+
+#define NO_SLOT (~0U)
+
+/* What the task iterator writes for each task that should have a slot. */
+struct listing {
+    u32 slot;
+    u16 cpu;
+    u8 activity;
+    u8 pad;
+};

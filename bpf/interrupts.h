@@ -1,0 +1,48 @@
+/* Tells a waker that is a task from one that is an interrupt. */
+#pragma once
+
+#include "rings.h"
+
+/* A packet to this machine is delivered this soon after it is sent, or not by its sender. */
+#define LOCAL_DELIVERY_NS 200000
+
+INLINE bool read_preempt_count(struct cpu_state *state, u32 *count) {
+    struct task_struct *current = (void *)bpf_get_current_task();
+    if (bpf_core_field_exists(current->thread_info.preempt_count))
+        return !bpf_core_read(count, sizeof *count, &current->thread_info.preempt_count);
+    if (!preempt_count_from_rq || !bpf_core_field_exists(current->se.cfs_rq->rq))
+        return false;
+    /* On x86 it is a per-CPU variable, which kallsyms may not list. So is the run queue. */
+    if (UNLIKELY(!state->preempt_count_address))
+        state->preempt_count_address =
+            (u64)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_from_rq;
+    return !bpf_probe_read_kernel(count, sizeof *count, (void *)state->preempt_count_address);
+}
+
+INLINE u8 wake_context(const struct moment *moment) {
+    u32 count;
+    if (!read_preempt_count(moment->state, &count))
+        return CONTEXT_UNKNOWN;
+    if (count & hard_interrupt_mask)
+        return CONTEXT_HARD_IRQ;
+    if (!(count & SOFTIRQ_OFFSET))
+        return CONTEXT_TASK;
+    struct cpu_state *state = moment->state;
+    bool own_packet = state->packet_sender == (u32)bpf_get_current_pid_tgid() &&
+                      moment->now - state->packet_sent_at < LOCAL_DELIVERY_NS;
+    return own_packet ? CONTEXT_TASK : CONTEXT_SOFT_IRQ;
+}
+
+/* Loopback and veth hand a packet to a soft interrupt that runs at once, in the sender's task.
+ * Whoever that wakes was woken by the sender. */
+SEC("tp_btf/netif_rx")
+int on_local_packet(u64 *arguments) {
+    struct moment moment;
+    u32 count;
+    if (begin(&moment) && read_preempt_count(moment.state, &count) &&
+        !(count & (hard_interrupt_mask | SOFTIRQ_OFFSET))) {
+        moment.state->packet_sender = bpf_get_current_pid_tgid();
+        moment.state->packet_sent_at = moment.now;
+    }
+    return 0;
+}

@@ -1,0 +1,67 @@
+/* Walks the tasks at the edges of a capture, as one that is starved or deadlocked causes no event;
+ * and follows the one change of a task's id. */
+#pragma once
+
+#include "slots.h"
+
+/* Set by user space for each walk. Targets get their slots before the others. */
+bool listing_creates_targets;
+bool listing_creates_others;
+
+SEC("iter/task")
+int list_tasks(struct bpf_iter__task *context) {
+    struct task_struct *task = context->task;
+    if (!task)
+        return 0;
+    if (!own_pid_namespace)
+        learn_own_ids();
+
+    struct listing listing = {.cpu = cpu_of(task), .activity = activity_of(task)};
+    if (!find_slot(task, &listing.slot)) {
+        /* sched_wakeup_new will see to a new task, and a dead one has no switch to come. */
+        if (raw_state(task) & (TASK_NEW | TASK_DEAD) || task->exit_state)
+            return 0;
+        bool listed = is_listed(task);
+        if (!needs_slot(listed) || !(listed ? listing_creates_targets : listing_creates_others))
+            return 0;
+        listing.slot = create_slot(task, listed);
+    }
+
+    u32 index = listing.slot;
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    if (slot) {
+        if (identity_changed(&slot->identity, task))
+            identify(slot, task);
+        clock_list(&slot->clock, listing.activity);
+    }
+    bpf_seq_write(context->meta->seq, &listing, sizeof listing);
+    return 0;
+}
+
+/* A thread that calls exec takes the tid of its leader, whom the kernel has killed. Its totals
+ * so far stay with the old tid, and its run goes on under the new. */
+SEC("tp_btf/sched_process_exec")
+int on_exec(u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    u32 index, old_tid = arguments[1];
+    if (old_tid == task->pid)
+        return 0;
+    struct slot *old = find_slot_at((u64)task, old_tid, &index);
+    if (!old)
+        return 0;
+
+    struct clock clock = old->clock;
+    struct interval last_wait = old->last_wait;
+    bool listed = old->identity.listed;
+    old->clock.phase = PHASE_ENDED;
+    retire_slot(old);
+    index = create_slot(task, listed);
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    if (!slot) {
+        __sync_fetch_and_add(&untracked_tasks, 1);
+        return 0;
+    }
+    slot->clock = clock;
+    slot->last_wait = last_wait;
+    return 0;
+}

@@ -1,0 +1,91 @@
+/* One ring of events for each CPU, in an array that user space maps. A hook runs with interrupts
+ * off, so writing is a few plain stores: no lock, no helper, no wakeup, and nothing to flush. */
+#pragma once
+
+#include "task.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, struct event);
+} cells SEC(".maps");
+
+/* When and where a hook runs. */
+struct moment {
+    u64 now;
+    u32 cpu;
+    struct cpu_state *state;
+};
+
+INLINE bool begin(struct moment *moment) {
+    u32 cpu = bpf_get_smp_processor_id();
+    moment->cpu = cpu;
+    moment->state = bpf_map_lookup_elem(&cpu_states, &cpu);
+    moment->now = bpf_ktime_get_ns();
+    return moment->state;
+}
+
+INLINE void *cell_at(const struct moment *moment, u64 position) {
+    u32 index = moment->cpu * ring_cells + (position & (ring_cells - 1));
+    return bpf_map_lookup_elem(&cells, &index);
+}
+
+/* Writes an event, followed by `words` if there are any. */
+INLINE bool emit(const struct moment *moment, struct event event, const struct words *words) {
+    struct cpu_state *state = moment->state;
+    u64 head = state->head, new_head = head + (words ? 2 : 1);
+    if (UNLIKELY(new_head - ONCE(state->tail) > ring_cells)) {
+        state->lost_until = moment->now;
+        state->lost_events++;
+        return false;
+    }
+    struct event *cell = cell_at(moment, head);
+    if (!cell)
+        return false;
+    event.time = moment->now;
+    *cell = event;
+    if (words) {
+        struct words *more = cell_at(moment, head + 1);
+        if (!more)
+            return false;
+        *more = *words;
+    }
+    barrier();
+    state->head = new_head;
+    return true;
+}
+
+static __noinline void announce(struct slot *slot, struct cpu_state *state, u64 now) {
+    struct moment moment = {now, bpf_get_smp_processor_id(), state};
+    struct event event = {
+        .kind = EVENT_THREAD,
+        .tid = slot->tid,
+        .detail = slot->role,
+        .flag = slot->identity.in_kernel,
+        .cpu = slot->identity.allowed_cpus,
+    };
+    slot->announced = emit(&moment, event, (struct words *)&slot->identity);
+}
+
+/* The id under which events name a task, which is introduced first if need be. */
+INLINE s32 introduce(const struct moment *moment, struct slot *slot, u32 kernel_tid) {
+    if (!slot)
+        return kernel_tid ? UNKNOWN_TID : 0;
+    if (UNLIKELY(!slot->announced))
+        announce(slot, moment->state, moment->now);
+    return slot->tid;
+}
+
+INLINE bool is_traced(const struct slot *slot) {
+    return slot && slot->role != ROLE_BYSTANDER;
+}

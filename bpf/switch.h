@@ -1,0 +1,110 @@
+/* sched_switch: ends one task's run and another's wait. */
+#pragma once
+
+#include "distributions.h"
+#include "slots.h"
+
+INLINE bool counts(const struct moment *moment, const struct slot *slot) {
+    return slot->role == ROLE_TARGET && moment->state->is_target;
+}
+
+INLINE bool reaches(u64 time, u64 threshold) {
+    return !threshold || (time != UNKNOWN_TIME && time >= threshold);
+}
+
+/* Returns whether the slice is to be streamed, and then its times. */
+INLINE bool account_run(const struct moment *moment, struct slot *slot, u32 index, u8 state,
+                        struct words *times) {
+    struct rules rules = capture_rules();
+    u64 expected = moment->state->on_cpu, since = slot->clock.since;
+    enum on_cpu on_cpu = expected == slot->task ? ON_CPU_AS_EXPECTED
+                         : expected             ? ON_CPU_SOMEONE_ELSE
+                                                : ON_CPU_FIRST_SWITCH;
+    bool wait_damaged = slot->clock.damaged_wait;
+    struct interval run = clock_switch_out(&slot->clock, moment->now, state, on_cpu, &rules);
+    u64 run_time = run_of(&run, moment->now);
+    if (!counts(moment, slot))
+        return false;
+
+    if (UNLIKELY(run.damaged || wait_damaged))
+        moment->state->unknown_slices++;
+    if (keeps_totals)
+        add_run(&slot->totals, &run, moment->now, state);
+    if (kept_metric == METRIC_RUN)
+        distribute(moment, slot, index, run_time);
+    if (!streams_slices)
+        return false;
+
+    bool known = run_time != UNKNOWN_TIME;
+    times->word[0] = known ? wait_of(&slot->last_wait, since) : UNKNOWN_TIME;
+    times->word[1] = known ? delay_of(&slot->last_wait, since) : UNKNOWN_TIME;
+    times->word[2] = run_time;
+    return reaches(times->word[0], slice_min_wait) && reaches(times->word[1], slice_min_delay);
+}
+
+INLINE void account_wait(const struct moment *moment, struct slot *slot, u32 index) {
+    struct rules rules = capture_rules();
+    struct interval wait = clock_switch_in(&slot->clock, moment->now, &rules);
+    if (keeps_last_wait)
+        slot->last_wait = wait;
+    if (!counts(moment, slot))
+        return;
+    if (keeps_totals)
+        add_wait(&slot->totals, &wait, moment->now, &rules);
+    if (kept_metric == METRIC_DELAY)
+        distribute(moment, slot, index, delay_of(&wait, moment->now));
+    if (kept_metric == METRIC_WAIT)
+        distribute(moment, slot, index, wait_of(&wait, moment->now));
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(u64 *arguments) {
+    bool preempted = (u8)arguments[0];
+    struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
+    struct moment moment;
+    if (!begin(&moment))
+        return 0;
+
+    u32 prev_index, next_index;
+    struct slot *leaving = find_slot(prev, &prev_index), *entering = find_slot(next, &next_index);
+    /* Read again from the task, the state races with its waker. */
+    u32 raw = switch_has_state ? ONCE(arguments[3]) : raw_state(prev);
+    u8 state = state_of(prev, raw, preempted);
+    bool is_final = state >= STATE_DEAD;
+
+    if (leaving && (streams || filter_can_change() || is_final) &&
+        identity_changed(&leaving->identity, prev))
+        identify(leaving, prev);
+    if (entering && filter_can_change() && identity_changed(&entering->identity, next))
+        identify(entering, next);
+
+    if (LIKELY(in_window(moment.now))) {
+        struct words times = {};
+        bool has_slice =
+            runs_clocks && leaving && account_run(&moment, leaving, prev_index, state, &times);
+        if (runs_clocks && entering)
+            account_wait(&moment, entering, next_index);
+        moment.state->on_cpu = (u64)next;
+
+        bool has_switch = streams_switches && (is_traced(leaving) || is_traced(entering));
+        if (has_switch || has_slice) {
+            struct event event = {
+                .kind = EVENT_SWITCH,
+                .tid = introduce(&moment, leaving, prev->pid),
+                .other = introduce(&moment, entering, next->pid),
+                .detail = state,
+                .priority = prev->prio,
+                .other_priority = next->prio,
+            };
+            if (has_switch)
+                emit(&moment, event, 0);
+            event.kind = EVENT_SLICE;
+            if (has_slice)
+                emit(&moment, event, &times);
+        }
+    }
+
+    if (UNLIKELY(is_final) && leaving)
+        retire_slot(leaving);
+    return 0;
+}

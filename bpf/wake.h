@@ -1,0 +1,103 @@
+/* The wake events, which start a delay, and migrations. */
+#pragma once
+
+#include "interrupts.h"
+#include "slots.h"
+
+/* Streams an event that the current task, or an interrupt of it, causes to `task`. */
+INLINE void emit_about(const struct moment *moment, struct task_struct *task, struct slot *slot,
+                       struct event event) {
+    u32 index;
+    struct slot *current = current_slot(&index);
+    bool by_traced_task =
+        event.kind == EVENT_WAKING && event.detail == CONTEXT_TASK && is_traced(current);
+    if (!is_traced(slot) && !by_traced_task)
+        return;
+    event.other = introduce(moment, current, bpf_get_current_pid_tgid());
+    event.tid = introduce(moment, slot, task->pid);
+    event.priority = task->prio;
+    event.cpu = cpu_of(task);
+    emit(moment, event, 0);
+}
+
+INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, bool is_streamed) {
+    u32 index;
+    struct slot *slot = find_slot(task, &index);
+    if (!slot && !is_streamed)
+        return;
+    struct moment moment;
+    if (!is_streamed)
+        moment.now = bpf_ktime_get_ns();
+    else if (!begin(&moment))
+        return;
+    if (!in_window(moment.now))
+        return;
+
+    bool throttled = is_throttled(task);
+    if (slot && runs_clocks && is_ready)
+        clock_wake(&slot->clock, moment.now, throttled);
+    if (!is_streamed)
+        return;
+    if (slot && filter_can_change() && identity_changed(&slot->identity, task))
+        identify(slot, task);
+    /* sched_wakeup may run in an interrupt on the woken task's CPU, far from the waker. */
+    u8 context = kind == EVENT_WAKING ? wake_context(&moment) : CONTEXT_UNKNOWN;
+    emit_about(&moment, task, slot,
+               (struct event){.kind = kind, .detail = context, .flag = throttled});
+}
+
+SEC("tp_btf/sched_waking")
+int on_waking(u64 *arguments) {
+    wake((void *)arguments[0], EVENT_WAKING, ready_at_waking, streams_wakings);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(u64 *arguments) {
+    wake((void *)arguments[0], EVENT_WAKEUP, !ready_at_waking, streams_wakeups);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int on_wakeup_new(u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    struct moment moment;
+    if (!own_pid_namespace || !begin(&moment) || moment.now > window_end || !visible_id(task))
+        return 0;
+
+    /* A slot that matches is of a task that died unseen, at the same address. */
+    u32 index;
+    struct slot *slot = find_slot(task, &index);
+    if (slot) {
+        slot->clock.phase = PHASE_ENDED;
+        retire_slot(slot);
+    }
+    bool listed = inherits_listing(task);
+    if (!needs_slot(listed))
+        return 0;
+    index = create_slot(task, listed);
+    slot = bpf_map_lookup_elem(&slots, &index);
+    if (!in_window(moment.now))
+        return 0;
+    if (!slot) {
+        __sync_fetch_and_add(&untracked_tasks, 1);
+        return 0;
+    }
+
+    clock_create(&slot->clock, moment.now);
+    if (streams_wakeups || streams_wakings)
+        emit_about(&moment, task, slot,
+                   (struct event){.kind = EVENT_WAKEUP_NEW, .detail = CONTEXT_TASK});
+    return 0;
+}
+
+SEC("tp_btf/sched_migrate_task")
+int on_migration(u64 *arguments) {
+    struct task_struct *task = (void *)arguments[0];
+    struct moment moment;
+    u32 index;
+    if (begin(&moment) && in_window(moment.now))
+        emit_about(&moment, task, find_slot(task, &index),
+                   (struct event){.kind = EVENT_MIGRATION, .new_cpu = arguments[1]});
+    return 0;
+}

@@ -1,0 +1,100 @@
+//! Picks the events that timehist shows, and names the threads in them.
+
+use std::sync::Arc;
+
+use crate::model::{Contents, Event, EventKind, Migration, Slice, Target, Thread, Threads, Tid};
+use crate::model::{WakeContext, WakeStage};
+
+pub enum Row<'a> {
+    Slice {
+        thread: Arc<Thread>,
+        next: Arc<Thread>,
+        slice: &'a Slice,
+    },
+    /// `waker` is `None` if it was an interrupt.
+    Wake {
+        thread: Arc<Thread>,
+        waker: Option<Arc<Thread>>,
+        context: WakeContext,
+    },
+    Migration {
+        thread: Arc<Thread>,
+        mover: Arc<Thread>,
+        migration: &'a Migration,
+    },
+    Loss {
+        events: u64,
+    },
+}
+
+/// The rows to show besides slices.
+#[derive(Clone, Copy, Debug)]
+pub struct Shown {
+    pub wakeups: bool,
+    pub migrations: bool,
+}
+
+pub struct Timeline {
+    shown: Shown,
+    /// The stage that stands for a wake: the waking if there is one, as only it knows the waker.
+    stage: WakeStage,
+    target: Target,
+    threads: Threads,
+}
+
+impl Timeline {
+    pub fn new(shown: Shown, contents: &Contents, target: &Target) -> Self {
+        let stage = if contents.wakings { WakeStage::Waking } else { WakeStage::Wakeup };
+        Self { shown, stage, target: target.clone(), threads: Threads::default() }
+    }
+
+    pub fn row<'a>(&mut self, event: &'a Event) -> Option<Row<'a>> {
+        match &event.kind {
+            EventKind::Thread(thread) => self.threads.update(thread),
+            EventKind::Loss { events, .. } => return Some(Row::Loss { events: *events }),
+            EventKind::Slice(slice) => {
+                let row = Row::Slice {
+                    thread: self.thread(slice.tid),
+                    next: self.thread(slice.next),
+                    slice,
+                };
+                if slice.state.is_final() {
+                    self.threads.forget(slice.tid);
+                }
+                return Some(row);
+            }
+            EventKind::Wake(wake)
+                if self.shown.wakeups && [self.stage, WakeStage::New].contains(&wake.stage) =>
+            {
+                // The idle task wakes nobody, whatever the source can tell of interrupts.
+                let by_task = matches!(wake.context, WakeContext::Task | WakeContext::Unknown)
+                    && wake.current != Tid::IDLE;
+                let (thread, waker) =
+                    (self.thread(wake.tid), by_task.then(|| self.thread(wake.current)));
+                if (thread.is_target() || waker.as_ref().is_some_and(|waker| waker.is_target()))
+                    && self.target.has_cpu(event.cpu)
+                {
+                    return Some(Row::Wake { thread, waker, context: wake.context });
+                }
+            }
+            EventKind::Migration(migration) if self.shown.migrations => {
+                let thread = self.thread(migration.tid);
+                if thread.is_target()
+                    && (self.target.has_cpu(migration.from) || self.target.has_cpu(migration.to))
+                {
+                    return Some(Row::Migration {
+                        thread,
+                        mover: self.thread(migration.current),
+                        migration,
+                    });
+                }
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn thread(&mut self, tid: Tid) -> Arc<Thread> {
+        Arc::clone(self.threads.get(tid))
+    }
+}

@@ -1,0 +1,61 @@
+//! The COMMAND that a capture starts.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// How long a command gets to obey SIGTERM.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// If the capture ends first, dropping this asks the command to end too.
+pub struct TracedCommand {
+    child: Child,
+    status: Option<ExitStatus>,
+}
+
+impl TracedCommand {
+    /// `None` for no words.
+    pub fn start(words: &[OsString]) -> Result<Option<Self>> {
+        let Some((program, arguments)) = words.split_first() else { return Ok(None) };
+        let child = (Command::new(program).args(arguments).spawn()).map_err(|error| {
+            anyhow!("cannot start {program:?}: {error}; check its path and that it is executable")
+        })?;
+        Ok(Some(Self { child, status: None }))
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.status = self.status.or_else(|| self.child.try_wait().ok()?);
+        self.status.is_some()
+    }
+
+    /// Its own status if it has been seen to end, as a shell would report it.
+    pub fn exit_code(&self) -> ExitCode {
+        let code = self
+            .status
+            .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
+        ExitCode::from(code.unwrap_or(0) as u8)
+    }
+}
+
+impl Drop for TracedCommand {
+    fn drop(&mut self) {
+        let (pid, deadline) = (self.child.id(), Instant::now() + GRACE);
+        if self.has_ended() || kill(Pid::from_raw(pid as i32), Signal::SIGTERM).is_err() {
+            return;
+        }
+        while !self.has_ended() {
+            if Instant::now() > deadline {
+                return super::warn(format!(
+                    "the command (pid {pid}) ignored SIGTERM and is still running"
+                ));
+            }
+            sleep(Duration::from_millis(5));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `peeka sched lat`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::args::{self, ReadyArg, SourceArgs};
+use super::capture::{DEFAULT_DURATION, Run};
+use super::output::{OutputArgs, TableOrJson};
+use crate::analysis::groups::{GroupBy, Groups};
+use crate::analysis::latency::{Latency, SortKey};
+use crate::model::{Metric, Nanos, Per, Pid, Request, Timestamp, TotalsRequest};
+use crate::render;
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo peeka sched lat -s max                 the worst delays on the machine, over 5 s
+  sudo peeka sched lat --pid 4242 -p -d 30s   each thread of one process
+  sudo peeka sched lat --top 5 --interval 1s  a short table every second
+  sudo peeka sched lat -- make -j8            a command and its descendants
+  peeka sched lat -i perf.data                a file from perf, ftrace or peeka";
+
+/// Run-queue delay by task, as `perf sched latency`
+#[derive(Debug, Default, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("pid", |pid| pid.short(None)))]
+pub struct Args {
+    /// Sort by these keys [default: avg,max,switch,runtime]
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_enum)]
+    pub sort: Vec<SortKey>,
+    /// One row for each thread, instead of each name
+    #[arg(long, visible_alias = "pids", conflicts_with = "by")]
+    pub per_thread: bool,
+    /// Alone, --per-thread, as in perf; with a list, --pid
+    #[arg(short = 'p', value_name = "LIST", num_args = 0..=1, value_delimiter = ',', value_parser = args::parse_pid)]
+    pub short_p: Option<Vec<Pid>>,
+    /// What a row is
+    #[arg(long, value_enum, default_value_t)]
+    pub by: By,
+    /// Only the first N rows
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// Report on each interval of this length, until stopped or --duration has passed
+    #[arg(long, value_name = "TIME", conflicts_with = "input", value_parser = args::parse_positive_duration)]
+    pub interval: Option<Nanos>,
+    /// Where a delay begins
+    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    pub ready: ReadyArg,
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    pub output: OutputArgs<TableOrJson>,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum By {
+    #[default]
+    Name,
+    Thread,
+    Process,
+    Cgroup,
+}
+
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let bare_p = args.short_p.as_ref().is_some_and(Vec::is_empty);
+    args.source.target.pid.extend(args.short_p.take().unwrap_or_default());
+    let by = match args.by {
+        _ if bare_p || args.per_thread => GroupBy::Thread,
+        By::Name => GroupBy::Name,
+        By::Thread => GroupBy::Thread,
+        By::Process => GroupBy::Process,
+        By::Cgroup => GroupBy::Cgroup,
+    };
+    let request = Request {
+        target: args.source.target(),
+        ready: args.ready.into(),
+        totals: Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread)))),
+        cgroups: by == GroupBy::Cgroup,
+        ..Request::default()
+    };
+    let input = args.source.input.input.as_deref();
+    let mut out = args.output.open(input)?;
+    let mut run =
+        Run::start(&args.source, &request, DEFAULT_DURATION.filter(|_| args.interval.is_none()))?;
+
+    let mut checkpoint = run.header().start;
+    while !run.is_finished() {
+        // After a stall, one long interval rather than a burst of empty ones.
+        checkpoint = args.interval.map_or(Timestamp::MAX, |interval| {
+            let due = checkpoint + interval;
+            if due > crate::live::now() { due } else { crate::live::now() + interval }
+        });
+        let mut groups = Groups::new(by);
+        let capture = run.until(checkpoint, |batch| {
+            groups.add(batch.threads.drain(..));
+            Ok(())
+        })?;
+        let latency = Latency::new(groups, &args.sort);
+        match args.output.format() {
+            TableOrJson::Json => render::latency::json(&mut out, &capture, &latency, args.top)?,
+            TableOrJson::Table => {
+                let shows_sleepers = request.target.lists_ids();
+                let table = render::latency::Table {
+                    palette: out.palette,
+                    top: args.top,
+                    shows_sleepers,
+                    input,
+                };
+                table.write(&mut out, &capture, &latency)?;
+                if !run.is_finished() {
+                    writeln!(out)?;
+                }
+            }
+        }
+        out.flush()?;
+    }
+    Ok(run.exit_code())
+}

@@ -1,0 +1,112 @@
+//! The commands, one to a file: arguments, then source, analysis and renderer.
+
+mod args;
+mod capture;
+mod child;
+mod files;
+mod hist;
+mod lat;
+mod output;
+mod progress;
+mod signals;
+mod timehist;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::render::text::printable;
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo peeka demo                       see the reports on a built-in workload
+  sudo peeka sched lat -s max           who waited longest for a CPU, and when
+  sudo peeka sched timehist -p 4242     every slice of one process";
+
+/// Finds out why threads wait: scheduler latency and off-CPU analysis with eBPF
+#[derive(Debug, Parser)]
+#[command(name = "peeka", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Wait, run-queue delay and run time, as `perf sched` defines them
+    #[command(subcommand)]
+    Sched(Sched),
+}
+
+#[derive(Debug, Subcommand)]
+enum Sched {
+    #[command(visible_alias = "latency")]
+    Lat(lat::Args),
+    Timehist(timehist::Args),
+    Hist(hist::Args),
+}
+
+fn dispatch(command: Option<Command>) -> Result<ExitCode> {
+    match command {
+        Some(Command::Sched(Sched::Lat(args))) => lat::run(args),
+        Some(Command::Sched(Sched::Timehist(args))) => timehist::run(args),
+        Some(Command::Sched(Sched::Hist(args))) => hist::run(args),
+        None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
+    }
+}
+
+pub fn main() -> ExitCode {
+    let error = match Cli::try_parse().map_err(Into::into).and_then(|cli| dispatch(cli.command)) {
+        Ok(code) => return code,
+        Err(error) => error,
+    };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        if !usage.use_stderr()
+            || usage.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+        {
+            usage.exit();
+        }
+        warn(on_one_line(usage));
+        return ExitCode::from(2);
+    }
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    warn(format!("{error:#}"));
+    ExitCode::FAILURE
+}
+
+/// An error in the arguments that clap cannot see. It ends peeka with status 2.
+fn usage(message: impl Display) -> anyhow::Error {
+    clap::Error::raw(ErrorKind::ValueValidation, message).into()
+}
+
+/// One line on standard error, which may be closed.
+fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "peeka: {}", printable(&message.to_string()));
+}
+
+/// clap's message and tips, without its usage block.
+fn on_one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let lines =
+        lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let message = lines.collect::<Vec<_>>().join(" ").replace(" tip:", ";");
+    format!("{} (see --help)", message.trim_start_matches("error: "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,200 @@
+//! A running capture.
+
+use anyhow::Result;
+use nix::time::{ClockId, clock_gettime};
+
+use super::abi::{self, types};
+use super::identity::Describer;
+use super::kernel::Kernel;
+use super::programs::{Admit, Programs};
+use super::rings::Rings;
+use super::shared::read_global;
+use super::table::Table;
+use super::{Options, privilege, targets};
+use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
+use crate::model::{Ready, Request, Role, Tid, Timestamp, Window};
+
+/// A hook has written its event this long after it read the clock.
+const SETTLING: Nanos = Nanos::millis(2);
+const POLL_MAPS: Nanos = Nanos::millis(100);
+const POLL_RINGS: Nanos = Nanos::millis(25);
+const POLL_BUSY_RINGS: Nanos = Nanos::millis(2);
+/// A ring that was this full is polled sooner.
+const BUSY: f64 = 0.25;
+/// Slots are freed when this share of them is retired: a harvest reads them all.
+const HARVEST_AT_ONE_IN: u64 = 64;
+
+/// What a capture has missed so far.
+#[derive(Clone, Copy, Default)]
+struct Misses {
+    lost_events: u64,
+    unknown_slices: u64,
+    untracked_tasks: u64,
+}
+
+pub struct LiveFeed {
+    programs: Programs,
+    table: Table,
+    rings: Rings,
+    describer: Describer,
+    header: Header,
+    ready: Ready,
+    streams: bool,
+    /// The introductions of the threads that were there at the start, until the first poll.
+    opening: Vec<Event>,
+    untracked_at_start: u64,
+    freed_slots: u64,
+    checkpoint: (Timestamp, Misses),
+}
+
+pub fn now() -> Timestamp {
+    let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
+    Timestamp(Nanos::from(std::time::Duration::from(time)).0)
+}
+
+impl LiveFeed {
+    pub fn start(request: &Request, options: &Options) -> Result<Self> {
+        let cpus = libbpf_rs::num_possible_cpus()?;
+        targets::check(&request.target, cpus)?;
+        privilege::check()?;
+        let mut programs = Programs::attach(request, options, &Kernel::probe()?, cpus)?;
+        let table = Table::map(programs.skeleton(), request)?;
+        let rings = Rings::map(programs.skeleton())?;
+
+        // The second walk also finds what was created behind the first by a task ahead of it.
+        programs.list_tasks(Admit::Targets)?;
+        let listings = programs.list_tasks(Admit::Everyone)?;
+        let start = now();
+        programs.open_window(start);
+
+        let mut feed = Self {
+            programs,
+            table,
+            rings,
+            describer: Describer::new(request.cgroups),
+            header: header(request, cpus, start),
+            ready: request.ready,
+            streams: request.streams(),
+            opening: Vec::new(),
+            untracked_at_start: listings.iter().filter(|listing| listing.slot == u32::MAX).count()
+                as u64,
+            freed_slots: 0,
+            checkpoint: (start, Misses::default()),
+        };
+        feed.opening = feed.introduce(&listings, start);
+        Ok(feed)
+    }
+
+    /// The events that tell of the traced threads in a listing.
+    fn introduce(&mut self, listings: &[types::listing], time: Timestamp) -> Vec<Event> {
+        let mut events = Vec::new();
+        for listing in listings.iter().filter(|_| self.streams) {
+            let Some(slot) = self.table.listed(listing) else { continue };
+            if abi::role(slot.role) != Role::Bystander {
+                self.table.mark_announced(listing);
+                let listed = EventKind::Listed {
+                    tid: Tid(slot.tid),
+                    activity: abi::activity(listing.activity),
+                };
+                let kinds = [EventKind::Thread(self.describer.slot(&slot)), listed];
+                events.extend(kinds.map(|kind| Event { time, cpu: Cpu(listing.cpu), kind }));
+            }
+        }
+        events
+    }
+
+    /// Delivers the events up to a time, and returns how full the rings were.
+    fn deliver_events(&mut self, until: Timestamp, batch: &mut Batch) -> f64 {
+        if !self.streams {
+            return 0.0;
+        }
+        batch.events.extend(std::mem::take(&mut self.opening));
+        let fullness = self.rings.drain(&mut self.describer);
+        self.rings.release(until, &mut batch.events);
+        fullness
+    }
+
+    fn harvest(&mut self, batch: &mut Batch) -> Result<()> {
+        self.freed_slots += self.table.harvest(self.header.start, &mut self.describer, batch)?;
+        Ok(())
+    }
+
+    fn capture_until(&mut self, end: Timestamp) -> Capture {
+        let counters = self.programs.counters();
+        let misses = Misses {
+            lost_events: self.rings.lost_events() + read_global(&counters.lost_carries),
+            unknown_slices: self.table.unknown_slices(),
+            untracked_tasks: self.untracked_at_start + read_global(&counters.untracked_tasks),
+        };
+        let (start, earlier) = std::mem::replace(&mut self.checkpoint, (end, misses));
+        Capture {
+            source: self.header.source,
+            window: Window::new(start, end),
+            ready: Some(self.ready),
+            lost_events: misses.lost_events - earlier.lost_events,
+            unknown_slices: misses.unknown_slices - earlier.unknown_slices,
+            untracked_tasks: misses.untracked_tasks - earlier.untracked_tasks,
+            ..Capture::default()
+        }
+    }
+}
+
+impl Feed for LiveFeed {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
+        let fullness = self.deliver_events(now() - SETTLING, batch);
+        self.table.collect_carries()?;
+        let retired =
+            read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
+        if retired * HARVEST_AT_ONE_IN >= self.table.capacity() as u64 {
+            self.harvest(batch)?;
+        }
+        Ok(Next::After(match self.streams {
+            true if fullness > BUSY => POLL_BUSY_RINGS,
+            true => POLL_RINGS,
+            false => POLL_MAPS,
+        }))
+    }
+
+    fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture> {
+        self.describer.trim();
+        self.harvest(batch)?;
+        let listings = self.programs.list_tasks(Admit::Nobody)?;
+        let window = Window::new(self.header.start, now());
+        self.table.deliver_all(window, &listings, true, &mut self.describer, batch)?;
+        Ok(self.capture_until(window.end))
+    }
+
+    fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {
+        // Listed first: what it says matters for the threads that have no event from then on.
+        let listings = self.programs.list_tasks(Admit::Nobody)?;
+        // The end lies a little ahead, so that every CPU knows of it in time.
+        let end = now() + Nanos::micros(200);
+        self.programs.close_window(end);
+        let closing = self.introduce(&listings, end);
+        std::thread::sleep(((end + SETTLING) - now()).into());
+
+        self.deliver_events(Timestamp::MAX, batch);
+        batch.events.extend(closing);
+        let window = Window::new(self.header.start, end);
+        self.table.deliver_all(window, &listings, false, &mut self.describer, batch)?;
+        Ok(self.capture_until(end))
+    }
+}
+
+fn header(request: &Request, cpus: usize, start: Timestamp) -> Header {
+    let system = nix::sys::utsname::uname().ok();
+    let since_epoch = std::time::UNIX_EPOCH.elapsed().ok().map(Nanos::from);
+    Header {
+        source: "live",
+        host: system.map(|system| system.nodename().to_string_lossy().into_owned()),
+        kernel: system.map(|system| system.release().to_string_lossy().into_owned()),
+        cpus: cpus.try_into().ok(),
+        wall_clock_offset: since_epoch.map(|wall| wall.0 as i64 - now().0 as i64),
+        start,
+        contents: Contents { exact_states: true, ..request.events },
+    }
+}

@@ -1,0 +1,41 @@
+//! Makes the model's threads from the kernel's descriptions.
+
+use std::sync::Arc;
+
+use super::abi::{self, types};
+use super::cgroups::Cgroups;
+use crate::model::{Pid, Thread, Tid};
+
+pub struct Describer {
+    cgroups: Option<Cgroups>,
+}
+
+impl Describer {
+    pub fn new(with_cgroups: bool) -> Self {
+        Self { cgroups: with_cgroups.then(Cgroups::new) }
+    }
+
+    pub fn slot(&mut self, slot: &types::slot) -> Arc<Thread> {
+        self.thread(Tid(slot.tid), slot.role, &slot.identity)
+    }
+
+    pub fn thread(&mut self, tid: Tid, role: u8, identity: &types::identity) -> Arc<Thread> {
+        let comm = identity.comm.map(u64::to_ne_bytes);
+        let comm = comm.as_flattened().split(|&byte| byte == 0).next().unwrap_or_default();
+        let cgroups = self.cgroups.as_mut();
+        Arc::new(Thread {
+            comm: String::from_utf8_lossy(comm).into_owned(),
+            tid,
+            pid: Some(Pid(identity.pid)),
+            parent: (identity.parent > 0).then_some(Pid(identity.parent)),
+            role: abi::role(role),
+            in_kernel: identity.in_kernel != 0,
+            allowed_cpus: Some(identity.allowed_cpus),
+            cgroup: cgroups.and_then(|all| all.describe(identity.cgroup, identity.cpu_cgroup)),
+        })
+    }
+
+    pub fn trim(&mut self) {
+        self.cgroups.iter_mut().for_each(Cgroups::trim);
+    }
+}

@@ -1,0 +1,79 @@
+//! What the running kernel offers, read from its BTF.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result};
+use libbpf_rs::btf::types::{DataSec, FuncProto, Ptr, Struct, Typedef};
+use libbpf_rs::btf::{Btf, BtfType, ReferencesType};
+
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+/// The kernel gives the first PID namespace this inode number.
+const ROOT_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+pub struct Kernel {
+    btf: Btf<'static>,
+}
+
+impl Kernel {
+    pub fn probe() -> Result<Self> {
+        let btf = Btf::from_path(BTF_PATH).ok().with_context(|| {
+            format!(
+                "this kernel has no readable BTF ({BTF_PATH}); use Linux 5.10 or later built \
+                 with CONFIG_DEBUG_INFO_BTF=y, and mount /sys"
+            )
+        })?;
+        Ok(Self { btf })
+    }
+
+    /// The number of arguments of a tracepoint; `None` if there is no such tracepoint.
+    pub fn tracepoint_arguments(&self, name: &str) -> Option<usize> {
+        let typedef: Typedef<'_> = self.btf.type_by_name(&format!("btf_trace_{name}"))?;
+        let pointer = Ptr::try_from(typedef.referenced_type()).ok()?;
+        // The first parameter is the tracer's own data.
+        FuncProto::try_from(pointer.referenced_type()).ok()?.iter().count().checked_sub(1)
+    }
+
+    /// The bits of the preempt count that count hard interrupts and NMIs. They moved up a byte
+    /// when the kernel began to count the disabling of interrupts there.
+    pub fn hard_interrupt_mask(&self) -> u32 {
+        if self.per_cpu_offset("local_interrupt_disable_state").is_some() {
+            0xff00_0000
+        } else {
+            0x00ff_0000
+        }
+    }
+
+    /// On x86, how far a CPU's preempt count lies from its run queue.
+    pub fn preempt_count_from_rq(&self) -> Option<i64> {
+        let count = self.per_cpu_offset("__preempt_count").or_else(|| {
+            let hot: Struct<'_> = self.btf.type_by_name("pcpu_hot")?;
+            Some(self.per_cpu_offset("pcpu_hot")? + self.member_offset(&hot, "preempt_count")?)
+        })?;
+        Some(count - self.per_cpu_offset("runqueues")?)
+    }
+
+    fn per_cpu_offset(&self, name: &str) -> Option<i64> {
+        let section: DataSec<'_> = self.btf.type_by_name(".data..percpu")?;
+        let is_named = |id| {
+            self.btf.type_by_id::<BtfType<'_>>(id).is_some_and(|t| t.name() == Some(name.as_ref()))
+        };
+        section.iter().find(|variable| is_named(variable.ty)).map(|variable| variable.offset.into())
+    }
+
+    /// Looks inside anonymous members too.
+    fn member_offset(&self, owner: &BtfType<'_>, name: &str) -> Option<i64> {
+        use libbpf_rs::btf::types::{Composite, MemberAttr};
+        Composite::try_from(*owner).ok()?.iter().find_map(|member| {
+            let MemberAttr::Normal { offset: bits } = member.attr else { return None };
+            let inside = match member.name {
+                Some(found) => (found == name).then_some(0)?,
+                None => self.member_offset(&self.btf.type_by_id(member.ty)?, name)?,
+            };
+            Some(i64::from(bits / 8) + inside)
+        })
+    }
+}
+
+pub fn in_root_pid_namespace() -> bool {
+    std::fs::metadata("/proc/self/ns/pid").is_ok_and(|file| file.ino() == ROOT_PID_NAMESPACE)
+}

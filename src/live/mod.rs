@@ -1,0 +1,37 @@
+//! Captures from the running kernel. Nothing else touches libbpf or perf_event_open.
+
+mod abi;
+mod cgroups;
+mod distributions;
+mod feed;
+mod identity;
+mod kernel;
+mod privilege;
+mod programs;
+mod rings;
+mod shared;
+mod table;
+mod targets;
+
+pub use feed::{LiveFeed, now};
+pub use privilege::NoPrivilege;
+pub use targets::has_exited;
+
+/// How to capture, as against what.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The size of the table of tasks; rounded up to a power of two.
+    pub max_tasks: u32,
+    /// Shows libbpf's and the verifier's messages.
+    pub verbose: bool,
+}
+
+impl Options {
+    pub const DEFAULT_MAX_TASKS: u32 = 32_768;
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { max_tasks: Self::DEFAULT_MAX_TASKS, verbose: false }
+    }
+}

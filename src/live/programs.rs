@@ -1,0 +1,194 @@
+//! Configures, loads and attaches the BPF programs that a request needs.
+
+use std::io::Read;
+use std::mem::MaybeUninit;
+
+use anyhow::{Context, Result, anyhow};
+use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
+use libbpf_rs::{ErrorKind, Iter, MapCore, MapFlags, OpenObject, PrintLevel};
+
+use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
+use super::kernel::{self, Kernel};
+use super::{NoPrivilege, Options, cgroups, targets};
+use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
+
+/// The event rings of all CPUs share this much, within the bounds below.
+const RINGS_BYTES: usize = 16 << 20;
+const RING_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=4 << 20;
+
+/// The loaded BPF object. Dropping it removes everything from the kernel.
+pub struct Programs {
+    // Declared first, so dropped before the storage that it borrows.
+    skeleton: PeekaSkel<'static>,
+    _storage: Box<MaybeUninit<OpenObject>>,
+}
+
+/// Which tasks a walk gives slots to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admit {
+    Nobody,
+    Targets,
+    Everyone,
+}
+
+impl Programs {
+    pub fn attach(
+        request: &Request,
+        options: &Options,
+        kernel: &Kernel,
+        cpus: usize,
+    ) -> Result<Self> {
+        let print = |_, message: String| eprint!("{message}");
+        libbpf_rs::set_print(options.verbose.then_some((PrintLevel::Info, print)));
+
+        let mut storage = Box::new(MaybeUninit::uninit());
+        // SAFETY: the box keeps its address when moved, and nothing else touches it. It outlives
+        // the skeleton, both here and in `Self`, which lends the skeleton only for its own life.
+        let borrowed = unsafe { &mut *std::ptr::from_mut(&mut *storage) };
+        let mut open = PeekaSkelBuilder::default().open(borrowed).map_err(explain)?;
+        let ids = listed_ids(&request.target);
+        configure_target(&mut open, request)?;
+        configure_output(&mut open, request, kernel);
+        size_maps(&mut open, request, options, cpus, ids.len())?;
+
+        let mut skeleton = open.load().map_err(explain)?;
+        for id in ids {
+            skeleton.maps.listed_ids.update(&id.to_ne_bytes(), &[1], MapFlags::ANY)?;
+        }
+        skeleton.attach().map_err(explain)?;
+        Ok(Self { skeleton, _storage: storage })
+    }
+
+    pub fn skeleton(&self) -> &PeekaSkel<'_> {
+        &self.skeleton
+    }
+
+    pub fn counters(&self) -> &types::bss {
+        self.skeleton.maps.bss_data.as_deref().expect("the object has a .bss")
+    }
+
+    pub fn open_window(&mut self, start: Timestamp) {
+        self.window().window_start = start.0;
+    }
+
+    pub fn close_window(&mut self, end: Timestamp) {
+        self.window().window_end = end.0;
+    }
+
+    fn window(&mut self) -> &mut types::data {
+        self.skeleton.maps.data_data.as_deref_mut().expect("the object has a .data")
+    }
+
+    /// Walks all tasks, refreshing their slots.
+    pub fn list_tasks(&mut self, admit: Admit) -> Result<Vec<types::listing>> {
+        let switches = self.skeleton.maps.bss_data.as_deref_mut().expect("the object has a .bss");
+        switches.listing_creates_targets = admit != Admit::Nobody;
+        switches.listing_creates_others = admit == Admit::Everyone;
+
+        let link = self.skeleton.links.list_tasks.as_ref().expect("the iterator is attached");
+        let mut bytes = Vec::new();
+        Iter::new(link)?.read_to_end(&mut bytes).context("cannot list the tasks")?;
+        Ok(bytes.chunks_exact(size_of::<types::listing>()).map(super::abi::copy_from).collect())
+    }
+}
+
+fn explain(error: libbpf_rs::Error) -> anyhow::Error {
+    // The verifier refuses with EACCES, and missing privilege is EPERM: the same kind.
+    if error.kind() == ErrorKind::PermissionDenied && format!("{error:#}").contains("os error 1)") {
+        return NoPrivilege.into();
+    }
+    anyhow!("the kernel refused peeka's BPF programs ({error:#}); --verbose shows why")
+}
+
+/// As bpf/slots.h wants them.
+fn listed_ids(target: &Target) -> Vec<i32> {
+    let pids = targets::processes(target).into_iter().map(|pid| pid.0);
+    pids.chain(target.tids.iter().map(|tid| -tid.0)).collect()
+}
+
+fn constants<'a>(open: &'a mut OpenPeekaSkel<'_>) -> &'a mut types::rodata {
+    open.maps.rodata_data.as_deref_mut().expect("the object has a .rodata")
+}
+
+fn configure_target(open: &mut OpenPeekaSkel<'_>, request: &Request) -> Result<()> {
+    let (config, target) = (constants(open), &request.target);
+    config.lists_ids = target.lists_ids();
+    config.follows_children = target.children || target.command;
+    config.follows_command = target.command;
+    config.outsider_role = if request.context { Role::Context } else { Role::Bystander } as u8;
+    config.in_root_pid_namespace = kernel::in_root_pid_namespace();
+    if let Some(name) = target.comm_bytes() {
+        let mut comm = [[0; 8]; 2];
+        comm.as_flattened_mut()[..name.len()].copy_from_slice(name);
+        (config.filters_comm, config.target_comm) = (true, comm.map(u64::from_ne_bytes));
+    }
+    if let Some(path) = &target.cgroup {
+        let key = cgroups::find(path)?;
+        (config.target_hierarchy, config.target_cgroup) = (key.hierarchy.try_into()?, key.id);
+    }
+    Ok(())
+}
+
+fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kernel) {
+    let (config, events) = (constants(open), request.events);
+    config.keeps_totals = request.totals.is_some();
+    config.keeps_last_wait = request.slices.is_some() || events.wait_samples;
+    config.runs_clocks = config.keeps_totals || config.keeps_last_wait;
+    config.ready_at_waking = request.ready == Ready::Waking;
+    config.counted_wait_max = u64::MAX;
+    if let Some(totals) = &request.totals {
+        config.counted_wait_min = totals.waits.start().0;
+        config.counted_wait_max = totals.waits.end().0;
+        if let Some((metric, per)) = totals.distribution {
+            (config.kept_metric, config.distribution_per_cpu) = (metric as u8, per == Per::Cpu);
+        }
+    }
+    if let Some(filter) = request.slices {
+        config.streams_slices = true;
+        (config.slice_min_wait, config.slice_min_delay) = (filter.min_wait.0, filter.min_delay.0);
+    }
+    config.streams = request.streams();
+    config.streams_switches = events.switches;
+    config.streams_wakeups = events.wakeups;
+    config.streams_wakings = events.wakings;
+    config.switch_has_state = kernel.tracepoint_arguments("sched_switch") == Some(4);
+    if events.wakings {
+        config.hard_interrupt_mask = kernel.hard_interrupt_mask();
+        config.preempt_count_from_rq = kernel.preempt_count_from_rq().unwrap_or(0);
+    }
+
+    let is_ready = |ready| config.runs_clocks && request.ready == ready;
+    let (at_wakeup, at_waking) = (is_ready(Ready::Wakeup), is_ready(Ready::Waking));
+    let has_network = || kernel.tracepoint_arguments("netif_rx").is_some();
+    open.progs.on_wakeup.set_autoload(events.wakeups || at_wakeup);
+    open.progs.on_waking.set_autoload(events.wakings || at_waking);
+    open.progs.on_local_packet.set_autoload(events.wakings && has_network());
+    open.progs.on_migration.set_autoload(events.migrations);
+}
+
+fn size_maps(
+    open: &mut OpenPeekaSkel<'_>,
+    request: &Request,
+    options: &Options,
+    cpus: usize,
+    ids: usize,
+) -> Result<()> {
+    let slots = options.max_tasks.next_power_of_two();
+    let ring_bytes =
+        (RINGS_BYTES / cpus.next_power_of_two()).clamp(*RING_BYTES.start(), *RING_BYTES.end());
+    let ring_cells = if request.streams() { ring_bytes / size_of::<types::event>() } else { 1 };
+    let rows = match request.totals.as_ref().and_then(|totals| totals.distribution) {
+        Some((_, Per::Thread)) => slots,
+        Some((_, Per::Cpu)) => cpus as u32,
+        None => 1,
+    };
+    let config = constants(open);
+    (config.slot_count, config.ring_cells) = (slots, ring_cells as u32);
+    open.maps.slots.set_max_entries(slots)?;
+    open.maps.displaced.set_max_entries(slots)?;
+    open.maps.distributions.set_max_entries(rows)?;
+    open.maps.cpu_states.set_max_entries(cpus as u32)?;
+    open.maps.cells.set_max_entries((cpus * ring_cells).try_into()?)?;
+    open.maps.listed_ids.set_max_entries(ids.max(1).try_into()?)?;
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! Drains the event rings of bpf/rings.h, and merges them into time order.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{Ordering, fence};
+
+use anyhow::Result;
+
+use super::abi::{self, PeekaSkel, types};
+use super::identity::Describer;
+use super::shared::{SharedArray, field};
+use crate::model::{Cpu, Event, EventKind, Migration, Nanos, Priority, Slice, Switch, Tid};
+use crate::model::{Timestamp, Wake, WakeStage};
+
+type Kind = types::event_kind;
+
+/// What has been taken from one CPU's ring.
+#[derive(Default)]
+struct Lane {
+    pending: VecDeque<Event>,
+    latest: Timestamp,
+    lost_events: u64,
+}
+
+pub struct Rings {
+    states: SharedArray<types::cpu_state>,
+    cells: SharedArray<types::event>,
+    ring_cells: usize,
+    lanes: Vec<Lane>,
+}
+
+impl Rings {
+    pub fn map(skeleton: &PeekaSkel<'_>) -> Result<Self> {
+        let states = SharedArray::map(&skeleton.maps.cpu_states)?;
+        let cells = SharedArray::map(&skeleton.maps.cells)?;
+        let lanes = (0..states.len()).map(|_| Lane::default()).collect();
+        Ok(Self { ring_cells: cells.len() / states.len(), states, cells, lanes })
+    }
+
+    pub fn lost_events(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.lost_events).sum()
+    }
+
+    /// Empties the rings, and returns how full the fullest was, from 0 to 1.
+    pub fn drain(&mut self, describer: &mut Describer) -> f64 {
+        let head_of = |cpu| self.states.load(cpu, field!(types::cpu_state, head));
+        let heads: Vec<u64> = (0..self.lanes.len()).map(head_of).collect();
+        if !cfg!(target_arch = "x86_64") {
+            // BPF on 5.10 has no store barrier. The hook's run-queue unlock is one, and soon follows.
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+        fence(Ordering::Acquire);
+        let fullest =
+            heads.iter().enumerate().map(|(cpu, &head)| self.drain_cpu(cpu, head, describer)).max();
+        fullest.unwrap_or(0) as f64 / self.ring_cells as f64
+    }
+
+    fn drain_cpu(&mut self, index: usize, head: u64, describer: &mut Describer) -> u64 {
+        let (lane, cpu) = (&mut self.lanes[index], Cpu(index as u16));
+        let tail = self.states.load(index, field!(types::cpu_state, tail));
+        let cell_at = |position| {
+            self.cells.get(index * self.ring_cells + (position as usize & (self.ring_cells - 1)))
+        };
+        let mut position = tail;
+        while position < head {
+            let cell = cell_at(position);
+            position += 1;
+            let words = || {
+                position += 1;
+                abi::words(cell_at(position - 1))
+            };
+            lane.latest = Timestamp(cell.time);
+            lane.pending.push_back(Event {
+                time: lane.latest,
+                cpu,
+                kind: decode(&cell, words, describer),
+            });
+        }
+        fence(Ordering::Release);
+        self.states.store(index, field!(types::cpu_state, tail), head);
+
+        // Nothing is lost from here on, and what was lost came after the last cell.
+        let lost = self.states.load(index, field!(types::cpu_state, lost_events));
+        if lost > lane.lost_events {
+            let until = Timestamp(self.states.load(index, field!(types::cpu_state, lost_until)));
+            let kind = EventKind::Loss { events: lost - lane.lost_events, until };
+            lane.pending.push_back(Event { time: lane.latest, cpu, kind });
+            lane.lost_events = lost;
+        }
+        head - tail
+    }
+
+    /// Moves the drained events up to a time into `events`, in order.
+    pub fn release(&mut self, until: Timestamp, events: &mut Vec<Event>) {
+        use std::cmp::Reverse;
+        use std::collections::BinaryHeap;
+
+        let front = |lane: &Lane, index: usize| {
+            lane.pending
+                .front()
+                .filter(|event| event.time <= until)
+                .map(|event| Reverse((event.time, index)))
+        };
+        let mut fronts: BinaryHeap<_> =
+            self.lanes.iter().enumerate().filter_map(|(i, lane)| front(lane, i)).collect();
+        while let Some(Reverse((_, index))) = fronts.pop() {
+            let lane = &mut self.lanes[index];
+            let limit = fronts.peek().map_or(until, |next| next.0.0);
+            while let Some(event) = lane.pending.pop_front_if(|event| event.time <= limit) {
+                events.push(event);
+            }
+            fronts.extend(front(lane, index));
+        }
+    }
+}
+
+fn decode(
+    cell: &types::event,
+    words: impl FnOnce() -> [u64; 4],
+    describer: &mut Describer,
+) -> EventKind {
+    let (tid, other, priority) = (Tid(cell.tid), Tid(cell.other), Priority(cell.priority));
+    let wake = |stage| {
+        EventKind::Wake(Wake {
+            stage,
+            tid,
+            priority,
+            target_cpu: Cpu(cell.cpu),
+            throttled: cell.flag != 0,
+            current: other,
+            context: abi::wake_context(cell.detail),
+        })
+    };
+    match types::event_kind(cell.kind.into()) {
+        Kind::EVENT_SWITCH => EventKind::Switch(Switch {
+            prev: tid,
+            prev_priority: priority,
+            state: abi::state(cell.detail),
+            next: other,
+            next_priority: Priority(cell.other_priority),
+        }),
+        Kind::EVENT_WAKING => wake(WakeStage::Waking),
+        Kind::EVENT_WAKEUP => wake(WakeStage::Wakeup),
+        Kind::EVENT_WAKEUP_NEW => wake(WakeStage::New),
+        Kind::EVENT_MIGRATION => {
+            let (from, to) = (Cpu(cell.cpu), Cpu(cell.new_cpu));
+            EventKind::Migration(Migration { tid, priority, from, to, current: other })
+        }
+        Kind::EVENT_SLICE => {
+            let [wait, delay, run, _] =
+                words().map(|time| (time != u64::MAX).then_some(Nanos(time)));
+            let state = abi::state(cell.detail);
+            EventKind::Slice(Slice { tid, priority, state, next: other, wait, delay, run })
+        }
+        Kind::EVENT_THREAD => {
+            let mut bytes = [[0; 8]; size_of::<types::identity>() / 8];
+            bytes[..4].copy_from_slice(&words().map(u64::to_ne_bytes));
+            let identity = types::identity {
+                in_kernel: cell.flag,
+                allowed_cpus: cell.cpu,
+                ..abi::copy_from(bytes.as_flattened())
+            };
+            EventKind::Thread(describer.thread(tid, cell.detail, &identity))
+        }
+        other => unreachable!("bpf/abi.h has no event kind {}", other.0),
+    }
+}

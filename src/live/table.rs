@@ -1,0 +1,197 @@
+//! Reads the totals in the table of bpf/slots.h, and frees the slots of tasks that have exited.
+
+use std::sync::atomic::{Ordering, fence};
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::abi::{self, PeekaSkel, types};
+use super::distributions::Distributions;
+use super::identity::Describer;
+use super::shared::{SharedArray, field};
+use crate::account::Ledger;
+use crate::model::{Batch, Cpu, Longest, Nanos, Per, Request, Role, Serial, Target, ThreadTotals};
+use crate::model::{TimeSpent, Timestamp, Totals, Window};
+
+/// What has been delivered for the task in a slot.
+struct Delivered {
+    serial: Serial,
+    totals: Totals,
+}
+
+pub struct Table {
+    slots: SharedArray<types::slot>,
+    cpu_states: SharedArray<types::cpu_state>,
+    distributions: Distributions,
+    target: Target,
+    /// `None` if no totals are wanted.
+    ledger: Option<Ledger>,
+    per: Option<Per>,
+    delivered: FxHashMap<usize, Delivered>,
+    serials: u64,
+}
+
+impl Table {
+    pub fn map(skeleton: &PeekaSkel<'_>, request: &Request) -> Result<Self> {
+        let cpu_states = SharedArray::map(&skeleton.maps.cpu_states)?;
+        for cpu in 0..cpu_states.len() {
+            let is_target = request.target.has_cpu(Cpu(cpu as u16));
+            cpu_states.store(cpu, field!(types::cpu_state, is_target), is_target.into());
+        }
+        let totals = request.totals.as_ref();
+        Ok(Self {
+            slots: SharedArray::map(&skeleton.maps.slots)?,
+            cpu_states,
+            distributions: Distributions::new(skeleton)?,
+            target: request.target.clone(),
+            ledger: totals.map(|totals| Ledger { from: Timestamp(0), waits: totals.waits.clone() }),
+            per: totals.and_then(|totals| Some(totals.distribution?.1)),
+            delivered: FxHashMap::default(),
+            serials: 0,
+        })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The slot that a listing names; `None` for an untracked task, or one that has exited since.
+    pub fn listed(&self, listing: &types::listing) -> Option<types::slot> {
+        let index = listing.slot as usize;
+        (index < self.slots.len()).then(|| self.slots.get(index)).filter(|slot| slot.task != 0)
+    }
+
+    /// Spares the kernel from introducing a task that we have introduced.
+    pub fn mark_announced(&self, listing: &types::listing) {
+        self.slots.store(listing.slot as usize, field!(types::slot, announced), 1);
+    }
+
+    pub fn unknown_slices(&self) -> u64 {
+        let of = |cpu| self.cpu_states.load(cpu, field!(types::cpu_state, unknown_slices));
+        (0..self.cpu_states.len()).map(of).sum()
+    }
+
+    pub fn collect_carries(&mut self) -> Result<()> {
+        if self.per.is_some() {
+            self.distributions.collect_carries()?;
+        }
+        Ok(())
+    }
+
+    /// Delivers the totals of retired tasks, and frees their slots. Returns how many there were.
+    pub fn harvest(
+        &mut self,
+        start: Timestamp,
+        describer: &mut Describer,
+        batch: &mut Batch,
+    ) -> Result<u64> {
+        let mut freed = 0;
+        for index in 0..self.slots.len() {
+            if self.tenancy(index) != types::tenancy::SLOT_RETIRED {
+                continue;
+            }
+            fence(Ordering::Acquire);
+            let slot = self.slots.get(index);
+            self.deliver(index, Window::new(start, start), None, false, describer, batch)?;
+            self.delivered.remove(&index);
+            if self.per == Some(Per::Thread) {
+                self.distributions.clear(index)?;
+            }
+            self.slots.set(index, types::slot { tenancy: slot.tenancy, ..Default::default() });
+            fence(Ordering::Release);
+            self.slots.store(
+                index,
+                field!(types::slot, tenancy),
+                types::tenancy::SLOT_FREE.0 as u8,
+            );
+            freed += 1;
+        }
+        Ok(freed)
+    }
+
+    /// Delivers what every task and CPU has gained, with the intervals that are open at the end
+    /// of `window`. With `again`, another call will follow.
+    pub fn deliver_all(
+        &mut self,
+        window: Window,
+        listings: &[types::listing],
+        again: bool,
+        describer: &mut Describer,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        if self.ledger.is_none() {
+            return Ok(());
+        }
+        let cpus: FxHashMap<usize, Cpu> =
+            listings.iter().map(|listing| (listing.slot as usize, Cpu(listing.cpu))).collect();
+        for index in 0..self.slots.len() {
+            if self.tenancy(index) != types::tenancy::SLOT_FREE {
+                self.deliver(index, window, cpus.get(&index).copied(), again, describer, batch)?;
+            }
+        }
+        if self.per == Some(Per::Cpu) {
+            for cpu in 0..self.cpu_states.len() {
+                let gained = self.distributions.take(cpu, again)?;
+                self.cpu_states.store(cpu, field!(types::cpu_state, longest_taken), 1);
+                batch.cpus.extend((gained.count > 0).then_some((Cpu(cpu as u16), gained)));
+            }
+        }
+        Ok(())
+    }
+
+    fn tenancy(&self, index: usize) -> types::tenancy {
+        types::tenancy(self.slots.load(index, field!(types::slot, tenancy)).into())
+    }
+
+    fn deliver(
+        &mut self,
+        index: usize,
+        window: Window,
+        cpu: Option<Cpu>,
+        again: bool,
+        describer: &mut Describer,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Some(ledger) = &self.ledger else { return Ok(()) };
+        let slot = self.slots.get(index);
+        let mut all = totals_of(&slot.totals, window.start);
+        let on_target_cpu = cpu.map_or(self.target.cpus.is_empty(), |cpu| self.target.has_cpu(cpu));
+        if let Some(clock) = abi::clock(&slot.clock, window.start)
+            && abi::role(slot.role) == Role::Target
+            && on_target_cpu
+        {
+            ledger.add_open(&mut all, &clock.open(window.end));
+        }
+
+        let mut delivered = self.delivered.remove(&index).unwrap_or_else(|| {
+            self.serials += 1;
+            Delivered { serial: Serial(self.serials), totals: Totals::default() }
+        });
+        let mut totals = all.since(&delivered.totals);
+        if self.per == Some(Per::Thread) && slot.clock.phase != types::phase::PHASE_UNSEEN.0 as u8 {
+            totals.distribution = self.distributions.take(index, again)?;
+            self.slots.store(index, field!(types::slot, longest_taken), 1);
+        }
+        let serial = delivered.serial;
+        if again {
+            delivered.totals.merge(&Totals { distribution: Default::default(), ..totals.clone() });
+            self.delivered.insert(index, delivered);
+        }
+        if totals != Totals::default() {
+            batch.threads.push(ThreadTotals { serial, thread: describer.slot(&slot), totals });
+        }
+        Ok(())
+    }
+}
+
+fn totals_of(raw: &types::totals, start: Timestamp) -> Totals {
+    let end = Timestamp(raw.clipped_delay_end);
+    Totals {
+        time: TimeSpent::from_fn(|activity| Nanos(raw.time[activity as usize])),
+        wait: Nanos(raw.wait),
+        voluntary: raw.voluntary,
+        involuntary: raw.involuntary,
+        clipped_delay: (end > start).then_some(Longest { length: end - start, end }),
+        ..Totals::default()
+    }
+}

@@ -1,0 +1,268 @@
+//! The rows of timehist, in perf's layout or as JSON lines.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::json;
+
+use super::json;
+use super::text::{counted, printable};
+use crate::analysis::timeline::Row;
+use crate::model::{Cpu, Nanos, Priority, Thread, Tid, Timestamp, WakeContext};
+
+const LABEL_WIDTH: usize = 30;
+/// Labels are cached for this many threads at most.
+const CACHED_LABELS: usize = 1 << 16;
+
+pub trait Rows {
+    fn write(
+        &mut self,
+        out: &mut dyn Write,
+        time: Timestamp,
+        cpu: Cpu,
+        row: &Row<'_>,
+    ) -> io::Result<()>;
+}
+
+/// `comm[tid/pid]`, without spaces, so that sort and awk count the columns alike in every row.
+pub fn label(thread: &Thread) -> String {
+    let comm = printable(&thread.comm).replace(char::is_whitespace, "_");
+    match thread.pid {
+        _ if !thread.tid.is_thread() => comm,
+        Some(pid) if pid.0 != thread.tid.0 => format!("{comm}[{}/{pid}]", thread.tid),
+        _ => format!("{comm}[{}]", thread.tid),
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Columns {
+    pub state: bool,
+    pub next: bool,
+    pub priority: bool,
+}
+
+/// There may be millions of rows, so slices bypass `std::fmt`, which would take most of the time.
+pub struct TextRows {
+    columns: Columns,
+    labels: FxHashMap<Tid, (Arc<Thread>, String)>,
+    line: Vec<u8>,
+}
+
+impl TextRows {
+    pub fn begin(out: &mut dyn Write, columns: Columns) -> io::Result<Self> {
+        let lines = [
+            [
+                "           time    cpu  task name                     ",
+                "  prio    ",
+                "  wait time  sch delay   run time",
+                "  state",
+            ],
+            [
+                "                        [tid/pid]                     ",
+                "          ",
+                "     (msec)     (msec)     (msec)",
+                "",
+            ],
+            [
+                "--------------- ------  ------------------------------",
+                "  --------",
+                "  ---------  ---------  ---------",
+                "  -----",
+            ],
+        ];
+        for [task, priority, times, state] in lines {
+            let if_shown = |shown, text| if shown { text } else { "" };
+            writeln!(
+                out,
+                "{task}{}{times}{}",
+                if_shown(columns.priority, priority),
+                if_shown(columns.state, state)
+            )?;
+        }
+        Ok(Self { columns, labels: FxHashMap::default(), line: Vec::new() })
+    }
+
+    fn push_label(&mut self, thread: &Arc<Thread>) {
+        if self.labels.len() > CACHED_LABELS {
+            self.labels.clear();
+        }
+        let padded = || (Arc::clone(thread), format!("{:LABEL_WIDTH$}", label(thread)));
+        let cached = self.labels.entry(thread.tid).or_insert_with(padded);
+        if !Arc::ptr_eq(&cached.0, thread) {
+            *cached = padded();
+        }
+        self.line.extend_from_slice(cached.1.as_bytes());
+    }
+
+    /// Fills the columns of a slice with blanks, before the text of another kind of row.
+    fn push_remark(&mut self, remark: std::fmt::Arguments<'_>) -> io::Result<()> {
+        let width =
+            35 + 10 * usize::from(self.columns.priority) + 7 * usize::from(self.columns.state);
+        write!(self.line, "{:width$}{remark}", "")
+    }
+}
+
+impl Rows for TextRows {
+    fn write(
+        &mut self,
+        out: &mut dyn Write,
+        time: Timestamp,
+        cpu: Cpu,
+        row: &Row<'_>,
+    ) -> io::Result<()> {
+        self.line.clear();
+        push_decimal::<6>(&mut self.line, time.0 / 1_000, 15);
+        let digits = [1000, 100, 10, 1].map(|place| b'0' + (cpu.0 / place % 10) as u8);
+        self.line.extend_from_slice(&[
+            b' ', b'[', digits[0], digits[1], digits[2], digits[3], b']', b' ', b' ',
+        ]);
+        match row {
+            Row::Slice { thread, next, slice } => {
+                self.push_label(thread);
+                if self.columns.priority {
+                    write!(self.line, "  {:<8}", slice.priority)?;
+                }
+                for time in [slice.wait, slice.delay, slice.run] {
+                    self.line.push(b' ');
+                    match time {
+                        Some(time) => push_decimal::<3>(&mut self.line, time.0 / 1_000, 10),
+                        None => self.line.extend_from_slice(b"         -"),
+                    }
+                }
+                if self.columns.state {
+                    write!(self.line, "  {:>5}", slice.state.letters())?;
+                }
+                if self.columns.next {
+                    write!(self.line, "  next: {}", label(next))?;
+                }
+            }
+            Row::Wake { thread, waker, context } => {
+                match waker {
+                    Some(waker) => self.push_label(waker),
+                    None => write!(
+                        self.line,
+                        "{:LABEL_WIDTH$}",
+                        format!("<{}>", interrupt_name(*context))
+                    )?,
+                }
+                self.push_remark(format_args!("awakened: {}", label(thread)))?;
+            }
+            Row::Migration { thread, mover, migration } => {
+                self.push_label(mover);
+                self.push_remark(format_args!(
+                    "migrated: {} cpu {} => {}",
+                    label(thread),
+                    migration.from,
+                    migration.to
+                ))?;
+            }
+            Row::Loss { events } => write!(self.line, "<lost> ({})", counted(*events, "event"))?,
+        }
+        self.line.push(b'\n');
+        out.write_all(&self.line)
+    }
+}
+
+fn interrupt_name(context: WakeContext) -> &'static str {
+    match context {
+        WakeContext::HardIrq => "hardirq",
+        WakeContext::SoftIrq => "softirq",
+        WakeContext::Task | WakeContext::Unknown => "interrupt",
+    }
+}
+
+/// Appends `value` with a point before its last `DECIMALS` digits, right-aligned.
+fn push_decimal<const DECIMALS: usize>(line: &mut Vec<u8>, mut value: u64, width: usize) {
+    let mut text = [b' '; 24];
+    let point = text.len() - 1 - DECIMALS;
+    let mut at = text.len();
+    while value > 0 || at >= point {
+        at -= 1;
+        if at == point {
+            text[at] = b'.';
+        } else {
+            text[at] = b'0' + (value % 10) as u8;
+            value /= 10;
+        }
+    }
+    line.extend_from_slice(&text[at.min(text.len() - width)..]);
+}
+
+pub struct JsonRows;
+
+impl Rows for JsonRows {
+    fn write(
+        &mut self,
+        out: &mut dyn Write,
+        time: Timestamp,
+        cpu: Cpu,
+        row: &Row<'_>,
+    ) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct About<'a, T> {
+            time_ns: Timestamp,
+            cpu: Cpu,
+            #[serde(flatten)]
+            thread: &'a Thread,
+            #[serde(flatten)]
+            details: T,
+        }
+        #[derive(Serialize)]
+        struct Times<'a> {
+            wait_ns: Option<Nanos>,
+            delay_ns: Option<Nanos>,
+            run_ns: Option<Nanos>,
+            state: &'a str,
+            prio: Priority,
+            next: &'a Thread,
+        }
+        match row {
+            Row::Slice { thread, next, slice } => {
+                let (wait_ns, delay_ns, run_ns) = (slice.wait, slice.delay, slice.run);
+                let details = Times {
+                    wait_ns,
+                    delay_ns,
+                    run_ns,
+                    state: slice.state.letters(),
+                    prio: slice.priority,
+                    next,
+                };
+                json::record(out, "slice", About { time_ns: time, cpu, thread, details })
+            }
+            Row::Wake { thread, waker, context } => {
+                let context = match (waker, context) {
+                    (None, _) => Some(interrupt_name(*context)),
+                    (Some(_), WakeContext::Task) => Some("task"),
+                    (Some(_), _) => None,
+                };
+                let details = json!({"waker": waker, "context": context});
+                json::record(out, "wakeup", About { time_ns: time, cpu, thread, details })
+            }
+            Row::Migration { thread, migration, .. } => {
+                let details = json!({"from_cpu": migration.from, "to_cpu": migration.to});
+                json::record(out, "migration", About { time_ns: time, cpu, thread, details })
+            }
+            Row::Loss { events } => {
+                json::record(out, "loss", json!({"time_ns": time, "cpu": cpu, "events": events}))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_are_padded_and_never_cut() {
+        for (value, text) in
+            [(0, "     0.000"), (1_234, "     1.234"), (u64::MAX, "18446744073709551.615")]
+        {
+            let mut line = Vec::new();
+            push_decimal::<3>(&mut line, value, 10);
+            assert_eq!(line, text.as_bytes());
+        }
+    }
+}
