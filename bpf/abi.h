@@ -53,8 +53,9 @@ struct clock {
     u8 listed;   /* stands for `activity` while unseen */
     u8 woken_off_cpu;
     u8 woken_throttled;
-    u8 damaged_wait; /* before the run that is under way */
-    u8 pad[2];
+    u8 damaged_wait;   /* before the run that is under way */
+    u8 stack_demanded; /* for the wait that is under way */
+    u8 pad;
 };
 
 /* The time from one switch of a task to its next: `first` until `split`, then `second`.
@@ -68,7 +69,8 @@ struct interval {
     u8 whole;     /* its start was seen */
     u8 has_delay; /* the moment of becoming ready was seen */
     u8 damaged;   /* an event is missing from it */
-    u8 pad[2];
+    u8 offered;   /* for sampling, which happens once */
+    u8 pad;
 };
 
 struct totals {

@@ -27,6 +27,7 @@ const volatile bool streams_slices;
 const volatile bool streams_switches;
 const volatile bool streams_wakeups;
 const volatile bool streams_wakings;
+const volatile bool takes_stacks;
 const volatile u64 slice_min_wait;
 const volatile u64 slice_min_delay;
 

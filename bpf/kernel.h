@@ -10,6 +10,10 @@
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
 #define BPF_MAP_TYPE_QUEUE 22
+#define BPF_MAP_TYPE_RINGBUF 27
+#define BPF_RB_NO_WAKEUP 1
+#define BPF_RB_AVAIL_DATA 0
+#define BPF_RB_RING_SIZE 1
 #define BPF_ANY 0
 #define BPF_NOEXIST 1
 #define BPF_F_MMAPABLE (1 << 10)
@@ -24,9 +28,12 @@
 #define TASK_NEW 0x800
 #define TASK_RTLOCK_WAIT 0x1000
 #define EXIT_ZOMBIE 0x20
+#define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 
 #define SOFTIRQ_OFFSET 0x100
+
+enum bpf_func_id { BPF_FUNC_task_pt_regs = 175 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -82,6 +89,21 @@ struct thread_info {
     u64 preempt_count; /* arm64 */
 };
 
+struct pt_regs {
+    unsigned long sp;
+};
+
+struct mm_struct {
+    unsigned long start_stack;
+};
+
+struct thread_struct {
+    unsigned long fsbase; /* x86 */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64 */
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -101,6 +123,12 @@ struct task_struct {
     struct pid *thread_pid;
     char comm[16];
     struct css_set *cgroups;
+    void *stack;
+    struct mm_struct *mm;
+    unsigned int in_execve : 1;
+    unsigned long nvcsw;
+    unsigned long nivcsw;
+    struct thread_struct thread;
 };
 
 struct task_struct___old {

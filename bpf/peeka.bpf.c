@@ -1,5 +1,6 @@
 /* The one BPF object. User space loads only the programs that a report needs. */
 #include "listing.h"
+#include "stacks.h"
 #include "switch.h"
 #include "wake.h"
 

@@ -85,6 +85,11 @@ int on_switch(u64 *arguments) {
         if (runs_clocks && entering)
             account_wait(&moment, entering, next_index);
         moment.state->on_cpu = (u64)next;
+        /* Samples are taken where the event ring cannot be written. */
+        if (takes_stacks && is_traced(leaving))
+            introduce(&moment, leaving, 0);
+        if (takes_stacks && is_traced(entering))
+            introduce(&moment, entering, 0);
 
         bool has_switch = streams_switches && (is_traced(leaving) || is_traced(entering));
         if (has_switch || has_slice) {

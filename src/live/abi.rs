@@ -18,7 +18,7 @@ macro_rules! plain {
         unsafe impl Plain for types::$name {}
     )*};
 }
-plain!(slot, cpu_state, distribution, carry, event, words, identity, listing);
+plain!(slot, cpu_state, distribution, carry, event, words, identity, listing, record_head, sample);
 
 /// The enums that both sides number alike.
 macro_rules! same_order {

@@ -9,10 +9,11 @@ use super::kernel::Kernel;
 use super::programs::{Admit, Programs};
 use super::rings::Rings;
 use super::shared::read_global;
+use super::stacks::Stacks;
 use super::table::Table;
 use super::{Options, privilege, targets};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
-use crate::model::{Ready, Request, Role, Tid, Timestamp, Window};
+use crate::model::{Pid, Ready, Request, Role, Tid, Timestamp, Window};
 
 /// A hook has written its event this long after it read the clock.
 const SETTLING: Nanos = Nanos::millis(2);
@@ -36,6 +37,7 @@ pub struct LiveFeed {
     programs: Programs,
     table: Table,
     rings: Rings,
+    stacks: Option<Stacks>,
     describer: Describer,
     header: Header,
     ready: Ready,
@@ -64,6 +66,9 @@ impl LiveFeed {
         // The second walk also finds what was created behind the first by a task ahead of it.
         programs.list_tasks(Admit::Targets)?;
         let listings = programs.list_tasks(Admit::Everyone)?;
+        let slots = listings.iter().filter_map(|listing| table.listed(listing));
+        let start_stacks = || Stacks::start(programs.skeleton(), request, cpus, slots);
+        let stacks = request.takes_stacks().then(start_stacks).transpose()?;
         let start = now();
         programs.open_window(start);
 
@@ -71,6 +76,7 @@ impl LiveFeed {
             programs,
             table,
             rings,
+            stacks,
             describer: Describer::new(request.cgroups),
             header: header(request, cpus, start),
             ready: request.ready,
@@ -83,6 +89,12 @@ impl LiveFeed {
         };
         feed.opening = feed.introduce(&listings, start);
         Ok(feed)
+    }
+
+    /// The variable at an address, as `name` or `name+offset`. It needs a request for stacks, and
+    /// a process that is alive or has exited within two seconds.
+    pub fn variable(&self, pid: Pid, address: u64) -> Option<String> {
+        self.stacks.as_ref()?.variable(pid, address)
     }
 
     /// The events that tell of the traced threads in a listing.
@@ -110,7 +122,12 @@ impl LiveFeed {
         }
         batch.events.extend(std::mem::take(&mut self.opening));
         let fullness = self.rings.drain(&mut self.describer);
+        let until = self.stacks.as_mut().map_or(until, |stacks| until.min(stacks.complete_until()));
+        let first = batch.events.len();
         self.rings.release(until, &mut batch.events);
+        if let Some(stacks) = &mut self.stacks {
+            stacks.release(until, &mut batch.events, first);
+        }
         fullness
     }
 
@@ -122,7 +139,9 @@ impl LiveFeed {
     fn capture_until(&mut self, end: Timestamp) -> Capture {
         let counters = self.programs.counters();
         let misses = Misses {
-            lost_events: self.rings.lost_events() + read_global(&counters.lost_carries),
+            lost_events: self.rings.lost_events()
+                + read_global(&counters.lost_carries)
+                + read_global(&counters.lost_samples),
             unknown_slices: self.table.unknown_slices(),
             untracked_tasks: self.untracked_at_start + read_global(&counters.untracked_tasks),
         };
@@ -134,6 +153,7 @@ impl LiveFeed {
             lost_events: misses.lost_events - earlier.lost_events,
             unknown_slices: misses.unknown_slices - earlier.unknown_slices,
             untracked_tasks: misses.untracked_tasks - earlier.untracked_tasks,
+            notices: self.stacks.as_ref().map_or_else(Vec::new, Stacks::notices),
             ..Capture::default()
         }
     }
@@ -177,12 +197,21 @@ impl Feed for LiveFeed {
         let closing = self.introduce(&listings, end);
         std::thread::sleep(((end + SETTLING) - now()).into());
 
+        if let Some(stacks) = &mut self.stacks {
+            stacks.finish(|| self.programs.list_open_waits())?;
+        }
         self.deliver_events(Timestamp::MAX, batch);
-        batch.events.extend(closing);
+        // A thread's last name comes before the sample of its open wait.
+        let before_end = batch.events.iter().position(is_open_wait).unwrap_or(batch.events.len());
+        batch.events.splice(before_end..before_end, closing);
         let window = Window::new(self.header.start, end);
         self.table.deliver_all(window, &listings, false, &mut self.describer, batch)?;
         Ok(self.capture_until(end))
     }
+}
+
+fn is_open_wait(event: &Event) -> bool {
+    matches!(&event.kind, EventKind::WaitSample(sample) if sample.open)
 }
 
 fn header(request: &Request, cpus: usize, start: Timestamp) -> Header {

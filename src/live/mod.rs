@@ -10,6 +10,7 @@ mod privilege;
 mod programs;
 mod rings;
 mod shared;
+mod stacks;
 mod table;
 mod targets;
 

@@ -5,11 +5,12 @@ use std::mem::MaybeUninit;
 
 use anyhow::{Context, Result, anyhow};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
-use libbpf_rs::{ErrorKind, Iter, MapCore, MapFlags, OpenObject, PrintLevel};
+use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, OpenObject, PrintLevel};
+use plain::Plain;
 
 use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
 use super::kernel::{self, Kernel};
-use super::{NoPrivilege, Options, cgroups, targets};
+use super::{NoPrivilege, Options, cgroups, stacks, targets};
 use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
 
 /// The event rings of all CPUs share this much, within the bounds below.
@@ -49,6 +50,7 @@ impl Programs {
         let ids = listed_ids(&request.target);
         configure_target(&mut open, request)?;
         configure_output(&mut open, request, kernel);
+        stacks::configure(&mut open, request, kernel)?;
         size_maps(&mut open, request, options, cpus, ids.len())?;
 
         let mut skeleton = open.load().map_err(explain)?;
@@ -86,10 +88,19 @@ impl Programs {
         switches.listing_creates_others = admit == Admit::Everyone;
 
         let link = self.skeleton.links.list_tasks.as_ref().expect("the iterator is attached");
-        let mut bytes = Vec::new();
-        Iter::new(link)?.read_to_end(&mut bytes).context("cannot list the tasks")?;
-        Ok(bytes.chunks_exact(size_of::<types::listing>()).map(super::abi::copy_from).collect())
+        walk(link)
     }
+
+    /// The waits that the end of the window cuts, if waits are sampled.
+    pub fn list_open_waits(&self) -> Result<Vec<types::sample>> {
+        self.skeleton.links.list_open_waits.as_ref().map_or(Ok(Vec::new()), walk)
+    }
+}
+
+fn walk<T: Plain + Default>(iterator: &Link) -> Result<Vec<T>> {
+    let mut bytes = Vec::new();
+    Iter::new(iterator)?.read_to_end(&mut bytes).context("cannot list the tasks")?;
+    Ok(bytes.chunks_exact(size_of::<T>()).map(super::abi::copy_from).collect())
 }
 
 fn explain(error: libbpf_rs::Error) -> anyhow::Error {

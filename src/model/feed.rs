@@ -16,6 +16,7 @@ pub struct Request {
     pub slices: Option<SliceFilter>,
     /// A file may have fewer kinds, or deliver more: its header tells.
     pub events: Contents,
+    pub cpu_sampling: CpuSampling,
     /// Threads outside the target are traced too, as [`super::Role::Context`].
     pub context: bool,
     /// Threads come with their cgroups.
@@ -25,8 +26,30 @@ pub struct Request {
 impl Request {
     /// Whether it asks for any event, and so for the introduction of threads.
     pub fn streams(&self) -> bool {
-        self.slices.is_some() || self.events != Contents::default()
+        self.slices.is_some() || self.events != Contents::default() || self.takes_stacks()
     }
+
+    pub fn takes_stacks(&self) -> bool {
+        let samples_cpu = self.events.cpu_sample_interval.is_some();
+        self.events.wait_samples || samples_cpu || self.cpu_sampling.event.is_some()
+    }
+}
+
+/// How a live feed takes on-CPU samples.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuSampling {
+    /// Is sampled instead of the CPU clock of [`Contents::cpu_sample_interval`].
+    pub event: Option<SampledEvent>,
+    /// Peeka's own threads are sampled too.
+    pub own_threads: bool,
+}
+
+/// A perf event by the kernel's numbers, and the occurrences from one sample to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct SampledEvent {
+    pub kind: u32,
+    pub config: u64,
+    pub period: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -109,7 +109,12 @@ impl Binary {
     }
 
     /// `None` if no table tells.
-    pub(super) fn step(&self, at: LinkAddress, cursor: &Cursor, memory: &Memory) -> Option<Step> {
+    pub(super) fn step(
+        &self,
+        at: LinkAddress,
+        cursor: &Cursor,
+        memory: &dyn Memory,
+    ) -> Option<Step> {
         let in_go = self.go().and_then(|go| go.step(at, cursor, memory));
         in_go.or_else(|| self.call_frames().step(at, cursor, memory))
     }

@@ -86,7 +86,7 @@ impl CallFrames {
     }
 
     /// `None` if the table does not cover the address.
-    pub fn step(&self, address: LinkAddress, cursor: &Cursor, memory: &Memory) -> Option<Step> {
+    pub fn step(&self, address: LinkAddress, cursor: &Cursor, memory: &dyn Memory) -> Option<Step> {
         let mut rows = self.rows.lock().expect("no holder panics");
         if rows.len() >= MAX_CACHED_ROWS {
             rows.clear();
@@ -110,7 +110,7 @@ impl CallFrames {
         })
     }
 
-    fn apply(&self, row: &Row, cursor: &Cursor, memory: &Memory) -> Option<Step> {
+    fn apply(&self, row: &Row, cursor: &Cursor, memory: &dyn Memory) -> Option<Step> {
         let rule_of = |number| row.rules.iter().find(|(r, _)| usize::from(r.0) == number);
         let return_register = usize::from(row.return_register.0);
         if let Some((_, RegisterRule::Undefined)) = rule_of(return_register) {
@@ -164,7 +164,7 @@ impl CallFrames {
         row: &Row,
         cfa: Option<u64>,
         registers: &Registers,
-        memory: &Memory,
+        memory: &dyn Memory,
     ) -> Option<u64> {
         let mut evaluation = expression.get(&self.section()).ok()?.evaluation(row.encoding);
         evaluation.set_max_iterations(MAX_EXPRESSION_STEPS);

@@ -109,7 +109,7 @@ impl GoTable {
     }
 
     /// `None` if the table does not cover the address, or cannot tell where the caller is.
-    pub fn step(&self, address: LinkAddress, cursor: &Cursor, memory: &Memory) -> Option<Step> {
+    pub fn step(&self, address: LinkAddress, cursor: &Cursor, memory: &dyn Memory) -> Option<Step> {
         let (function, offset) = self.function(address)?;
         let flags = function.flags()?;
         if flags & FLAG_TOP_FRAME != 0 {

@@ -25,7 +25,7 @@ pub use mapping::{FileId, Mapping};
 pub use namer::{Namer, Trace};
 pub use notices::Notices;
 pub use process::Processes;
-pub use snapshot::{Memory, RED_ZONE, Registers, Snapshot};
+pub use snapshot::{Memory, Registers, Snapshot};
 pub use unwind::{Calls, unwind};
 
 /// An address as a binary's own tables give it, before the loader moved it.

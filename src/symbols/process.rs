@@ -21,6 +21,7 @@ struct Region {
     binary: Option<(Arc<Binary>, u64)>,
 }
 
+#[derive(Clone)]
 pub struct Process {
     /// By start. A child shares them with its parent until either changes.
     regions: Arc<BTreeMap<u64, Region>>,

@@ -1,8 +1,5 @@
 //! The registers and stack memory of a thread at one instant.
 
-/// The bytes below the stack pointer in which a leaf function may keep registers.
-pub const RED_ZONE: u64 = 128;
-
 /// Registers are numbered as in DWARF.
 #[cfg(target_arch = "x86_64")]
 mod arch {
@@ -61,38 +58,14 @@ impl Registers {
     }
 }
 
-/// Pieces of a process's memory. They may hold secrets, so they cannot be printed.
-#[derive(Default)]
-pub struct Memory {
-    /// The address of each piece, and its place in `bytes`.
-    pieces: Vec<(u64, std::ops::Range<usize>)>,
-    bytes: Vec<u8>,
+/// A process's memory, as it was at that instant.
+pub trait Memory {
+    fn word(&self, address: u64) -> Option<u64>;
 }
 
-impl Memory {
-    pub fn add(&mut self, address: u64, bytes: &[u8]) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(bytes);
-        match self.pieces.last_mut() {
-            Some((last, place)) if last.wrapping_add(place.len() as u64) == address => {
-                place.end = self.bytes.len();
-            }
-            _ => self.pieces.push((address, start..self.bytes.len())),
-        }
-    }
-
-    pub fn word(&self, address: u64) -> Option<u64> {
-        self.pieces.iter().find_map(|(start, place)| {
-            let offset = usize::try_from(address.checked_sub(*start)?).ok()?;
-            let word = self.bytes[place.clone()].get(offset..)?.first_chunk()?;
-            Some(u64::from_ne_bytes(*word))
-        })
-    }
-}
-
-pub struct Snapshot {
+pub struct Snapshot<'a> {
     pub registers: Registers,
-    pub memory: Memory,
+    pub memory: &'a dyn Memory,
     /// The stack pointer with which the process began.
     pub first_sp: u64,
     /// The thread has not yet returned from the `clone` that made it.

@@ -29,6 +29,10 @@ pub struct Calls {
 }
 
 impl Calls {
+    pub fn is_whole(&self) -> bool {
+        self.whole
+    }
+
     /// Of a thread that has nothing but its kernel stack.
     pub fn none() -> Self {
         Self { places: Vec::new(), whole: true }
@@ -61,7 +65,7 @@ impl Cursor {
         self.registers.pc.wrapping_sub(u64::from(!self.interrupted))
     }
 
-    pub fn by_frame_pointer(&self, memory: &Memory) -> Step {
+    pub fn by_frame_pointer(&self, memory: &dyn Memory) -> Step {
         let fp = self.registers.fp();
         let (Some(caller_fp), Some(address)) = (memory.word(fp), memory.word(fp.wrapping_add(8)))
         else {
@@ -73,7 +77,7 @@ impl Cursor {
     }
 
     /// The caller, if this function has no frame: a stub, or glibc's `clone` at its system call.
-    fn without_frame(&self, memory: &Memory) -> Option<Self> {
+    fn without_frame(&self, memory: &dyn Memory) -> Option<Self> {
         let (callee, sp) = (self.registers, self.registers.sp());
         let (address, sp) = match cfg!(target_arch = "x86_64") {
             true => (memory.word(sp)?, sp.wrapping_add(8)),
@@ -83,14 +87,14 @@ impl Cursor {
     }
 }
 
-pub fn unwind(snapshot: &Snapshot, process: &Process) -> Calls {
+pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> Calls {
     let mut calls = Calls::default();
     let mut cursor = Cursor { registers: snapshot.registers, interrupted: true, sp_is_exact: true };
     while calls.places.len() < MAX_DEPTH
         && let Some(place) = process.place(cursor.address())
     {
         let step = match &place {
-            Place::File(binary, address) => binary.step(*address, &cursor, &snapshot.memory),
+            Place::File(binary, address) => binary.step(*address, &cursor, snapshot.memory),
             Place::Anonymous(..) => None,
         };
         let step = step.unwrap_or_else(|| step_without_table(&place, &cursor, snapshot, process));
@@ -110,13 +114,18 @@ pub fn unwind(snapshot: &Snapshot, process: &Process) -> Calls {
     calls
 }
 
-fn step_without_table(place: &Place, at: &Cursor, snapshot: &Snapshot, process: &Process) -> Step {
+fn step_without_table(
+    place: &Place,
+    at: &Cursor,
+    snapshot: &Snapshot<'_>,
+    process: &Process,
+) -> Step {
     // Neither the loader's `_start` nor the start of a new thread is in glibc's tables.
     if at.registers.sp() == snapshot.first_sp {
         return Step::Entry;
     }
     if at.interrupted && matches!(place, Place::File(..)) {
-        let caller = at.without_frame(&snapshot.memory);
+        let caller = at.without_frame(snapshot.memory);
         if let Some(caller) = caller.filter(|caller| is_plausible(caller, process)) {
             return Step::To(caller);
         }
@@ -124,7 +133,7 @@ fn step_without_table(place: &Place, at: &Cursor, snapshot: &Snapshot, process: 
             return Step::Entry;
         }
     }
-    at.by_frame_pointer(&snapshot.memory)
+    at.by_frame_pointer(snapshot.memory)
 }
 
 /// Whether the word that was taken for a return address leads into a function with a table.

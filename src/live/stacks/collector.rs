@@ -1,0 +1,102 @@
+//! Keeps up with the kernel: applies changes to processes and unwinds samples, in time order.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+
+use super::changes::{Change, ChangeLog};
+use super::memory::Remote;
+use super::ring::{RawSample, SampleRing};
+use super::sample::Unwound;
+use crate::live::abi::types;
+use crate::live::now;
+use crate::model::{Nanos, Tid, Timestamp};
+use crate::symbols::{Notices, Processes};
+
+/// An exited process is known for at least this long.
+const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
+
+pub type SharedProcesses = Arc<Mutex<Processes>>;
+
+pub fn lock(processes: &SharedProcesses) -> MutexGuard<'_, Processes> {
+    processes.lock().expect("no holder panics")
+}
+
+enum Item {
+    Change(Change),
+    Sample(Box<RawSample>),
+}
+
+pub struct Collector {
+    ring: SampleRing,
+    changes: ChangeLog,
+    processes: SharedProcesses,
+    notices: Notices,
+    /// What came in during the last drain, so that something earlier may yet follow.
+    early: Vec<(Timestamp, Item)>,
+    swept: Timestamp,
+}
+
+impl Collector {
+    pub fn new(
+        ring: SampleRing,
+        changes: ChangeLog,
+        all: SharedProcesses,
+        notices: Notices,
+    ) -> Self {
+        Self { ring, changes, processes: all, notices, early: Vec::new(), swept: now() }
+    }
+
+    /// Unwinds the samples up to a time that has passed.
+    pub fn collect(&mut self, until: Timestamp) -> Vec<Unwound> {
+        let mut items = std::mem::take(&mut self.early);
+        items.extend(self.ring.drain().map(|raw| (Timestamp(raw.fields.time), Item::Sample(raw))));
+        self.changes.drain(|time, change| items.push((time, Item::Change(change))));
+        items.sort_by_key(|(time, _)| *time);
+        self.early = items.split_off(items.partition_point(|(time, _)| *time <= until));
+
+        let (mut processes, mut unwound) = (lock(&self.processes), Vec::new());
+        for (_, item) in items {
+            match item {
+                Item::Sample(raw) => unwound.push(Unwound::from_ring(&raw, &mut processes)),
+                Item::Change(Change::Forked { parent, child }) => processes.forked(parent, child),
+                Item::Change(Change::Executed(pid)) => processes.executed(pid),
+                Item::Change(Change::Mapped(pid, tid, new)) => processes.mapped(pid, tid, &new),
+                Item::Change(Change::Lost) => {
+                    processes.forget_all();
+                    self.notices.add("Some mappings were lost: short processes may lack stacks.");
+                }
+            }
+        }
+        if until - self.swept >= SWEEP_INTERVAL {
+            processes.sweep();
+            self.swept = until;
+        }
+        unwound
+    }
+
+    /// The last samples, with those of the threads that `list` finds still waiting.
+    ///
+    /// A stack that is read from here is valid if a second listing shows that its thread has not
+    /// run. One that has run was sampled as it resumed.
+    pub fn finish(mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<Vec<Unwound>> {
+        let mut unwound = self.collect(now());
+        let waiting = list()?;
+        let read = |raw: &types::sample| {
+            Unwound::new(raw, &Remote::new(Tid(raw.tid)), &mut lock(&self.processes))
+        };
+        let read: Vec<_> = waiting.iter().map(read).collect();
+        let unmoved: FxHashSet<_> = list()?.iter().map(|raw| (raw.tid, raw.switches)).collect();
+        unwound.extend(self.collect(now()));
+
+        let resumed: FxHashSet<Tid> = unwound.iter().filter_map(Unwound::open_wait_of).collect();
+        for (raw, sample) in waiting.iter().zip(read) {
+            if !resumed.contains(&Tid(raw.tid)) {
+                let is_valid = unmoved.contains(&(raw.tid, raw.switches));
+                unwound.push(if is_valid { sample } else { sample.without_stack() });
+            }
+        }
+        Ok(unwound)
+    }
+}

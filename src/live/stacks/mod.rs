@@ -1,0 +1,164 @@
+//! Delivers samples with named stacks, by way of two threads.
+//!
+//! One drains the kernel's rings, opens files and unwinds, which cannot wait. The other names,
+//! which may take seconds for a large binary. Each batch says up to when it is complete, and the
+//! feed holds its other events back to that time.
+
+mod changes;
+mod collector;
+mod hooks;
+mod memory;
+mod ring;
+mod sample;
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use libbpf_rs::Link;
+
+use self::changes::ChangeLog;
+use self::collector::{Collector, SharedProcesses, lock};
+pub use self::hooks::configure;
+use self::ring::SampleRing;
+use self::sample::Unwound;
+use super::abi::{self, PeekaSkel, types};
+use super::now;
+use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
+use crate::symbols::{Namer, Notices, Processes};
+
+const COLLECT_INTERVAL: Duration = Duration::from_millis(10);
+/// A wait's sample bears the time of its switch, and interrupts may run before it is taken.
+const SETTLING: Nanos = Nanos::millis(20);
+
+/// Samples, and the time up to which no more will come.
+type Delivery<T> = (Vec<T>, Timestamp);
+
+pub struct Stacks {
+    _links: Vec<Link>,
+    processes: SharedProcesses,
+    notices: Notices,
+    /// Until the capture ends.
+    collecting: Option<Collecting>,
+    named: Receiver<Delivery<Event>>,
+    pending: Vec<Event>,
+    complete_until: Timestamp,
+    released_until: Timestamp,
+}
+
+struct Collecting {
+    thread: JoinHandle<(Collector, Sender<Delivery<Unwound>>)>,
+    /// Dropping it stops the thread.
+    _running: Sender<()>,
+}
+
+impl Stacks {
+    /// `slots` are of the threads that exist already.
+    pub fn start(
+        skeleton: &PeekaSkel<'_>,
+        request: &Request,
+        cpus: usize,
+        slots: impl Iterator<Item = types::slot>,
+    ) -> Result<Self> {
+        let notices = Notices::default();
+        let processes = Arc::new(Mutex::new(Processes::new(notices.clone())?));
+        let (ring, changes) = (SampleRing::map(&skeleton.maps.samples)?, ChangeLog::open(cpus)?);
+        let links = hooks::attach(skeleton, request, cpus, &notices)?;
+        if request.target.command {
+            let own = std::process::id() as i32;
+            lock(&processes).follow(Pid(own), Tid(own));
+        }
+        for slot in slots.filter(|slot| abi::role(slot.role) == Role::Target) {
+            lock(&processes).follow(Pid(slot.identity.pid), Tid(slot.tid));
+        }
+
+        let collector = Collector::new(ring, changes, Arc::clone(&processes), notices.clone());
+        let (unwound, named) = spawn_namer(notices.clone())?;
+        Ok(Self {
+            _links: links,
+            processes,
+            notices,
+            collecting: Some(spawn_collector(collector, unwound)?),
+            named,
+            pending: Vec::new(),
+            complete_until: Timestamp(0),
+            released_until: Timestamp(0),
+        })
+    }
+
+    /// The time up to which all samples are ready.
+    pub fn complete_until(&mut self) -> Timestamp {
+        for (events, until) in self.named.try_iter() {
+            self.pending.extend(events);
+            self.complete_until = until;
+        }
+        self.complete_until
+    }
+
+    /// Merges the samples up to a time into `events[from..]`, each after the events of its time.
+    pub fn release(&mut self, until: Timestamp, events: &mut Vec<Event>, from: usize) {
+        let released = self.pending.extract_if(.., |event| event.time <= until);
+        let count = events.len();
+        // Time never runs backwards, even for a sample that came too late.
+        events.extend(released.map(|e| Event { time: e.time.max(self.released_until), ..e }));
+        if events.len() > count {
+            events[from..].sort_by_key(|event| event.time);
+        }
+        self.released_until = until;
+    }
+
+    /// Makes all samples ready, once the window is closed. `list` runs `list_open_waits`.
+    pub fn finish(&mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
+        let Some(Collecting { thread, _running }) = self.collecting.take() else { return Ok(()) };
+        drop(_running);
+        let (collector, unwound) = thread.join().map_err(|_| anyhow!("unwinding failed"))?;
+        let sent = unwound.send((collector.finish(list)?, Timestamp::MAX));
+        drop(unwound);
+        for (events, until) in self.named.iter() {
+            self.pending.extend(events);
+            self.complete_until = until;
+        }
+        anyhow::ensure!(sent.is_ok() && self.complete_until == Timestamp::MAX, "naming failed");
+        Ok(())
+    }
+
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.list()
+    }
+
+    /// The variable at an address in a process, as `name` or `name+offset`.
+    pub fn variable(&self, pid: Pid, address: u64) -> Option<String> {
+        // The symbols may have to be read first, so the lock is let go.
+        let process = lock(&self.processes).follow(pid, Tid(pid.0)).cloned();
+        process?.variable(address)
+    }
+}
+
+fn spawn_collector(mut collector: Collector, out: Sender<Delivery<Unwound>>) -> Result<Collecting> {
+    let (running, stop) = mpsc::channel();
+    let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
+        while stop.recv_timeout(COLLECT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let until = now();
+            if out.send((collector.collect(until), until - SETTLING)).is_err() {
+                break;
+            }
+        }
+        (collector, out)
+    })?;
+    Ok(Collecting { thread, _running: running })
+}
+
+fn spawn_namer(notices: Notices) -> Result<(Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>)> {
+    let (unwound, input) = mpsc::channel::<Delivery<Unwound>>();
+    let (output, named) = mpsc::channel();
+    thread::Builder::new().name("peeka-names".into()).spawn(move || {
+        let mut namer = Namer::new(&notices);
+        input.into_iter().try_for_each(|(samples, until)| {
+            let events = samples.into_iter().map(|sample| sample.name(&mut namer));
+            output.send((events.collect(), until))
+        })
+    })?;
+    Ok((unwound, named))
+}

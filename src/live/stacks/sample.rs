@@ -1,0 +1,78 @@
+//! A sample on its way from the kernel to the model: unwound first, named later.
+
+use super::ring::RawSample;
+use crate::live::abi::{self, types};
+use crate::model::{Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid, Timestamp, WaitSample};
+use crate::symbols::{Calls, Memory, Namer, Processes, Registers, Snapshot, Trace, unwind};
+
+pub struct Unwound {
+    /// Without its stack.
+    event: Event,
+    trace: Option<Trace>,
+}
+
+impl Unwound {
+    pub fn new(raw: &types::sample, memory: &dyn Memory, processes: &mut Processes) -> Self {
+        let (tid, kind) = (Tid(raw.tid), types::sample_kind(raw.head.sample_kind.into()));
+        let waiting = kind != types::sample_kind::SAMPLE_CPU;
+        let kind = match waiting {
+            true => EventKind::WaitSample(WaitSample {
+                tid,
+                stack: None,
+                blocked_as: abi::activity(raw.blocked_as),
+                blocked: Nanos(raw.blocked),
+                queued_as: abi::activity(raw.queued_as),
+                queued: Nanos(raw.queued),
+                weight: Nanos(raw.weight),
+                open: kind == types::sample_kind::SAMPLE_OPEN_WAIT,
+            }),
+            false => EventKind::CpuSample(CpuSample { tid, stack: None }),
+        };
+        let kernel = raw.kernel[..raw.kernel_frames as usize].to_vec();
+        Self {
+            event: Event { time: Timestamp(raw.time), cpu: Cpu(raw.head.cpu as u16), kind },
+            trace: user_calls(raw, memory, processes).map(|user| Trace { kernel, user, waiting }),
+        }
+    }
+
+    pub fn from_ring(raw: &RawSample, processes: &mut Processes) -> Self {
+        Self::new(&raw.fields, &raw.memory, processes)
+    }
+
+    /// The thread, if this is a wait that the end of the capture cuts.
+    pub fn open_wait_of(&self) -> Option<Tid> {
+        match &self.event.kind {
+            EventKind::WaitSample(sample) if sample.open => Some(sample.tid),
+            _ => None,
+        }
+    }
+
+    pub fn without_stack(self) -> Self {
+        Self { trace: None, ..self }
+    }
+
+    pub fn name(mut self, namer: &mut Namer) -> Event {
+        if let EventKind::WaitSample(WaitSample { stack, .. })
+        | EventKind::CpuSample(CpuSample { stack, .. }) = &mut self.event.kind
+        {
+            *stack = self.trace.map(|trace| namer.name(&trace));
+        }
+        self.event
+    }
+}
+
+fn user_calls(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> Option<Calls> {
+    let state = types::user_stack(raw.user_stack.into());
+    match state {
+        types::user_stack::USER_STACK_ABSENT => return Some(Calls::none()),
+        types::user_stack::USER_STACK_NO_ROOM => return None,
+        _ => {}
+    }
+    let registers = Registers::from_saved(&raw.registers);
+    let newborn = raw.switches == 0;
+    let snapshot = Snapshot { registers, memory, first_sp: raw.first_sp, newborn };
+    let process = all.follow(Pid(raw.pid), Tid(raw.tid));
+    let calls = process.map(|process| unwind(&snapshot, process)).unwrap_or_default();
+    let is_between_programs = state == types::user_stack::USER_STACK_IN_EXEC && !calls.is_whole();
+    Some(if is_between_programs { Calls::none() } else { calls })
+}
