@@ -1,8 +1,10 @@
 //! One fold over the model for each question.
 
+pub mod cast;
 pub mod groups;
 pub mod histograms;
 pub mod latency;
 pub mod profile;
 pub mod run_summary;
 pub mod timeline;
+pub mod trigger;

@@ -1,6 +1,7 @@
 //! `peeka sched lat`
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use clap::ValueEnum;
 use super::args::{self, ReadyArg, SourceArgs};
 use super::capture::{DEFAULT_DURATION, Run};
 use super::output::{OutputArgs, TableOrJson};
+use super::recorder::{Destination, Recorder, with_all_events};
 use crate::analysis::groups::{GroupBy, Groups};
 use crate::analysis::latency::{Latency, SortKey};
 use crate::model::{Metric, Nanos, Per, Pid, Request, Timestamp, TotalsRequest};
@@ -47,6 +49,9 @@ pub struct Args {
     /// Where a delay begins
     #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
     pub ready: ReadyArg,
+    /// Also save the events behind the report, as `sched record` does
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["input", "interval"])]
+    pub record: Option<PathBuf>,
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
@@ -79,10 +84,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         cgroups: by == GroupBy::Cgroup,
         ..Request::default()
     };
+    let request = if args.record.is_some() { with_all_events(request) } else { request };
+    let destination = args.record.as_deref().map(Destination::prepare).transpose()?;
     let input = args.source.input.input.as_deref();
     let mut out = args.output.open(input)?;
     let mut run =
         Run::start(&args.source, &request, DEFAULT_DURATION.filter(|_| args.interval.is_none()))?;
+    let mut recorder = destination.map(|to| Recorder::begin(to, run.header())).transpose()?;
 
     let mut checkpoint = run.header().start;
     while !run.is_finished() {
@@ -94,8 +102,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let mut groups = Groups::new(by);
         let capture = run.until(checkpoint, |batch| {
             groups.add(batch.threads.drain(..));
-            Ok(())
+            recorder.iter_mut().try_for_each(|recorder| recorder.write(&batch.events))
         })?;
+        recorder.take().into_iter().try_for_each(|recorder| recorder.finish(&capture))?;
         let latency = Latency::new(groups, &args.sort);
         match args.output.format() {
             TableOrJson::Json => render::latency::json(&mut out, &capture, &latency, args.top)?,

@@ -3,11 +3,17 @@
 mod args;
 mod capture;
 mod child;
+mod export;
 mod files;
+mod flight;
 mod hist;
 mod lat;
+mod map;
 mod output;
 mod progress;
+mod record;
+mod recorder;
+mod script;
 mod signals;
 mod timehist;
 
@@ -40,6 +46,7 @@ enum Command {
     /// Wait, run-queue delay and run time, as `perf sched` defines them
     #[command(subcommand)]
     Sched(Sched),
+    Export(export::Args),
 }
 
 #[derive(Debug, Subcommand)]
@@ -48,6 +55,9 @@ enum Sched {
     Lat(lat::Args),
     Timehist(timehist::Args),
     Hist(hist::Args),
+    Record(record::Args),
+    Script(script::Args),
+    Map(map::Args),
 }
 
 fn dispatch(command: Option<Command>) -> Result<ExitCode> {
@@ -55,6 +65,10 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Sched(Sched::Lat(args))) => lat::run(args),
         Some(Command::Sched(Sched::Timehist(args))) => timehist::run(args),
         Some(Command::Sched(Sched::Hist(args))) => hist::run(args),
+        Some(Command::Sched(Sched::Record(args))) => record::run(args),
+        Some(Command::Sched(Sched::Script(args))) => script::run(args),
+        Some(Command::Sched(Sched::Map(args))) => map::run(args),
+        Some(Command::Export(args)) => export::run(args),
         None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
     }
 }

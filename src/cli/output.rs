@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
 use super::files;
-use crate::render::text::Palette;
+use crate::model::Capture;
+use crate::render::text::{Palette, write_capture};
 
 /// The formats of a command. A name or alias that is a file's extension is that file's default.
 pub trait Format: ValueEnum + Copy + Default + Send + Sync + 'static {
@@ -138,6 +139,11 @@ impl Drop for Output {
             let _ = fs::remove_file(path);
         }
     }
+}
+
+/// States the capture on standard error, apart from data that scripts read.
+pub fn state_capture(capture: &Capture) -> io::Result<()> {
+    write_capture(&mut io::stderr(), palette(io::stderr().is_terminal()), capture)
 }
 
 pub fn palette(is_terminal: bool) -> Palette {

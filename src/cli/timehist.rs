@@ -1,6 +1,6 @@
 //! `peeka sched timehist`
 
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -12,7 +12,7 @@ use crate::analysis::run_summary::RunSummary;
 use crate::analysis::timeline::{Row, Shown, Timeline};
 use crate::model::{Contents, Nanos, Request, SliceFilter};
 use crate::render::timehist::{Columns, JsonRows, Rows, TextRows};
-use crate::render::{self, json, text};
+use crate::render::{self, json};
 
 const EXAMPLES: &str = "\
 A row's time is the end of its run: the wait and the delay came before that run.
@@ -127,9 +127,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         TableOrJson::Table => {
             threads.iter().try_for_each(|threads| render::run_summary::write(&mut out, threads))?;
             out.flush()?;
-            // Apart from the rows, which scripts sort and sum.
-            let palette = output::palette(io::stderr().is_terminal());
-            text::write_capture(&mut io::stderr(), palette, &capture)?;
+            output::state_capture(&capture)?;
         }
     }
     Ok(run.exit_code())

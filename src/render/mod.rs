@@ -3,8 +3,11 @@
 pub mod histogram;
 pub mod json;
 pub mod latency;
+pub mod map;
 pub mod names;
+pub mod perfetto;
 pub mod profile;
 pub mod run_summary;
+pub mod script;
 pub mod text;
 pub mod timehist;

@@ -2,10 +2,14 @@
 
 mod chunk;
 mod fields;
+mod flight;
 mod reader;
 mod records;
+#[cfg(test)]
+mod tests;
 mod writer;
 
+pub use flight::Flight;
 pub(super) use reader::Reader;
 pub use writer::Writer;
 

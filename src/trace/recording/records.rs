@@ -117,7 +117,7 @@ pub fn take_event(
     input: &mut Input,
     events: &mut Vec<Event>,
 ) -> Option<()> {
-    let cpu = input.take()?;
+    let cpu = input.take();
     let kind = match kind {
         THREAD => EventKind::Thread(input.take()?),
         LISTED => EventKind::Listed { tid: input.take()?, activity: input.take()? },
@@ -131,7 +131,7 @@ pub fn take_event(
         CPU_SAMPLE => EventKind::CpuSample(input.take()?),
         _ => return Some(()),
     };
-    events.push(Event { time, cpu, kind });
+    events.push(Event { time, cpu: cpu?, kind });
     Some(())
 }
 

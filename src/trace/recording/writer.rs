@@ -40,6 +40,16 @@ impl Packer {
         }
     }
 
+    pub fn window(&self) -> Window {
+        self.window
+    }
+
+    /// Makes the next chunk independent of those before it.
+    pub fn forget_definitions(&mut self) {
+        self.output.frames.clear();
+        self.output.stacks.clear();
+    }
+
     pub fn is_full(&self) -> bool {
         self.output.bytes.len() + self.output.notes.len() >= FULL_BYTES
     }

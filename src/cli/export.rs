@@ -1,0 +1,58 @@
+//! `peeka export`
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::args::{InputArgs, SourceArgs};
+use super::capture::Run;
+use super::output::{self, Output};
+use super::recorder::with_all_events;
+use crate::analysis::cast::Cast;
+use crate::model::{Ready, Request};
+use crate::render::perfetto::Perfetto;
+
+const EXAMPLES: &str = "\
+Examples:
+  peeka export -i peeka.data -o trace.pftrace                      then open it in Perfetto's UI
+  peeka export -i perf.data --time 86401.7,86402 -o spike.pftrace  only a part";
+
+/// Write a capture as a Perfetto trace, with CPU tracks, thread states and wakeups
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("input", |input| {
+    let help = "A recording, a perf.data or a text trace (- for stdin)";
+    input.required(true).conflicts_with(clap::builder::Resettable::Reset).help(help)
+}))]
+pub struct Args {
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut out = Output::open(args.output.as_deref(), args.input.input.as_deref())?;
+    if out.is_terminal {
+        return Err(super::usage("a Perfetto trace is binary; add -o trace.pftrace"));
+    }
+    // Only sched_waking tells the waker, and it is Perfetto's own start of a delay.
+    let request = with_all_events(Request { ready: Ready::Waking, ..Request::default() });
+    let source = SourceArgs { input: args.input, ..SourceArgs::default() };
+    let mut run = Run::start(&source, &request, None)?;
+
+    let mut cast = Cast::new(&request.target);
+    let mut trace = Perfetto::new(run.header().contents.ready(request.ready));
+    let capture = run.until_end(|batch| {
+        for event in &batch.events {
+            trace.write(&mut out, event, cast.apply(event).as_ref())?;
+        }
+        Ok(())
+    })?;
+    trace.finish(&mut out)?;
+    out.flush()?;
+    output::state_capture(&capture)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,154 @@
+//! `peeka sched record --last`: the flight recorder.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use signal_hook::consts::{SIGTERM, SIGUSR1};
+
+use super::args::{parse_duration, parse_positive_duration};
+use super::capture::Run;
+use super::recorder::{Destination, MODE, cut_short, size, unwritable};
+use super::{files, output, record, warn};
+use crate::analysis::trigger::{Spike, Trigger};
+use crate::live;
+use crate::model::{Capture, Event, Nanos, Request, Timestamp};
+use crate::trace::recording::Flight;
+
+const MAX_BYTES: usize = 64 << 20;
+/// Recorded after a trigger, so that the file has the events that were still on their way.
+const AFTERMATH: Nanos = Nanos::millis(200);
+const SHORTEST: Nanos = Nanos::millis(1_000);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Flight recorder")]
+pub struct FlightArgs {
+    /// Keep only this much of the past, in memory; SIGUSR1 saves it as FILE.1, FILE.2 and so on
+    #[arg(long, value_name = "TIME", conflicts_with = "input", value_parser = parse_length)]
+    pub last: Option<Nanos>,
+    /// Also save it when a target waits this long for a CPU
+    #[arg(long, value_name = "TIME", requires = "last", value_parser = parse_positive_duration)]
+    pub trigger_delay: Option<Nanos>,
+    /// Stop after saving this many files
+    #[arg(long, value_name = "N", requires = "last", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_files: u32,
+}
+
+fn parse_length(text: &str) -> Result<Nanos, String> {
+    let length = parse_duration(text)?;
+    (length >= SHORTEST).then_some(length).ok_or_else(|| "give a time of at least 1s".into())
+}
+
+pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<ExitCode> {
+    if args.output == Path::new("-") {
+        return Err(super::usage("--last saves several files; give -o a name for them"));
+    }
+    // A bad path must show now, and not at the spike.
+    Destination::prepare(&args.output)?;
+    let signalled = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(SIGUSR1, Arc::clone(&signalled))?;
+
+    let mut run = Run::start(&args.source, request, None)?;
+    run.hide_progress();
+    let (header, threshold) = (run.header(), args.flight.trigger_delay);
+    let mut recorder = FlightRecorder {
+        flight: Flight::new(header, length, MAX_BYTES)?,
+        trigger: threshold.map(|threshold| Trigger::new(header, request.ready, threshold)),
+        signalled,
+        path: &args.output,
+        files_left: args.flight.max_files,
+        spacing: length.scaled(0.5),
+        saved_at: None,
+        due: None,
+    };
+    let capture = run.until_end(|batch| recorder.write(&batch.events))?;
+    if recorder.due.is_some() {
+        recorder.save_next(&capture)?;
+    } else if threshold.is_none() && recorder.files_left > 0 {
+        let (file, path) = Destination::prepare(&args.output)?.claim()?;
+        recorder.save(file, &path, &capture, "the end of the capture")?;
+    } else if recorder.saved_at.is_none() {
+        warn("no delay reached --trigger-delay, so nothing was saved");
+    }
+    output::state_capture(&capture)?;
+    Ok(run.exit_code())
+}
+
+struct FlightRecorder<'a> {
+    flight: Flight,
+    trigger: Option<Trigger>,
+    signalled: Arc<AtomicBool>,
+    path: &'a Path,
+    files_left: u32,
+    /// Spikes come in storms. Files this far apart miss none, and do not use up the cap at once.
+    spacing: Nanos,
+    saved_at: Option<Timestamp>,
+    due: Option<Timestamp>,
+}
+
+impl FlightRecorder<'_> {
+    fn write(&mut self, events: &[Event]) -> Result<()> {
+        if self.files_left == 0 {
+            return Ok(());
+        }
+        self.flight.write(events)?;
+        let now = live::now();
+        if let Some(trigger) = &mut self.trigger {
+            trigger.apply(events);
+            if trigger.has_fired() && self.due.is_none() {
+                let earliest = self.saved_at.map(|saved_at| saved_at + self.spacing);
+                self.due = earliest.max(Some(now + AFTERMATH));
+            }
+        }
+        if self.signalled.swap(false, Ordering::Relaxed) {
+            self.due = Some(self.due.unwrap_or(Timestamp::MAX).min(now + AFTERMATH));
+        }
+        if self.due.is_some_and(|due| now >= due) {
+            self.save_next(&Capture::default())?;
+            if self.files_left == 0 {
+                warn("stopping, as that is the last of --max-files");
+                signal_hook::low_level::raise(SIGTERM)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn save_next(&mut self, capture: &Capture) -> Result<()> {
+        let cause = match self.trigger.as_mut().and_then(Trigger::take) {
+            Some(Spike { thread, delay }) => format!(
+                "a delay of {} of {}:{} that ended at {}",
+                delay.length, thread.comm, thread.tid, delay.end
+            ),
+            None => "SIGUSR1".into(),
+        };
+        (self.due, self.saved_at) = (None, Some(live::now()));
+        self.files_left -= 1;
+        let (file, path) = create_numbered(self.path)?;
+        self.save(file, &path, capture, &cause)
+    }
+
+    fn save(&mut self, file: File, path: &Path, capture: &Capture, cause: &str) -> Result<()> {
+        let mut capture = capture.clone();
+        capture.notices.push(format!("The flight recorder saved this for {cause}."));
+        let bytes = self.flight.save(file, &capture).with_context(|| cut_short(path))?;
+        warn(format!("saved {path:?} ({}) for {cause}", size(bytes)));
+        Ok(())
+    }
+}
+
+/// The first of FILE.1, FILE.2 and so on that does not exist.
+fn create_numbered(base: &Path) -> Result<(File, PathBuf)> {
+    let mut number = 0u64;
+    loop {
+        number += 1;
+        let path = base.with_added_extension(number.to_string());
+        match files::create_new(&path, MODE) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            created => return Ok((created.with_context(|| unwritable(&path))?, path)),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! `peeka sched script`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::args::SourceArgs;
+use super::capture::Run;
+use super::output::{self, OutputArgs, TableOrJson};
+use super::recorder::with_all_events;
+use crate::analysis::cast::Cast;
+use crate::model::Request;
+use crate::render::{json, script};
+
+const EXAMPLES: &str = "\
+Examples:
+  peeka sched script -i peeka.data --time 86401.739038,86401.739797   the events of one delay
+  sudo peeka sched script -p 4242 -d 1                                one process, live";
+
+/// The scheduler's events, one a line, as `perf script`
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Print times with nine decimals
+    #[arg(long)]
+    pub ns: bool,
+    #[command(flatten)]
+    pub source: SourceArgs,
+    #[command(flatten)]
+    pub output: OutputArgs<TableOrJson>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let request = Request { target: args.source.target(), ..Request::default() };
+    let request = Request { cgroups: false, ..with_all_events(request) };
+    let input = args.source.input.input.as_deref();
+    let (mut out, format) = (args.output.open(input)?, args.output.format());
+    let mut run = Run::start(&args.source, &request, None)?;
+    run.hide_progress();
+
+    let mut cast = Cast::new(&request.target);
+    let capture = run.until_end(|batch| {
+        for event in &batch.events {
+            let Some(actors) = cast.apply(event).filter(|actors| actors.wanted) else { continue };
+            match format {
+                TableOrJson::Table => script::write_text(&mut out, event, &actors, args.ns)?,
+                TableOrJson::Json => script::write_json(&mut out, event, &actors)?,
+            }
+        }
+        Ok(if input.is_none() { out.flush() } else { Ok(()) }?)
+    })?;
+    if format == TableOrJson::Json {
+        json::record(&mut out, "capture", &capture)?;
+    }
+    out.flush()?;
+    if format == TableOrJson::Table {
+        output::state_capture(&capture)?;
+    }
+    Ok(run.exit_code())
+}

@@ -1,0 +1,107 @@
+//! Scheduler events, one a line, as `perf script` prints them or as JSON.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::json::record;
+use super::text::printable;
+use crate::analysis::cast::Actors;
+use crate::model::{Cpu, Event, EventKind, Thread, Tid, WakeContext, WakeStage};
+
+/// The name that the kernel has for a thread, which for the idle task includes its CPU.
+pub fn kernel_name(thread: &Thread, cpu: Cpu) -> Cow<'_, str> {
+    if thread.tid == Tid::IDLE { format!("swapper/{cpu}").into() } else { printable(&thread.comm) }
+}
+
+fn tracepoint(stage: WakeStage) -> &'static str {
+    match stage {
+        WakeStage::Waking => "sched:sched_waking",
+        WakeStage::Wakeup => "sched:sched_wakeup",
+        WakeStage::New => "sched:sched_wakeup_new",
+    }
+}
+
+pub fn write_text(
+    out: &mut dyn Write,
+    event: &Event,
+    Actors { current, subject, .. }: &Actors,
+    nanoseconds: bool,
+) -> io::Result<()> {
+    let comm = match current.tid {
+        Tid::IDLE => "swapper".into(),
+        Tid::UNKNOWN => ":-1".into(),
+        _ => printable(&current.comm),
+    };
+    write!(out, "{comm:>16} {:>5} [{:03}] {:>12}", current.tid, event.cpu, event.time)?;
+    if nanoseconds {
+        write!(out, "{:03}", event.time.0 % 1_000)?;
+    }
+    let (name, tid) = (kernel_name(subject, event.cpu), subject.tid);
+    match &event.kind {
+        EventKind::Switch(switch) => writeln!(
+            out,
+            ": {:>24}: prev_comm={} prev_pid={} prev_prio={} prev_state={} ==> \
+             next_comm={name} next_pid={tid} next_prio={}",
+            "sched:sched_switch",
+            kernel_name(current, event.cpu),
+            current.tid,
+            switch.prev_priority,
+            switch.state.letters(),
+            switch.next_priority,
+        ),
+        EventKind::Wake(wake) => writeln!(
+            out,
+            ": {:>24}: comm={name} pid={tid} prio={} target_cpu={:03}",
+            tracepoint(wake.stage),
+            wake.priority,
+            wake.target_cpu,
+        ),
+        EventKind::Migration(migration) => writeln!(
+            out,
+            ": sched:sched_migrate_task: comm={name} pid={tid} prio={} orig_cpu={} dest_cpu={}",
+            migration.priority, migration.from, migration.to,
+        ),
+        EventKind::Loss { events, .. } => writeln!(out, ": PERF_RECORD_LOST lost {events}"),
+        _ => writeln!(out),
+    }
+}
+
+pub fn write_json(out: &mut dyn Write, event: &Event, actors: &Actors) -> io::Result<()> {
+    let Actors { current, subject, .. } = actors;
+    let (kind, mut body) = match &event.kind {
+        EventKind::Switch(switch) => (
+            "switch",
+            json!({
+                "prev": current, "prev_priority": switch.prev_priority,
+                "state": switch.state.letters(),
+                "next": subject, "next_priority": switch.next_priority,
+            }),
+        ),
+        EventKind::Wake(wake) => (
+            tracepoint(wake.stage).trim_start_matches("sched:sched_"),
+            json!({
+                "thread": subject, "priority": wake.priority, "target_cpu": wake.target_cpu,
+                "current": current,
+                "context": match wake.context {
+                    WakeContext::Task => Some("task"),
+                    WakeContext::HardIrq => Some("hardirq"),
+                    WakeContext::SoftIrq => Some("softirq"),
+                    WakeContext::Unknown => None,
+                },
+            }),
+        ),
+        EventKind::Migration(migration) => (
+            "migration",
+            json!({
+                "thread": subject, "priority": migration.priority,
+                "from_cpu": migration.from, "to_cpu": migration.to, "current": current,
+            }),
+        ),
+        EventKind::Loss { events, until } => ("loss", json!({"events": events, "until_ns": until})),
+        _ => return Ok(()),
+    };
+    (body["time_ns"], body["cpu"]) = (json!(event.time), json!(event.cpu));
+    record(out, kind, body)
+}

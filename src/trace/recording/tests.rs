@@ -1,0 +1,250 @@
+use std::io::Cursor;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::chunk::{Chunk, Compressor};
+use super::fields::{Field, Output};
+use super::records::put_event;
+use super::{Flight, Writer};
+use crate::model::*;
+use crate::trace::replay;
+
+const EVERYTHING: Contents = Contents {
+    switches: true,
+    wakeups: true,
+    wakings: true,
+    migrations: true,
+    exact_states: true,
+    wait_samples: true,
+    cpu_sample_interval: Some(Nanos::millis(10)),
+};
+
+fn header() -> Header {
+    Header {
+        source: "recording",
+        host: Some("db-7".into()),
+        kernel: Some("6.12.0".into()),
+        cpus: Some(4),
+        wall_clock_offset: Some(-5),
+        start: Timestamp(1_000),
+        contents: EVERYTHING,
+    }
+}
+
+fn at(time: u64, kind: EventKind) -> Event {
+    Event { time: Timestamp(time), cpu: Cpu(3), kind }
+}
+
+fn thread(tid: i32) -> EventKind {
+    let quota = Quota { cgroup: "/a".into(), runtime: Nanos(20), period: Nanos(100) };
+    EventKind::Thread(Arc::new(Thread {
+        comm: format!("é {tid}"),
+        tid: Tid(tid),
+        pid: Some(Pid(7)),
+        parent: Some(Pid(1)),
+        role: Role::Target,
+        in_kernel: true,
+        allowed_cpus: Some(2),
+        cgroup: Some(Arc::new(Cgroup { path: "/a/b".into(), quota: Some(quota) })),
+    }))
+}
+
+fn switch(prev: i32, state: State, next: i32) -> EventKind {
+    let (prev_priority, next_priority) = (Priority(-1), Priority(120));
+    let (prev, next) = (Tid(prev), Tid(next));
+    EventKind::Switch(Switch { prev, prev_priority, state, next, next_priority })
+}
+
+fn stack() -> Arc<Stack> {
+    let frame = Arc::new(Frame {
+        name: "long ".repeat(60),
+        named: true,
+        layer: Layer::Python,
+        module: "/bin/app".into(),
+        file: Some("app.py".into()),
+        line: Some(12),
+        definition_line: None,
+        inlined: true,
+    });
+    Arc::new(Stack { id: StackId(9), frames: vec![Arc::clone(&frame), frame], whole: true })
+}
+
+fn cpu_sample() -> EventKind {
+    EventKind::CpuSample(CpuSample { tid: Tid(7), stack: Some(stack()) })
+}
+
+fn wait_sample(blocked: u64, queued: u64, weight: u64, open: bool) -> EventKind {
+    EventKind::WaitSample(WaitSample {
+        tid: Tid(7),
+        stack: Some(stack()),
+        blocked_as: Activity::Io,
+        blocked: Nanos(blocked),
+        queued_as: Activity::Throttled,
+        queued: Nanos(queued),
+        weight: Nanos(weight),
+        open,
+    })
+}
+
+fn one_of_each_kind() -> Vec<Event> {
+    let (tid, priority, current) = (Tid(7), Priority(98), Tid::UNKNOWN);
+    let wake = |stage, context| {
+        let (target_cpu, throttled) = (Cpu(2), true);
+        EventKind::Wake(Wake { stage, tid, priority, target_cpu, throttled, current, context })
+    };
+    let mut kinds = vec![
+        thread(7),
+        EventKind::Listed { tid, activity: Activity::Uninterruptible },
+        wake(WakeStage::Waking, WakeContext::SoftIrq),
+        wake(WakeStage::Wakeup, WakeContext::HardIrq),
+        wake(WakeStage::New, WakeContext::Task),
+        EventKind::Migration(Migration { tid, priority, from: Cpu(1), to: Cpu(2), current }),
+        EventKind::Loss { events: 5, until: Timestamp(9_000) },
+        wait_sample(30, 20, 900, true),
+        cpu_sample(),
+        EventKind::CpuSample(CpuSample { tid, stack: None }),
+    ];
+    kinds.extend(State::ALL.map(|state| switch(7, state, 0)));
+    kinds.into_iter().zip(1..).map(|(kind, step)| at(1_000 * step, kind)).collect()
+}
+
+/// A chunk for each group of events.
+fn record(groups: &[&[Event]]) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file, &header()).unwrap();
+    for group in groups {
+        writer.write(group).unwrap();
+        writer.flush().unwrap();
+    }
+    writer.finish(&Capture::default()).unwrap();
+    file
+}
+
+/// A recording with one more chunk, of records 1 ns apart, under a good checksum.
+fn with_chunk(notes: Vec<u8>, records: Vec<u8>) -> Vec<u8> {
+    let chunk = Chunk { notes, times: vec![1; records.len()], records, ..Chunk::default() };
+    [record(&[]), chunk.pack(&mut Compressor::new().unwrap()).unwrap()].concat()
+}
+
+fn play(file: Vec<u8>, time: Window) -> (Header, Vec<Event>, Capture) {
+    let totals = Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread))));
+    let request = Request { events: EVERYTHING, totals, ..Request::default() };
+    let mut feed = replay(Cursor::new(file), &request, time).unwrap();
+    let mut batch = Batch::default();
+    while feed.poll(&mut batch).unwrap() != Next::Never {}
+    let capture = feed.finish(&mut batch).unwrap();
+    (feed.header().clone(), batch.events, capture)
+}
+
+fn frames_of(event: &Event) -> Option<&[Arc<Frame>]> {
+    let EventKind::CpuSample(sample) = &event.kind else { return None };
+    Some(&sample.stack.as_ref()?.frames)
+}
+
+#[test]
+fn every_kind_of_event_reads_back() {
+    let written = one_of_each_kind();
+    let (first, second) = written.split_at(8);
+    let (read_header, events, capture) = play(record(&[first, second]), Window::ALWAYS);
+    assert_eq!((read_header, &events), (header(), &written));
+    assert_eq!(events.iter().find_map(frames_of).unwrap(), stack().frames);
+    assert_eq!((capture.lost_events, capture.notices), (5, vec![]));
+}
+
+#[test]
+fn unknown_kinds_and_fields_are_skipped_and_absent_fields_are_zero() {
+    let mut output = Output::default();
+    output.note(15, |output| u64::MAX.put(output));
+    output.record(200, |output| u64::MAX.put(output));
+    output.record(17, |output| output.bytes.extend([3, 0, 7, 0, 0, 0, 4, 0xff, 0xff]));
+    output.record(17, |output| output.bytes.extend([3, 0, 7, 0, 0, 0]));
+    let (_, events, capture) = play(with_chunk(output.notes, output.bytes), Window::ALWAYS);
+    let listed = |time, activity| at(time, EventKind::Listed { tid: Tid(7), activity });
+    assert_eq!(events, [listed(1_002, Activity::Sleep), listed(1_003, Activity::Unknown)]);
+    assert!(capture.notices.is_empty(), "{:?}", capture.notices);
+}
+
+#[test]
+fn any_damaged_byte_costs_its_chunk_and_no_other() {
+    let events = [2_000, 3_000, 4_000].map(|time| at(time, switch(7, State::Sleeping, 0)));
+    let file = record(&[&events[..1], &events[1..2], &events[2..]]);
+    let marks: Vec<_> = memchr::memmem::find_iter(&file, b"\xfaCHK").collect();
+    for position in marks[2]..marks[3] {
+        let mut file = file.clone();
+        file[position] ^= 0x55;
+        let (_, read, capture) = play(file, Window::ALWAYS);
+        assert_eq!([&read[0], &read[2]], [&events[0], &events[2]]);
+        assert!(matches!(read[1].kind, EventKind::Loss { until: Timestamp(3_000), .. }));
+        assert!(capture.notices[0].contains("damaged in 1 place"), "{:?}", capture.notices);
+    }
+}
+
+#[test]
+fn a_window_begins_with_the_scene_and_cuts_the_waits_at_its_edges() {
+    let events = [
+        at(1_000, thread(7)),
+        at(2_000, switch(7, State::IoWait, 0)),
+        at(6_000, wait_sample(3_000, 1_000, 4_000, false)),
+        at(9_000, wait_sample(1_000, 1_000, 8_000, false)),
+        at(9_900, wait_sample(100, 100, 200, false)),
+    ];
+    let (_, read, _) = play(record(&[&events]), Window::new(Timestamp(4_000), Timestamp(8_500)));
+    let expected = [
+        at(4_000, thread(7)),
+        at(4_000, EventKind::Listed { tid: Tid(7), activity: Activity::Io }),
+        at(6_000, wait_sample(1_000, 1_000, 2_000, false)),
+        at(8_500, wait_sample(1_000, 500, 6_000, true)),
+    ];
+    assert_eq!(read, expected);
+}
+
+/// Thread 8 blocks at once, and thread 7 is sampled every microsecond for 10 ms.
+fn fly(max_bytes: usize) -> (Header, Vec<Event>, Capture) {
+    let mut flight = Flight::new(&header(), Nanos::millis(1), max_bytes).unwrap();
+    let opening = [thread(7), thread(8), switch(8, State::Sleeping, 7)];
+    flight.write(&opening.map(|kind| at(1_000, kind))).unwrap();
+    (1..=10_000).for_each(|micros| flight.write(&[at(micros * 1_000, cpu_sample())]).unwrap());
+    let mut file = Vec::new();
+    flight.save(&mut file, &Capture::default()).unwrap();
+    play(file, Window::ALWAYS)
+}
+
+#[test]
+fn a_flight_keeps_the_recent_past_with_its_threads_and_stacks() {
+    let (header, events, capture) = fly(1 << 20);
+    let length = capture.window.length();
+    assert!((Nanos::micros(1_000)..Nanos::micros(1_150)).contains(&length), "{length}");
+    let listed = |tid, activity| EventKind::Listed { tid: Tid(tid), activity };
+    let scene = [thread(7), listed(7, Activity::Running), thread(8), listed(8, Activity::Sleep)];
+    assert_eq!(events[..4], scene.map(|kind| at(header.start.0, kind)));
+    assert_eq!(events[4..].len() as u64, length.0 / 1_000);
+    assert!(events[4..].iter().all(|event| frames_of(event) == Some(&stack().frames)));
+    assert!(capture.notices.is_empty(), "{:?}", capture.notices);
+}
+
+#[test]
+fn a_flight_that_outgrows_its_memory_keeps_less_and_says_so() {
+    let (_, _, capture) = fly(1_000);
+    assert!(capture.window.length() < Nanos::micros(800), "{:?}", capture.window);
+    assert!(capture.notices[0].contains("did not fit"), "{:?}", capture.notices);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn damage_under_a_good_checksum_keeps_events_in_order(
+        changes in prop::collection::vec(any::<(bool, prop::sample::Index, u8)>(), 1..8),
+    ) {
+        let mut output = Output::default();
+        one_of_each_kind().iter().for_each(|event| assert!(put_event(event, &mut output)));
+        for (in_notes, index, byte) in changes {
+            *index.get_mut(if in_notes { &mut output.notes } else { &mut output.bytes }) = byte;
+        }
+        let (_, events, capture) = play(with_chunk(output.notes, output.bytes), Window::ALWAYS);
+        prop_assert!(events.is_sorted_by_key(|event| event.time));
+        prop_assert!(events.iter().all(|event| capture.window.contains(event.time)));
+    }
+}
