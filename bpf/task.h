@@ -108,12 +108,17 @@ static __noinline bool in_target_cgroup(struct task_struct *task) {
     return false;
 }
 
+/* A number that stands for the task's cgroups. The 5.10 verifier will not cut a pointer to 32 bits,
+ * but takes the difference of two for a number. */
+INLINE u32 css_set_of(struct task_struct *task) {
+    return (u64)task->cgroups - (u64)task;
+}
+
 /* Whether what `identify` read has changed. This runs at every switch of a streamed task. */
 INLINE bool identity_changed(const struct identity *identity, struct task_struct *task) {
     const u64 *comm = (const u64 *)task->comm;
     return identity->comm[0] != comm[0] || identity->comm[1] != comm[1] ||
-           identity->css_set != (u32)(u64)task->cgroups ||
-           identity->allowed_cpus != task->nr_cpus_allowed;
+           identity->css_set != css_set_of(task) || identity->allowed_cpus != task->nr_cpus_allowed;
 }
 
 /* Reads what can change in a task's life, and so whether it is a target. */
@@ -121,7 +126,7 @@ static __noinline void identify(struct slot *slot, struct task_struct *task) {
     struct identity *identity = &slot->identity;
     struct css_set *set = BPF_CORE_READ(task, cgroups);
     bpf_core_read(identity->comm, sizeof identity->comm, &task->comm);
-    identity->css_set = (u64)set;
+    identity->css_set = css_set_of(task);
     identity->allowed_cpus = task->nr_cpus_allowed;
     identity->cgroup = BPF_CORE_READ(set, dfl_cgrp, kn, id);
     if (bpf_core_field_exists(task->sched_task_group))
