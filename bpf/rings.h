@@ -40,11 +40,16 @@ INLINE void *cell_at(const struct moment *moment, u64 position) {
     return bpf_map_lookup_elem(&cells, &index);
 }
 
+/* For an event with its words. Once one is refused so is any other, until user space makes room. */
+INLINE bool has_room(struct cpu_state *state) {
+    return state->head + 2 - ONCE(state->tail) <= ring_cells;
+}
+
 /* Writes an event, followed by `words` if there are any. */
 INLINE bool emit(const struct moment *moment, struct event event, const struct words *words) {
     struct cpu_state *state = moment->state;
     u64 head = state->head, new_head = head + (words ? 2 : 1);
-    if (UNLIKELY(new_head - ONCE(state->tail) > ring_cells)) {
+    if (UNLIKELY(!has_room(state))) {
         state->lost_until = moment->now;
         state->lost_events++;
         return false;
@@ -74,7 +79,8 @@ static __noinline void announce(struct slot *slot, struct cpu_state *state, u64 
         .flag = slot->identity.in_kernel,
         .cpu = slot->identity.allowed_cpus,
     };
-    slot->announced = emit(&moment, event, (struct words *)&slot->identity);
+    /* Without room it is only put off, so it must not count as lost. */
+    slot->announced = has_room(state) && emit(&moment, event, (struct words *)&slot->identity);
 }
 
 /* The id under which events name a task, which is introduced first if need be. */
