@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::SourceArgs;
+use super::args::{LiveArgs, SourceArgs};
 use super::child::TracedCommand;
 use super::progress::Progress;
 use super::signals::Signals;
@@ -25,11 +25,12 @@ pub struct Run {
 }
 
 /// What can end a live capture.
-struct Live {
+pub struct Live {
     signals: Signals,
     command: Option<TracedCommand>,
     target: Target,
     target_checked: Timestamp,
+    start: Timestamp,
     duration: Option<Nanos>,
     progress: Progress,
 }
@@ -49,22 +50,8 @@ impl Run {
             None => {
                 let signals = Signals::install()?;
                 let feed = LiveFeed::start(request, &source.live.options())?;
-                if source.live.verbose {
-                    super::warn(format!("tracing from {}", feed.header().start));
-                }
-                let command = TracedCommand::start(&source.live.command)?;
-                let live = Live {
-                    signals,
-                    target: request.target.clone(),
-                    target_checked: feed.header().start,
-                    duration: source
-                        .live
-                        .duration
-                        .or(default_duration.filter(|_| command.is_none())),
-                    // A command has the terminal.
-                    progress: Progress::new(command.is_none()),
-                    command,
-                };
+                let (target, start) = (&request.target, feed.header().start);
+                let live = Live::begin(&source.live, signals, target, start, default_duration)?;
                 (Box::new(feed), Some(live))
             }
         };
@@ -98,7 +85,6 @@ impl Run {
         checkpoint: Timestamp,
         mut fold: impl FnMut(&mut Batch) -> Result<()>,
     ) -> Result<Capture> {
-        let start = self.feed.header().start;
         loop {
             self.batch.clear();
             let next = self.feed.poll(&mut self.batch)?;
@@ -106,15 +92,10 @@ impl Run {
             let Next::After(pause) = next else { break };
             let Some(live) = &mut self.live else { continue };
 
-            let now = live::now();
-            let end = live.duration.map_or(Timestamp::MAX, |duration| start + duration);
-            live.progress.show(now - start, live.duration);
-            live.signals.sleep(pause.min(end.min(checkpoint) - now));
-            let now = live::now();
-            if now >= end || live.is_over(now) {
+            if !live.pause(pause.min(checkpoint - live::now())) {
                 break;
             }
-            if now >= checkpoint {
+            if live::now() >= checkpoint {
                 return self.report(Feed::checkpoint, fold);
             }
         }
@@ -137,13 +118,55 @@ impl Run {
 
     /// The command's status if it failed by itself.
     pub fn exit_code(&self) -> ExitCode {
-        let live = self.live.as_ref().filter(|live| !live.signals.asked_to_stop());
-        live.and_then(|live| live.command.as_ref())
-            .map_or(ExitCode::SUCCESS, TracedCommand::exit_code)
+        self.live.as_ref().map_or(ExitCode::SUCCESS, Live::exit_code)
     }
 }
 
 impl Live {
+    /// Starts the command, once the capture has begun at `start`.
+    pub fn begin(
+        args: &LiveArgs,
+        signals: Signals,
+        target: &Target,
+        start: Timestamp,
+        default_duration: Option<Nanos>,
+    ) -> Result<Self> {
+        if args.verbose {
+            super::warn(format!("tracing from {start}"));
+        }
+        let command = TracedCommand::start(&args.command)?;
+        Ok(Self {
+            signals,
+            target: target.clone(),
+            target_checked: start,
+            start,
+            duration: args.duration.or(default_duration.filter(|_| command.is_none())),
+            // A command has the terminal.
+            progress: Progress::new(command.is_none()),
+            command,
+        })
+    }
+
+    pub fn wait_for_end(&mut self) {
+        while self.pause(TARGET_CHECK_INTERVAL) {}
+        self.progress.clear();
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        let command = self.command.as_ref().filter(|_| !self.signals.asked_to_stop());
+        command.map_or(ExitCode::SUCCESS, TracedCommand::exit_code)
+    }
+
+    /// Sleeps for at most `time`, and tells whether the capture goes on.
+    fn pause(&mut self, time: Nanos) -> bool {
+        let now = live::now();
+        let end = self.duration.map_or(Timestamp::MAX, |duration| self.start + duration);
+        self.progress.show(now - self.start, self.duration);
+        self.signals.sleep(time.min(end - now));
+        let now = live::now();
+        now < end && !self.is_over(now)
+    }
+
     fn is_over(&mut self, now: Timestamp) -> bool {
         if self.signals.asked_to_stop() {
             return true;

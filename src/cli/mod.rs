@@ -1,21 +1,27 @@
 //! The commands, one to a file: arguments, then source, analysis and renderer.
 
 mod args;
+mod attach;
 mod capture;
 mod child;
+mod events;
 mod export;
 mod files;
 mod flight;
 mod hist;
 mod lat;
 mod map;
+mod offcpu;
 mod output;
+mod profile;
 mod progress;
 mod record;
 mod recorder;
 mod script;
 mod signals;
+mod stat;
 mod timehist;
+mod top;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -46,6 +52,13 @@ enum Command {
     /// Wait, run-queue delay and run time, as `perf sched` defines them
     #[command(subcommand)]
     Sched(Sched),
+    Offcpu(offcpu::Args),
+    Top(top::Args),
+    Attach(attach::Args),
+    /// Forget the attached process
+    Detach,
+    Stat(stat::Args),
+    Events(events::Args),
     Export(export::Args),
 }
 
@@ -69,6 +82,12 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Sched(Sched::Script(args))) => script::run(args),
         Some(Command::Sched(Sched::Map(args))) => map::run(args),
         Some(Command::Export(args)) => export::run(args),
+        Some(Command::Offcpu(args)) => offcpu::run(args),
+        Some(Command::Top(args)) => top::run(args),
+        Some(Command::Attach(args)) => attach::attach(args),
+        Some(Command::Detach) => attach::detach(),
+        Some(Command::Stat(args)) => stat::run(args),
+        Some(Command::Events(args)) => events::run(args),
         None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
     }
 }

@@ -2,6 +2,7 @@
 
 mod abi;
 mod cgroups;
+pub mod counters;
 mod distributions;
 mod feed;
 mod identity;
@@ -16,7 +17,7 @@ mod targets;
 
 pub use feed::{LiveFeed, now};
 pub use privilege::NoPrivilege;
-pub use targets::has_exited;
+pub use targets::{check_process, has_exited};
 
 /// How to capture, as against what.
 #[derive(Clone, Copy, Debug)]

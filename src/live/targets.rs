@@ -9,17 +9,7 @@ use crate::model::{Pid, Target};
 
 /// Fails if the target names a process, thread or CPU that does not exist.
 pub fn check(target: &Target, cpus: usize) -> Result<()> {
-    for &pid in &target.pids {
-        match Process::new(pid.0).and_then(|process| process.status()) {
-            Ok(status) if status.tgid == pid.0 => {}
-            Ok(status) => {
-                bail!("{pid} is a thread of process {0}; use --tid {pid} or --pid {0}", status.tgid)
-            }
-            Err(_) => {
-                bail!("no process has pid {pid}; look it up with `ps -e`, or use --comm NAME")
-            }
-        }
-    }
+    target.pids.iter().copied().try_for_each(check_process)?;
     for &tid in &target.tids {
         ensure!(Process::new(tid.0).is_ok(), "no thread has tid {tid}; look it up with `ps -eL`");
     }
@@ -27,6 +17,18 @@ pub fn check(target: &Target, cpus: usize) -> Result<()> {
         bail!("there is no CPU {cpu}; choose from 0-{}", cpus - 1);
     }
     Ok(())
+}
+
+pub fn check_process(pid: Pid) -> Result<()> {
+    match Process::new(pid.0).and_then(|process| process.status()) {
+        Ok(status) if status.tgid == pid.0 => Ok(()),
+        Ok(status) => {
+            bail!("{pid} is a thread of process {0}; use --tid {pid} or --pid {0}", status.tgid)
+        }
+        Err(_) => {
+            bail!("no process has pid {pid}; look it up with `ps -e`, or use --comm NAME")
+        }
+    }
 }
 
 /// The listed processes, with their present descendants if those are asked for.

@@ -70,3 +70,19 @@ pub struct Capture {
     /// Anything else that the reader must know, one sentence each.
     pub notices: Vec<String>,
 }
+
+impl Capture {
+    /// Adds the checkpoint that follows this one, or to the default the first.
+    pub fn extend(&mut self, mut later: Self) {
+        if *self == Self::default() {
+            (self.source, self.window, self.ready) = (later.source, later.window, later.ready);
+        }
+        self.window.end = later.window.end;
+        self.lost_events += later.lost_events;
+        self.unknown_slices += later.unknown_slices;
+        self.untracked_tasks += later.untracked_tasks;
+        self.unread_lines += later.unread_lines;
+        later.notices.retain(|notice| !self.notices.contains(notice));
+        self.notices.append(&mut later.notices);
+    }
+}

@@ -1,5 +1,6 @@
 //! Turns reports into text and files. One file per format.
 
+pub mod counts;
 pub mod histogram;
 pub mod json;
 pub mod latency;

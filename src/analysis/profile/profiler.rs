@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Entry, Layers, Period, Profile, WAITING, Waits};
-use crate::model::{Activity, Batch, Cpu, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
+use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
 use crate::model::{Tid, TimeSpent, WaitSample};
 
 /// What goes into a profile.
@@ -21,8 +21,7 @@ pub struct Scope {
     /// Takes off-CPU time.
     pub waits: Option<WaitFilter>,
     pub layers: Layers,
-    /// Empty for all.
-    pub cpus: Vec<Cpu>,
+    /// A process to leave out.
     pub without: Option<Pid>,
 }
 
@@ -79,8 +78,9 @@ impl Profiler {
         }
     }
 
-    /// With `events_lost`, estimates are not stretched over time that lost samples may stand for.
-    pub fn profile(&self, events_lost: bool) -> Profile {
+    /// With `samples_missing`, because they were lost or are yet to come, estimates are not
+    /// stretched over the time that those stand for.
+    pub fn profile(&self, samples_missing: bool) -> Profile {
         let activities = self.scope.waits.as_ref().map_or(&[][..], |filter| &filter.activities);
         let mut profile = Profile {
             period: self.scope.period.clone(),
@@ -89,7 +89,7 @@ impl Profiler {
             entries: Vec::new(),
         };
         let mut entries: Vec<Entry> = (self.accounts.values())
-            .flat_map(|account| account.entries(activities, events_lost))
+            .flat_map(|account| account.entries(activities, samples_missing))
             .filter(|entry| profile.weight(entry) > 0)
             .collect();
         entries.sort_by_cached_key(|entry| {
@@ -109,14 +109,14 @@ impl Profiler {
                 }
             }
             EventKind::CpuSample(sample) if self.scope.period.is_some() => {
-                if let Some(tally) = self.tally(event.cpu, sample.tid, &sample.stack) {
+                if let Some(tally) = self.tally(sample.tid, &sample.stack) {
                     tally.samples += 1;
                 }
             }
             EventKind::WaitSample(sample) => {
                 let filter = self.scope.waits.as_ref();
                 if filter.is_some_and(|filter| filter.lengths.contains(&sample.length()))
-                    && let Some(tally) = self.tally(event.cpu, sample.tid, &sample.stack)
+                    && let Some(tally) = self.tally(sample.tid, &sample.stack)
                 {
                     tally.add(sample);
                 }
@@ -125,10 +125,7 @@ impl Profiler {
         }
     }
 
-    fn tally(&mut self, cpu: Cpu, tid: Tid, stack: &Option<Arc<Stack>>) -> Option<&mut Tally> {
-        if !self.scope.cpus.is_empty() && !self.scope.cpus.contains(&cpu) {
-            return None;
-        }
+    fn tally(&mut self, tid: Tid, stack: &Option<Arc<Stack>>) -> Option<&mut Tally> {
         let thread = Arc::clone(self.threads.get(tid));
         Some(self.account(&thread)?.stacks.entry(stack.clone()).or_default())
     }
@@ -165,7 +162,7 @@ impl Tally {
 
 impl Account {
     /// For each of `activities`, the entries add up to the thread's total.
-    fn entries(&self, activities: &[Activity], events_lost: bool) -> Vec<Entry> {
+    fn entries(&self, activities: &[Activity], samples_missing: bool) -> Vec<Entry> {
         let unsampled = Tally::default();
         let mut tallies: Vec<_> = self.stacks.iter().collect();
         if !self.stacks.contains_key(&None) {
@@ -182,7 +179,7 @@ impl Account {
             let claims = tallies.iter().map(|(_, tally)| tally.exact[activity]);
             rest = rest - share_out(rest, false, claims, &mut exact, activity);
             let claims = tallies.iter().map(|(_, tally)| tally.estimated[activity]);
-            rest = rest - share_out(rest, !events_lost, claims, &mut estimated, activity);
+            rest = rest - share_out(rest, !samples_missing, claims, &mut estimated, activity);
             unexplained[activity] = rest;
         }
         exact[0].merge(&unexplained);

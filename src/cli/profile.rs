@@ -1,0 +1,88 @@
+//! What `offcpu` and `top` share.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::output::{Format, Output, OutputArgs, palette};
+use super::{usage, warn};
+use crate::analysis::profile::{Layers, Profile};
+use crate::model::{Capture, Pid};
+use crate::render::profile::{few_samples, flame, folded, pprof};
+use crate::render::text::write_capture;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum ProfileFormat {
+    /// Text, for reading
+    #[default]
+    #[value(aliases = ["text", "txt"])]
+    Table,
+    #[value(alias = "jsonl")]
+    Json,
+    /// One line for each stack, for flame graph tools
+    #[value(alias = "collapsed")]
+    Folded,
+    /// For `go tool pprof`
+    #[value(aliases = ["pb", "gz", "prof"])]
+    Pprof,
+    /// A flame graph
+    Svg,
+}
+
+impl Format for ProfileFormat {
+    const JSON: Self = Self::Json;
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct LayerArgs {
+    /// Leave out kernel frames, and kernel threads
+    #[arg(short = 'U', long, conflicts_with = "kernel_only")]
+    user_only: bool,
+    /// Leave out user frames
+    #[arg(short = 'K', long)]
+    kernel_only: bool,
+}
+
+impl From<LayerArgs> for Layers {
+    fn from(args: LayerArgs) -> Self {
+        match args {
+            LayerArgs { user_only: true, .. } => Self::User,
+            LayerArgs { kernel_only: true, .. } => Self::Kernel,
+            _ => Self::Both,
+        }
+    }
+}
+
+pub fn own_pid() -> Pid {
+    Pid(std::process::id().cast_signed())
+}
+
+pub fn open(args: &OutputArgs<ProfileFormat>, input: Option<&Path>) -> Result<Output> {
+    let out = args.open(input)?;
+    if out.is_terminal && args.format() == ProfileFormat::Pprof {
+        return Err(usage("a pprof profile is binary; give -o FILE, or a pipe"));
+    }
+    Ok(out)
+}
+
+/// Writes a format that is the same for every profile.
+pub fn export(
+    out: &mut Output,
+    format: ProfileFormat,
+    profile: &Profile,
+    capture: &Capture,
+) -> io::Result<()> {
+    match format {
+        ProfileFormat::Folded => folded::write(out, profile)?,
+        ProfileFormat::Pprof => pprof::write(out, profile, capture)?,
+        _ => return flame::write(out, profile, capture),
+    }
+    // These two have no place to say what they miss.
+    few_samples(profile).into_iter().for_each(warn);
+    if capture.lost_events + capture.untracked_tasks > 0 || !capture.notices.is_empty() {
+        write_capture(&mut io::stderr(), palette(io::stderr().is_terminal()), capture)?;
+    }
+    Ok(())
+}
