@@ -2,4 +2,12 @@
 
 mod support;
 
+mod bad_input;
+mod containers;
+mod counts;
+mod lifecycle;
+mod limits;
+mod perf_live;
+mod targets;
+mod terminal;
 mod workloads;

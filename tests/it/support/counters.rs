@@ -1,6 +1,6 @@
 //! The kernel's own counters, as a reference for peeka's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -94,6 +94,10 @@ impl Snapshot {
 #[track_caller]
 pub fn tasks(report: &Value) -> &[Value] {
     report["tasks"].as_array().unwrap()
+}
+
+pub fn tids(report: &Value) -> BTreeSet<u32> {
+    tasks(report).iter().map(|task| task["tid"].as_u64().unwrap() as u32).collect()
 }
 
 #[track_caller]

@@ -21,7 +21,7 @@ mod workload;
 
 pub use build::{build, build_with, scratch, workload_source};
 pub use cgroup::Cgroup;
-pub use counters::{Counters, Snapshot, task, tasks, unknown_slices};
+pub use counters::{Counters, Snapshot, task, tasks, tids, unknown_slices};
 pub use needs::{Live, guest, has_tool, in_guest, live, unavailable};
 pub use peeka::{Peeka, peeka, peeka_path};
 pub use process::{Outcome, Process, run};

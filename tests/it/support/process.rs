@@ -1,7 +1,9 @@
 //! A child process that cannot hang a test or outlive it.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::Write;
+use std::iter::successors;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -41,6 +43,13 @@ impl Process {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// Its only child, that child's only child, and so on.
+    pub fn descendants(&self) -> Vec<u32> {
+        let all = procfs::process::all_processes().unwrap().filter_map(|p| p.ok()?.stat().ok());
+        let child_of: HashMap<_, _> = all.map(|stat| (stat.ppid as u32, stat.pid as u32)).collect();
+        successors(Some(self.pid()), |pid| child_of.get(pid).copied()).skip(1).collect()
     }
 
     pub fn stdout(&self) -> String {

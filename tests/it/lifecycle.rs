@@ -1,0 +1,73 @@
+//! How a capture ends: signals, durations, the target's exit, and a closed pipe.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+#[test]
+fn a_signal_ends_the_capture_and_the_report_is_whole() {
+    let Some(_live) = live() else { return };
+    let workload = planted("convoy", 60.0);
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        for command in ["sched lat -d 600", "sched hist -d 600", "sched timehist"] {
+            let tracer = peeka(command).arg("--json").pid(workload.pid()).start();
+            tracer.signal(signal);
+            let last = tracer.wait().json_lines().pop().unwrap();
+            let capture = last.get("capture").unwrap_or(&last);
+            assert!(capture["end_ns"].as_u64() > capture["start_ns"].as_u64(), "{last}");
+        }
+    }
+}
+
+#[test]
+fn a_duration_sets_the_window() {
+    let Some(_live) = live() else { return };
+    let workload = planted("sleeper", 60.0);
+    for duration in ["300ms", "0.3"] {
+        let report = peeka("sched lat -d").arg(duration).pid(workload.pid()).json();
+        let edge = |key: &str| report["capture"][key].as_u64().unwrap();
+        assert_between("the window", edge("end_ns") - edge("start_ns"), 3e8, 3e9);
+    }
+}
+
+#[test]
+fn a_stream_ends_when_its_target_exits() {
+    let Some(_live) = live() else { return };
+    let mut workload = planted_held("sleeper", 0.1);
+    let tracer = peeka("sched timehist --json").pid(workload.pid()).start();
+    workload.release();
+    let rows = tracer.wait().json_lines();
+    let last = rows.iter().rfind(|row| row["comm"] == "pl-sleeper").unwrap();
+    assert_eq!(last["state"], "X");
+}
+
+#[test]
+fn a_failed_command_gives_its_status_and_still_a_report() {
+    let Some(_live) = live() else { return };
+    for (script, status) in [("exit 0", 0), ("exit 7", 7), ("kill -KILL $$", 128 + 9)] {
+        let outcome = peeka("sched lat --json -- sh -c").arg(script).run().exits_with(status);
+        let report = serde_json::from_str(&outcome.stdout).unwrap();
+        assert_eq!(tasks(&report)[0]["comm"], "sh");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_peeka_quietly() {
+    let Some(_live) = live() else { return };
+    let mut workload = planted("convoy", 60.0);
+    let mut command = peeka("sched timehist --json").pid(workload.pid()).command();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut first_row = String::new();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut first_row).unwrap();
+    let output = child.wait_with_output().unwrap();
+
+    assert!(first_row.contains("slice"));
+    assert!(!workload.has_ended(), "peeka went on until its target ended");
+    assert_eq!(
+        (output.status.code(), String::from_utf8_lossy(&output.stderr)),
+        (Some(0), "".into())
+    );
+}

@@ -1,0 +1,93 @@
+//! Many threads, many exits and a stalled reader: nothing is lost, or the loss is counted.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+fn ring(threads: u32) -> Process {
+    start_workload(Command::new(build("ring.c")).args([&threads.to_string(), "sem"]))
+}
+
+fn pass_token(ring: &mut Process, hops: u32) {
+    let answers = ring.stdout().lines().count();
+    ring.send(format!("{hops}\n"));
+    ring.wait_until("an answer", |ring| ring.stdout().lines().count() > answers);
+}
+
+#[test]
+fn all_of_12000_threads_are_reported_and_past_the_limit_the_rest_are_counted() {
+    let Some(_live) = live() else { return };
+    let mut ring = ring(12_000);
+    let lat = peeka("sched lat --per-thread -d 100").pid(ring.pid());
+    let roomy = lat.clone().arg("--json").start();
+    let cramped = lat.clone().args(["--json", "--max-tasks", "1024"]).start();
+    let cramped_text = lat.args(["--max-tasks", "1024"]).start();
+    pass_token(&mut ring, 36_000);
+
+    let report = roomy.stop().json();
+    assert_eq!(report["capture"]["untracked_tasks"], 0);
+    assert_eq!(tasks(&report).iter().filter(|task| task["switches"] != 0).count(), 12_001);
+
+    let report = cramped.stop().json();
+    assert_between("tracked", tasks(&report).len(), 1_000, 1_024);
+    assert_eq!(report["capture"]["untracked_tasks"], 12_001 - tasks(&report).len());
+    assert!(cramped_text.stop().text().contains("tasks untracked"));
+}
+
+#[test]
+fn short_processes_do_not_crowd_out_later_threads() {
+    let Some(_live) = live() else { return };
+    let mut crowd = pattern("crowd");
+    // A table far smaller than the crowd, so its slots must be used again.
+    let lat = peeka("sched lat --json -d 100 --children --max-tasks 8192");
+    let tracer = lat.pid(crowd.pid()).start();
+    play(&mut crowd);
+    let report = tracer.stop().json();
+
+    let threads = |name: &str| {
+        let row = tasks(&report).iter().find(|task| task["comm"] == name).unwrap();
+        row["threads"].as_u64().unwrap()
+    };
+    assert_eq!(threads("pt-sleeper"), 200);
+    assert_eq!(report["capture"]["untracked_tasks"], 30_002 - threads("pt-short"));
+}
+
+#[test]
+fn a_stalled_stream_counts_its_loss_and_lat_loses_nothing() {
+    let Some(_live) = live() else { return };
+    let mut ring = ring(2);
+    let before = Snapshot::at_rest(ring.pid());
+    let commands =
+        ["sched lat --per-thread --json -d 100", "sched timehist --json", "sched timehist"];
+    let tracers = commands.map(|command| peeka(command).pid(ring.pid()).start());
+
+    tracers.iter().for_each(|tracer| tracer.signal(Signal::SIGSTOP));
+    let stalled = Instant::now();
+    for round in 0.. {
+        pass_token(&mut ring, 50_000);
+        if round >= 3 && stalled.elapsed() > Duration::from_secs(2) {
+            break;
+        }
+    }
+    let kernel = Snapshot::at_rest(ring.pid()).since(&before);
+    tracers.iter().for_each(|tracer| tracer.signal(Signal::SIGCONT));
+    let [lat, json, text] = tracers.map(Process::stop);
+
+    let report = lat.json();
+    assert_eq!(report["capture"]["lost_events"], 0);
+    kernel.assert_switches_match(&report);
+
+    let json = json.text();
+    let capture: serde_json::Value = serde_json::from_str(json.lines().last().unwrap()).unwrap();
+    let rows = json.matches(r#""type":"slice""#).count() as u64;
+    let lost = capture["lost_events"].as_u64().unwrap();
+    assert!(lost > 0, "the stall was too short to lose anything");
+    let least = kernel.switches() - unknown_slices(&report, kernel.switches());
+    assert_between("rows and losses", rows + lost, least, kernel.switches());
+
+    let text = text.success();
+    assert!(text.stdout.contains("events lost") || text.stderr.contains("events lost"));
+}
