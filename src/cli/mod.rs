@@ -4,6 +4,7 @@ mod args;
 mod attach;
 mod capture;
 mod child;
+mod completions;
 mod events;
 mod export;
 mod files;
@@ -60,6 +61,7 @@ enum Command {
     Stat(stat::Args),
     Events(events::Args),
     Export(export::Args),
+    Completions(completions::Args),
 }
 
 #[derive(Debug, Subcommand)]
@@ -88,6 +90,7 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Detach) => attach::detach(),
         Some(Command::Stat(args)) => stat::run(args),
         Some(Command::Events(args)) => events::run(args),
+        Some(Command::Completions(args)) => completions::run(args, Cli::command()),
         None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
     }
 }
