@@ -4,6 +4,7 @@ pub mod cast;
 pub mod groups;
 pub mod histograms;
 pub mod latency;
+pub mod metrics;
 pub mod profile;
 pub mod run_summary;
 pub mod timeline;

@@ -158,7 +158,7 @@ impl Live {
     }
 
     /// Sleeps for at most `time`, and tells whether the capture goes on.
-    fn pause(&mut self, time: Nanos) -> bool {
+    pub fn pause(&mut self, time: Nanos) -> bool {
         let now = live::now();
         let end = self.duration.map_or(Timestamp::MAX, |duration| self.start + duration);
         self.progress.show(now - self.start, self.duration);

@@ -11,6 +11,7 @@ mod files;
 mod flight;
 mod hist;
 mod lat;
+mod manual;
 mod map;
 mod offcpu;
 mod output;
@@ -19,6 +20,7 @@ mod progress;
 mod record;
 mod recorder;
 mod script;
+mod serve;
 mod signals;
 mod stat;
 mod timehist;
@@ -61,6 +63,9 @@ enum Command {
     Stat(stat::Args),
     Events(events::Args),
     Export(export::Args),
+    Serve(serve::Args),
+    #[command(hide = true)]
+    Manual(manual::Args),
     Completions(completions::Args),
 }
 
@@ -84,6 +89,8 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Sched(Sched::Script(args))) => script::run(args),
         Some(Command::Sched(Sched::Map(args))) => map::run(args),
         Some(Command::Export(args)) => export::run(args),
+        Some(Command::Serve(args)) => serve::run(args),
+        Some(Command::Manual(args)) => manual::run(args, Cli::command()),
         Some(Command::Offcpu(args)) => offcpu::run(args),
         Some(Command::Top(args)) => top::run(args),
         Some(Command::Attach(args)) => attach::attach(args),

@@ -8,6 +8,7 @@ pub mod map;
 pub mod names;
 pub mod perfetto;
 pub mod profile;
+pub mod prometheus;
 pub mod run_summary;
 pub mod script;
 pub mod text;

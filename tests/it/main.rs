@@ -8,6 +8,7 @@ mod counts;
 mod lifecycle;
 mod limits;
 mod perf_live;
+mod serve;
 mod targets;
 mod terminal;
 mod workloads;

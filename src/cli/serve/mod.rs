@@ -1,0 +1,113 @@
+//! `peeka serve`
+
+mod http;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+
+use self::http::{Page, Server};
+use super::args::{LiveArgs, ReadyArg, TargetArgs};
+use super::capture::Live;
+use super::signals::Signals;
+use crate::analysis::metrics::Meter;
+use crate::live::{self, LiveFeed};
+use crate::model::{Batch, Feed, Metric, Nanos, Next, Per, Request, Timestamp, TotalsRequest};
+use crate::render;
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo peeka serve                              metrics at http://127.0.0.1:9733/metrics
+  sudo peeka serve --listen 0.0.0.0:9733        for a Prometheus on another host
+  sudo peeka serve --cgroup /kubepods.slice     only the pods";
+
+/// The maps are read this often even without a scrape, as a cgroup has a name only while it exists.
+const READ_AT_LEAST_EVERY: Nanos = Nanos::millis(5_000);
+/// Scrapes this close together share a page, so that eager clients cost little.
+const PAGE_LIFE: Nanos = Nanos::millis(250);
+
+/// Serve Prometheus metrics for the host and for each cgroup
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where to listen; port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:9733", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// Give at most this many cgroups their own series; the rest add up as "other"
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    pub max_cgroups: usize,
+    /// Where a delay begins
+    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    pub ready: ReadyArg,
+    #[command(flatten)]
+    pub target: TargetArgs,
+    #[command(flatten)]
+    pub live: LiveArgs,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().or(Err("give an IP address and a port, such as 0.0.0.0:9733 or [::1]:9733"))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let request = Request {
+        target: args.target.target(!args.live.command.is_empty()),
+        ready: args.ready.into(),
+        totals: Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread)))),
+        cgroups: true,
+        ..Request::default()
+    };
+    let mut server = Server::bind(args.listen).with_context(|| {
+        format!("cannot listen on {}; --listen ADDRESS:PORT names another place", args.listen)
+    })?;
+    let signals = Signals::install()?;
+    let feed = LiveFeed::start(&request, &args.live.options())?;
+    let start = feed.header().start;
+    super::warn(format!("serving http://{}/metrics", server.address()?));
+    let mut live = Live::begin(&args.live, signals, &request.target, start, None)?;
+
+    let meter = Meter::new(request.ready, args.max_cgroups);
+    let mut exporter = Exporter { feed, meter, read_at: start, page: None };
+    while live.pause(Nanos::ZERO) {
+        let Next::After(pause) = exporter.poll()? else { break };
+        server.exchange(pause.into(), || exporter.page())?;
+    }
+    Ok(live.exit_code())
+}
+
+struct Exporter {
+    feed: LiveFeed,
+    meter: Meter,
+    read_at: Timestamp,
+    /// Made from the last reading, if a client asked for it.
+    page: Option<Page>,
+}
+
+impl Exporter {
+    fn poll(&mut self) -> Result<Next> {
+        self.read_if_older_than(READ_AT_LEAST_EVERY)?;
+        let mut batch = Batch::default();
+        let next = self.feed.poll(&mut batch)?;
+        self.meter.add(&batch);
+        Ok(next)
+    }
+
+    fn page(&mut self) -> Result<Page> {
+        self.read_if_older_than(PAGE_LIFE)?;
+        let render = || Rc::from(render::prometheus::page(self.meter.metrics()));
+        Ok(Rc::clone(self.page.get_or_insert_with(render)))
+    }
+
+    fn read_if_older_than(&mut self, age: Nanos) -> Result<()> {
+        if live::now() - self.read_at >= age {
+            let mut batch = Batch::default();
+            let capture = self.feed.checkpoint(&mut batch)?;
+            self.meter.add(&batch);
+            self.meter.settle(&capture);
+            (self.read_at, self.page) = (live::now(), None);
+        }
+        Ok(())
+    }
+}
