@@ -14,6 +14,8 @@ mod shared;
 mod stacks;
 mod table;
 mod targets;
+#[cfg(test)]
+mod twin;
 
 pub use feed::{LiveFeed, now};
 pub use privilege::NoPrivilege;

@@ -184,7 +184,7 @@ impl Table {
     }
 }
 
-fn totals_of(raw: &types::totals, start: Timestamp) -> Totals {
+pub(super) fn totals_of(raw: &types::totals, start: Timestamp) -> Totals {
     let end = Timestamp(raw.clipped_delay_end);
     Totals {
         time: TimeSpent::from_fn(|activity| Nanos(raw.time[activity as usize])),
