@@ -85,10 +85,18 @@ impl Run {
         checkpoint: Timestamp,
         mut fold: impl FnMut(&mut Batch) -> Result<()>,
     ) -> Result<Capture> {
+        self.until_due(|batch| fold(batch).map(|()| checkpoint))
+    }
+
+    /// The same, with the checkpoint that `fold` last named.
+    pub fn until_due(
+        &mut self,
+        mut fold: impl FnMut(&mut Batch) -> Result<Timestamp>,
+    ) -> Result<Capture> {
         loop {
             self.batch.clear();
             let next = self.feed.poll(&mut self.batch)?;
-            fold(&mut self.batch)?;
+            let checkpoint = fold(&mut self.batch)?;
             let Next::After(pause) = next else { break };
             let Some(live) = &mut self.live else { continue };
 
@@ -106,7 +114,7 @@ impl Run {
     fn report(
         &mut self,
         deliver: fn(&mut (dyn Feed + 'static), &mut Batch) -> Result<Capture>,
-        mut fold: impl FnMut(&mut Batch) -> Result<()>,
+        mut fold: impl FnMut(&mut Batch) -> Result<Timestamp>,
     ) -> Result<Capture> {
         self.live.iter_mut().for_each(|live| live.progress.clear());
         self.batch.clear();

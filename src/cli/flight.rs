@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGTERM, SIGUSR1};
+use signal_hook::consts::SIGUSR1;
 
 use super::args::{parse_duration, parse_positive_duration};
 use super::capture::Run;
@@ -16,7 +16,7 @@ use super::recorder::{Destination, MODE, cut_short, size, unwritable};
 use super::{files, output, record, warn};
 use crate::analysis::trigger::{Spike, Trigger};
 use crate::live;
-use crate::model::{Capture, Event, Nanos, Request, Timestamp};
+use crate::model::{Capture, Event, Nanos, Request, Timestamp, Window};
 use crate::trace::recording::Flight;
 
 const MAX_BYTES: usize = 64 << 20;
@@ -60,19 +60,28 @@ pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<Exit
         trigger: threshold.map(|threshold| Trigger::new(header, request.ready, threshold)),
         signalled,
         path: &args.output,
-        files_left: args.flight.max_files,
         spacing: length.scaled(0.5),
         saved_at: None,
         due: None,
     };
-    let capture = run.until_end(|batch| recorder.write(&batch.events))?;
-    if recorder.due.is_some() {
-        recorder.save_next(&capture)?;
-    } else if threshold.is_none() && recorder.files_left > 0 {
-        let (file, path) = Destination::prepare(&args.output)?.claim()?;
-        recorder.save(file, &path, &capture, "the end of the capture")?;
-    } else if recorder.saved_at.is_none() {
-        warn("no delay reached --trigger-delay, so nothing was saved");
+    let (mut capture, mut files_left) = (Capture::default(), args.flight.max_files);
+    while !run.is_finished() && files_left > 0 {
+        capture.extend(run.until_due(|batch| recorder.write(&batch.events))?);
+        if recorder.due.is_some() {
+            // While the capture goes on, its latest events may still be on their way.
+            let margin = if run.is_finished() { Nanos::ZERO } else { AFTERMATH };
+            let window = Window { end: capture.window.end - margin, ..capture.window };
+            recorder.save_next(&Capture { window, ..capture.clone() })?;
+            files_left -= 1;
+        } else if threshold.is_none() {
+            let (file, path) = Destination::prepare(&args.output)?.claim()?;
+            recorder.save(file, &path, &capture, "the end of the capture")?;
+        } else if recorder.saved_at.is_none() {
+            warn("no delay reached --trigger-delay, so nothing was saved");
+        }
+    }
+    if files_left == 0 {
+        warn("stopping, as that is the last of --max-files");
     }
     output::state_capture(&capture)?;
     Ok(run.exit_code())
@@ -83,7 +92,6 @@ struct FlightRecorder<'a> {
     trigger: Option<Trigger>,
     signalled: Arc<AtomicBool>,
     path: &'a Path,
-    files_left: u32,
     /// Spikes come in storms. Files this far apart miss none, and do not use up the cap at once.
     spacing: Nanos,
     saved_at: Option<Timestamp>,
@@ -91,10 +99,8 @@ struct FlightRecorder<'a> {
 }
 
 impl FlightRecorder<'_> {
-    fn write(&mut self, events: &[Event]) -> Result<()> {
-        if self.files_left == 0 {
-            return Ok(());
-        }
+    /// Returns when the next file is due.
+    fn write(&mut self, events: &[Event]) -> Result<Timestamp> {
         self.flight.write(events)?;
         let now = live::now();
         if let Some(trigger) = &mut self.trigger {
@@ -107,14 +113,7 @@ impl FlightRecorder<'_> {
         if self.signalled.swap(false, Ordering::Relaxed) {
             self.due = Some(self.due.unwrap_or(Timestamp::MAX).min(now + AFTERMATH));
         }
-        if self.due.is_some_and(|due| now >= due) {
-            self.save_next(&Capture::default())?;
-            if self.files_left == 0 {
-                warn("stopping, as that is the last of --max-files");
-                signal_hook::low_level::raise(SIGTERM)?;
-            }
-        }
-        Ok(())
+        Ok(self.due.unwrap_or(Timestamp::MAX))
     }
 
     fn save_next(&mut self, capture: &Capture) -> Result<()> {
@@ -126,7 +125,6 @@ impl FlightRecorder<'_> {
             None => "SIGUSR1".into(),
         };
         (self.due, self.saved_at) = (None, Some(live::now()));
-        self.files_left -= 1;
         let (file, path) = create_numbered(self.path)?;
         self.save(file, &path, capture, &cause)
     }

@@ -25,6 +25,9 @@ pub struct Args {
     /// Print times with nine decimals
     #[arg(long)]
     pub ns: bool,
+    /// Begin with what the capture knows of its machine and its clock
+    #[arg(long)]
+    pub header: bool,
     #[command(flatten)]
     pub source: SourceArgs,
     #[command(flatten)]
@@ -39,6 +42,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut run = Run::start(&args.source, &request, None)?;
     run.hide_progress();
 
+    match format {
+        _ if !args.header => {}
+        TableOrJson::Table => script::write_header(&mut out, run.header())?,
+        TableOrJson::Json => script::write_header_json(&mut out, run.header())?,
+    }
     let mut cast = Cast::new(&request.target);
     let capture = run.until_end(|batch| {
         for event in &batch.events {

@@ -222,6 +222,7 @@ fn header(request: &Request, cpus: usize, start: Timestamp) -> Header {
         host: system.map(|system| system.nodename().to_string_lossy().into_owned()),
         kernel: system.map(|system| system.release().to_string_lossy().into_owned()),
         cpus: cpus.try_into().ok(),
+        clock: Some("monotonic".into()),
         wall_clock_offset: since_epoch.map(|wall| wall.0 as i64 - now().0 as i64),
         start,
         contents: Contents { exact_states: true, ..request.events },

@@ -47,6 +47,8 @@ pub struct Header {
     pub host: Option<String>,
     pub kernel: Option<String>,
     pub cpus: Option<u16>,
+    /// The clock of all timestamps, by the name that `perf record -k` has for it.
+    pub clock: Option<String>,
     /// Nanoseconds from the Unix epoch to the clock's zero.
     pub wall_clock_offset: Option<i64>,
     /// No event is earlier.

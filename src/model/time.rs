@@ -135,8 +135,8 @@ impl FromStr for Timestamp {
     fn from_str(text: &str) -> Result<Self, String> {
         let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
         let parse = || {
-            let nanos: u64 =
-                format!("{fraction:0<9}").parse().ok().filter(|_| fraction.len() <= 9)?;
+            let scale = 10u64.pow(9u32.checked_sub(fraction.len().try_into().ok()?)?);
+            let nanos = if fraction.is_empty() { 0 } else { fraction.parse::<u64>().ok()? * scale };
             seconds.parse::<u64>().ok()?.checked_mul(NANOS_PER_SECOND)?.checked_add(nanos)
         };
         parse().map(Self).ok_or_else(|| "give a timestamp in seconds, such as 86401.739038".into())

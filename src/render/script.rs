@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
 
 use super::json::record;
-use super::text::printable;
+use super::text::{OrDash, printable};
 use crate::analysis::cast::Actors;
-use crate::model::{Cpu, Event, EventKind, Thread, Tid, WakeContext, WakeStage};
+use crate::model::{Cpu, Event, EventKind, Header, Thread, Tid, WakeContext, WakeStage};
 
 /// The name that the kernel has for a thread, which for the idle task includes its CPU.
 pub fn kernel_name(thread: &Thread, cpu: Cpu) -> Cow<'_, str> {
@@ -21,6 +22,46 @@ fn tracepoint(stage: WakeStage) -> &'static str {
         WakeStage::Wakeup => "sched:sched_wakeup",
         WakeStage::New => "sched:sched_wakeup_new",
     }
+}
+
+fn kinds_held(header: &Header) -> Vec<&'static str> {
+    let contents = header.contents;
+    let kinds = [
+        (contents.switches, "switches"),
+        (contents.wakings, "wakings"),
+        (contents.wakeups, "wakeups"),
+        (contents.migrations, "migrations"),
+        (contents.wait_samples, "wait_stacks"),
+        (contents.cpu_sample_interval.is_some(), "cpu_stacks"),
+    ];
+    kinds.into_iter().filter_map(|(held, kind)| held.then_some(kind)).collect()
+}
+
+/// As comments, which read back in as nothing.
+pub fn write_header(out: &mut dyn Write, header: &Header) -> io::Result<()> {
+    let since_epoch = header.wall_clock_offset.and_then(|by| header.start.0.checked_add_signed(by));
+    let date = since_epoch.map(|nanos| UNIX_EPOCH + Duration::from_nanos(nanos));
+    let lines = [
+        ("host", header.host.clone()),
+        ("kernel", header.kernel.clone()),
+        ("cpus", header.cpus.map(|cpus| cpus.to_string())),
+        ("clock", header.clock.clone()),
+        ("start", Some(header.start.to_string())),
+        ("date", date.map(|date| humantime::format_rfc3339_micros(date).to_string())),
+        ("holds", Some(kinds_held(header).join(", "))),
+    ];
+    lines.iter().try_for_each(|(key, value)| {
+        writeln!(out, "# {key:6} : {}", OrDash(value.as_deref().map(printable)))
+    })
+}
+
+pub fn write_header_json(out: &mut dyn Write, header: &Header) -> io::Result<()> {
+    let body = json!({
+        "host": header.host, "kernel": header.kernel, "cpus": header.cpus, "clock": header.clock,
+        "start_ns": header.start, "wall_clock_offset_ns": header.wall_clock_offset,
+        "holds": kinds_held(header),
+    });
+    record(out, "header", body)
 }
 
 pub fn write_text(

@@ -170,6 +170,10 @@ impl Importer {
         name
     }
 
+    pub fn forget_threads(&mut self) {
+        self.threads.clear();
+    }
+
     pub fn convert(&mut self, raw: &Raw, events: &mut Vec<Event>) {
         let Task { tid, priority, .. } = raw.subject;
         let current = raw.current.tid;

@@ -81,7 +81,9 @@ impl Metadata {
             Feature::OSRELEASE => self.header.kernel = string(),
             Feature::NRCPUS => self.header.cpus = bytes.u32().and_then(|n| n.try_into().ok()),
             Feature::CLOCK_DATA => {
-                let (_version_and_clock, wall, own) = (bytes.u64(), bytes.u64(), bytes.u64());
+                let (_version, clock) = (bytes.u32(), bytes.i32());
+                let (wall, own) = (bytes.u64(), bytes.u64());
+                self.header.clock = clock.and_then(clock_name).map(Into::into);
                 let offset = wall.zip(own).map(|(wall, own)| wall.wrapping_sub(own).cast_signed());
                 self.header.wall_clock_offset = offset;
             }
@@ -119,6 +121,17 @@ impl Metadata {
             _ => Some(first),
         }
     }
+}
+
+fn clock_name(id: libc::clockid_t) -> Option<&'static str> {
+    Some(match id {
+        libc::CLOCK_REALTIME => "realtime",
+        libc::CLOCK_MONOTONIC => "monotonic",
+        libc::CLOCK_MONOTONIC_RAW => "monotonic_raw",
+        libc::CLOCK_BOOTTIME => "boottime",
+        libc::CLOCK_TAI => "tai",
+        _ => return None,
+    })
 }
 
 fn section(bytes: &mut Bytes) -> Option<Section> {

@@ -81,7 +81,13 @@ impl Reader {
                 Some(raw) if matches!(raw.kind, RawKind::Identity(_)) => {
                     self.deliver(1, &mut vec![])
                 }
-                Some(raw) => return Ok(raw.time),
+                Some(raw) => {
+                    if self.decoder.in_namespace {
+                        // perf listed the tasks under other ids than the events have.
+                        self.decoder.importer.forget_threads();
+                    }
+                    return Ok(raw.time);
+                }
                 None if self.cut_short || self.decoder.unreadable > 0 => {
                     bail!("this perf.data is cut short or damaged before its first event")
                 }

@@ -29,7 +29,7 @@ const WAIT_SAMPLE: u8 = 24;
 const CPU_SAMPLE: u8 = 25;
 
 // Whole records, which may grow.
-fields!(Header { start, host, kernel, cpus, wall_clock_offset }..Header::default());
+fields!(Header { start, host, kernel, cpus, clock, wall_clock_offset }..Header::default());
 fields!(Contents {
     switches,
     wakeups,
@@ -39,7 +39,7 @@ fields!(Contents {
     wait_samples,
     cpu_sample_interval
 });
-fields!(Summary { end, lost_events, untracked_tasks, notices }..Summary::default());
+fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices });
 fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
 fields!(Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup });
 fields!(Switch { prev, prev_priority, state, next, next_priority });

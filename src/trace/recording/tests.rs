@@ -27,6 +27,7 @@ fn header() -> Header {
         host: Some("db-7".into()),
         kernel: Some("6.12.0".into()),
         cpus: Some(4),
+        clock: Some("monotonic".into()),
         wall_clock_offset: Some(-5),
         start: Timestamp(1_000),
         contents: EVERYTHING,

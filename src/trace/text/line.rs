@@ -12,6 +12,9 @@ use super::{Clues, body};
 use crate::model::{Cpu, Pid, Tid, Timestamp, WakeContext};
 use crate::trace::import::{Importer, Name, Raw, RawKind, Task, Tracepoint, cpu_id, thread_id};
 
+/// The width to which the tools pad a task's name.
+const NAME_COLUMN: usize = 16;
+
 pub enum Line {
     Event(Tracepoint, Raw),
     Lost(Cpu, u64),
@@ -119,7 +122,9 @@ fn ftrace_task(text: &str) -> Option<(&str, Task)> {
     let with_pid = text.strip_suffix(')').and_then(|text| text.rsplit_once('('));
     let (text, pid) = with_pid.unwrap_or((text, ""));
     let (comm, tid) = text.trim_end().rsplit_once('-')?;
-    Some((comm, task(pid.trim(), tid)?))
+    // What stands before the name's column is a buffer's name, or the mark of a quotation.
+    let comm = &comm[comm.ceil_char_boundary(comm.len().saturating_sub(NAME_COLUMN))..];
+    Some((comm.trim_start(), task(pid.trim(), tid)?))
 }
 
 fn task(pid: &str, tid: &str) -> Option<Task> {

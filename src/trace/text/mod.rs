@@ -80,19 +80,21 @@ impl Reader {
             } else if total > MAX_TEXT_BYTES {
                 bail!("text traces are limited to 4 GiB; cut it, or give the perf.data itself");
             }
-            match line::parse(&String::from_utf8_lossy(&bytes), &mut self.importer, &mut clues) {
-                Line::Event(tracepoint, raw) => {
-                    tracepoint.add_to(&mut self.header.contents);
-                    self.summary.end = self.summary.end.max(raw.time);
-                    self.events.extend(gaps.pass(raw.cpu, raw.time));
-                    self.events.push(raw);
+            for line in String::from_utf8_lossy(&bytes).split('\r') {
+                match line::parse(line, &mut self.importer, &mut clues) {
+                    Line::Event(tracepoint, raw) => {
+                        tracepoint.add_to(&mut self.header.contents);
+                        self.summary.end = self.summary.end.max(raw.time);
+                        self.events.extend(gaps.pass(raw.cpu, raw.time));
+                        self.events.push(raw);
+                    }
+                    Line::Lost(cpu, events) => gaps.lose(cpu, events),
+                    Line::Unread => {
+                        self.summary.unread_lines += 1;
+                        clues.first_unread_line.get_or_insert(number);
+                    }
+                    Line::Other => {}
                 }
-                Line::Lost(cpu, events) => gaps.lose(cpu, events),
-                Line::Unread => {
-                    self.summary.unread_lines += 1;
-                    clues.first_unread_line.get_or_insert(number);
-                }
-                Line::Other => {}
             }
         }
         self.events.extend(gaps.close(self.summary.end));
