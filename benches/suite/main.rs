@@ -5,6 +5,7 @@
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
+mod analysis;
 mod footprint;
 mod machine;
 mod ring;
@@ -25,6 +26,8 @@ const PARTS: &[(&str, Part)] = &[
     ("memory", footprint::memory),
     ("cpu", footprint::cpu),
     ("slowdown", slowdown::run),
+    ("analysis", analysis::run),
+    ("long", analysis::long),
 ];
 
 #[derive(Parser)]

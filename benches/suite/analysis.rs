@@ -1,0 +1,96 @@
+//! The size of a recording, and the time and memory that reports on it take, beside perf's.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use crate::ring::Ring;
+use crate::spread::Spread;
+use crate::support::{Process, peeka, peeka_path, tasks};
+use crate::tracer::Tracer;
+use crate::{Options, usage};
+
+const THREADS: u64 = 100;
+
+/// A tracer's own directory goes away with it, so these write beside that.
+const OURS: Tracer = Tracer::Peeka("sched record -o ../ring.peeka");
+const PERFS: Tracer = Tracer::Perf("sched record -o ../ring.perf");
+
+/// A file of the ring's switches, until dropped.
+struct Recorded(PathBuf);
+
+impl Recorded {
+    fn by(tracer: Tracer, name: &str, hops: u64) -> Self {
+        let file = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+        let mut ring = Ring::start(THREADS);
+        let tracing = tracer.start(ring.pid());
+        // A ring ends itself after two minutes, so a long recording takes several.
+        let mut switches = ring.pass(hops.min(1_000_000)).1;
+        while switches < hops as f64 {
+            switches += Ring::start(THREADS).pass(1_000_000).1;
+        }
+        drop(tracing);
+
+        let report = peeka("sched lat --by name -i").arg(&file.0).json();
+        let found: f64 = tasks(&report).iter().filter_map(|row| row["switches"].as_f64()).sum();
+        let bytes = file.0.metadata().unwrap().len() as f64 / found;
+        let (name, lost) = (tracer.name(), &report["capture"]["lost_events"]);
+        println!("    {name:22}{found} switches, {bytes:.1} bytes each, {lost} events lost");
+        file
+    }
+
+    /// Milliseconds and peak MiB.
+    fn read(&self, program: &Path, report: &str) -> (f64, f64) {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"exec "$@" >/dev/null"#, "sh"]).arg(program);
+        command.args(["sched", report, "-i"]).arg(&self.0);
+        let start = Instant::now();
+        let process = Process::spawn(&mut command);
+        let peak = usage::peak_resident_mib(&process);
+        let millis = start.elapsed().as_secs_f64() * 1e3;
+        process.wait().success();
+        (millis, peak)
+    }
+}
+
+impl Drop for Recorded {
+    fn drop(&mut self) {
+        fs::remove_file(&self.0).unwrap();
+    }
+}
+
+fn record(options: &Options, hops: u64) -> Option<[Recorded; 2]> {
+    let usable = OURS.is_usable(options) && PERFS.is_usable(options);
+    usable.then(|| [Recorded::by(OURS, "ring.peeka", hops), Recorded::by(PERFS, "ring.perf", hops)])
+}
+
+pub fn run(options: &Options) {
+    println!("\nA million switches: milliseconds to read them, the ratio to perf, and peak MiB");
+    let Some([ours, perfs]) = record(options, 1_000_000) else { return };
+    let peeka = peeka_path();
+    let rows = [
+        ("perf", Path::new("perf"), &perfs),
+        ("peeka on perf.data", &peeka, &perfs),
+        ("peeka on a recording", &peeka, &ours),
+    ];
+    for report in ["latency", "timehist"] {
+        println!("  sched {report}");
+        let round = |_| rows.map(|(_, program, file)| file.read(program, report));
+        let rounds: Vec<_> = (0..options.rounds).map(round).collect();
+        let time_of = |row: usize| rounds.iter().map(|round| round[row].0).collect::<Spread>();
+        for (row, (name, ..)) in rows.iter().enumerate() {
+            let (time, peak) = (time_of(row), rounds[0][row].1);
+            println!("    {name:22}{time:24}{:8.2}{peak:8.1}", time.median / time_of(0).median);
+        }
+    }
+}
+
+pub fn long(options: &Options) {
+    println!("\nTen million switches: peeka's peak MiB in `sched latency` and `sched timehist`");
+    let Some(files) = record(options, 10_000_000) else { return };
+    for (name, file) in ["a recording", "perf.data"].iter().zip(files) {
+        let [latency, timehist] = ["latency", "timehist"].map(|r| file.read(&peeka_path(), r).1);
+        println!("    {name:22}{latency:8.1}{timehist:8.1}");
+    }
+}
