@@ -15,11 +15,13 @@ build: tools
 run: build
 	@scripts/as-root $(RELEASE) demo
 
-# ONLY=word runs the tests whose names hold that word.
+# ONLY=word runs the tests whose names hold that word. PEEKA_TRACES=directory adds its traces.
 test: tools
 	@scripts/install-packages test
+	@scripts/python-env test >/dev/null
 	$(CARGO) test --locked --bins $(ONLY)
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
+	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
 
 # GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
 test-kernels: tools

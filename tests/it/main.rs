@@ -5,6 +5,7 @@ mod support;
 mod bad_input;
 mod containers;
 mod counts;
+mod files;
 mod lifecycle;
 mod limits;
 mod perf_live;
