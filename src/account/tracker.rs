@@ -8,6 +8,9 @@ use super::{Clock, Interval};
 use crate::model::{Cpu, Event, EventKind, Ready, Role, Serial, Switch, Thread, Tid, Timestamp};
 use crate::model::{Wake, WakeStage};
 
+/// No event tells of a bystander's exit, so only the most recent are kept.
+const KEPT_BYSTANDERS: usize = 8_192;
+
 /// A live thread, and what an observer keeps about it.
 #[derive(Debug)]
 pub struct Tracked<T> {
@@ -41,6 +44,8 @@ pub struct Tracker<T> {
     /// The previous description of the thread that was described last.
     replaced: Option<Arc<Thread>>,
     next_serial: u64,
+    /// The number of threads at which old bystanders are forgotten.
+    crowded_at: usize,
 }
 
 impl<T: Default> Tracker<T> {
@@ -53,6 +58,7 @@ impl<T: Default> Tracker<T> {
             lossy_until: None,
             replaced: None,
             next_serial: 0,
+            crowded_at: 2 * KEPT_BYSTANDERS,
         }
     }
 
@@ -79,6 +85,9 @@ impl<T: Default> Tracker<T> {
                 let tracked = self.track(thread.tid);
                 let replaced = std::mem::replace(&mut tracked.thread, Arc::clone(thread));
                 self.replaced = Some(replaced);
+                if self.threads.len() >= self.crowded_at {
+                    self.forget_bystanders(event.time, thread.tid, observer);
+                }
             }
             EventKind::Listed { tid, activity } if tid.is_thread() => {
                 let tracked = self.track(*tid);
@@ -155,6 +164,19 @@ impl<T: Default> Tracker<T> {
         }
     }
 
+    #[cold]
+    fn forget_bystanders(&mut self, now: Timestamp, newest: Tid, observer: &mut impl Observer<T>) {
+        let bystanders = self.threads.values().filter(|t| t.thread.role == Role::Bystander);
+        let mut by_age: Vec<_> =
+            bystanders.map(|t| (t.clock.open(now).start, t.serial, t.thread.tid)).collect();
+        by_age.sort_unstable();
+        for (.., tid) in by_age.into_iter().rev().skip(KEPT_BYSTANDERS).filter(|t| t.2 != newest) {
+            self.threads.remove(&tid).into_iter().for_each(|tracked| observer.retired(tracked));
+        }
+        self.crowded_at = self.threads.len() + KEPT_BYSTANDERS.max(self.threads.len() / 2);
+    }
+
+    #[inline]
     fn track(&mut self, tid: Tid) -> &mut Tracked<T> {
         self.threads.entry(tid).or_insert_with(|| {
             self.next_serial += 1;

@@ -232,6 +232,21 @@ fn a_flight_that_outgrows_its_memory_keeps_less_and_says_so() {
     assert!(capture.notices[0].contains("did not fit"), "{:?}", capture.notices);
 }
 
+#[test]
+fn a_flight_forgets_old_bystanders_and_no_target() {
+    let mut flight = Flight::new(&header(), Nanos::micros(1), 1 << 20).unwrap();
+    flight.write(&[at(1_000, thread(7))]).unwrap();
+    for tid in 100..60_000 {
+        let bystander = EventKind::Thread(Arc::new(Thread::unnamed(Tid(tid))));
+        flight.write(&[at(1_000 + tid as u64, bystander)]).unwrap();
+    }
+    let mut file = Vec::new();
+    flight.save(&mut file, &Capture::default()).unwrap();
+    let (_, events, _) = play(file, Window::ALWAYS);
+    assert_eq!(events[0].kind, thread(7));
+    assert!((8_000..20_000).contains(&events.len()), "{} threads", events.len());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
