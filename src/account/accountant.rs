@@ -50,6 +50,7 @@ impl Accountant {
     }
 
     /// Appends the slice that the event ends, and the totals of a thread that it retires.
+    #[inline]
     pub fn apply(&mut self, event: &Event, batch: &mut Batch) {
         self.tracker.apply(event, &mut Entry { books: &mut self.books, batch });
     }
@@ -138,8 +139,8 @@ impl Observer<Account> for Entry<'_> {
                 run: run.run(),
             };
             if filter.passes(&slice) {
-                let kind = EventKind::Slice(slice);
-                self.batch.events.push(Event { time: run.end, cpu: tracked.cpu, kind });
+                let events = &mut self.batch.events;
+                Event::append(events, run.end, tracked.cpu, || EventKind::Slice(slice));
             }
         }
     }

@@ -105,6 +105,7 @@ impl Clock {
     }
 
     /// Ends a wait. `ready` is the wake event that is being fed, if any.
+    #[inline]
     pub fn switch_in(&mut self, now: Timestamp, ready: Option<Ready>) -> Interval {
         let mut wait = self.open(now);
         match self.phase {
@@ -126,6 +127,7 @@ impl Clock {
 
     /// Ends a run. `on_cpu` is whether the last switch of this CPU was to this thread, and `None`
     /// at the CPU's first switch.
+    #[inline]
     pub fn switch_out(&mut self, now: Timestamp, state: State, on_cpu: Option<bool>) -> Interval {
         let mut run = self.unknown(now);
         let ran_from_start = self.phase == Phase::Unseen
@@ -145,6 +147,7 @@ impl Clock {
     }
 
     /// The interval that is under way, as if it ended now.
+    #[inline]
     pub fn open(&self, now: Timestamp) -> Interval {
         let now = now.max(self.since);
         let mut interval = Interval {

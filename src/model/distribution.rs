@@ -64,10 +64,20 @@ impl Distribution {
     }
 
     pub fn add_to_bucket(&mut self, bucket: Bucket, count: u64) {
-        match self.buckets.binary_search_by_key(&bucket, |entry| entry.0) {
+        let search = || self.buckets.binary_search_by_key(&bucket, |entry| entry.0);
+        match self.guess(bucket).map_or_else(search, Ok) {
             Ok(index) => self.buckets[index].1 += count,
             Err(index) => self.buckets.insert(index, (bucket, count)),
         }
+    }
+
+    /// Finds a bucket whose neighbours are in use, as those of a busy one are. A binary search
+    /// touches more cache lines, and took a quarter of the time of a replay.
+    fn guess(&self, bucket: Bucket) -> Option<usize> {
+        let without_gaps = usize::from(bucket.0.checked_sub(self.buckets.first()?.0.0)?);
+        let probe = without_gaps.min(self.buckets.len() - 1);
+        let index = probe.checked_sub(self.buckets[probe].0.0.checked_sub(bucket.0)?.into())?;
+        (self.buckets[index].0 == bucket).then_some(index)
     }
 
     pub fn merge(&mut self, other: &Self) {

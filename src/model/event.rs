@@ -12,6 +12,20 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+impl Event {
+    /// Makes the event in its place. `push` would make it on the stack and copy it, and that copy
+    /// stalls on the narrow stores just before it.
+    #[inline]
+    pub fn append(
+        events: &mut Vec<Self>,
+        time: Timestamp,
+        cpu: Cpu,
+        kind: impl FnOnce() -> EventKind,
+    ) {
+        events.extend(std::iter::once_with(|| Self { time, cpu, kind: kind() }));
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum EventKind {
     /// Introduces a thread before its first other event, and follows each change to it.

@@ -113,7 +113,7 @@ impl Rows for TextRows {
         row: &Row<'_>,
     ) -> io::Result<()> {
         self.line.clear();
-        push_decimal::<6>(&mut self.line, time.0 / 1_000, 15);
+        push_decimal::<6, 15>(&mut self.line, time.0 / 1_000);
         let digits = [1000, 100, 10, 1].map(|place| b'0' + (cpu.0 / place % 10) as u8);
         self.line.extend_from_slice(&[
             b' ', b'[', digits[0], digits[1], digits[2], digits[3], b']', b' ', b' ',
@@ -127,7 +127,7 @@ impl Rows for TextRows {
                 for time in [slice.wait, slice.delay, slice.run] {
                     self.line.push(b' ');
                     match time {
-                        Some(time) => push_decimal::<3>(&mut self.line, time.0 / 1_000, 10),
+                        Some(time) => push_decimal::<3, 10>(&mut self.line, time.0 / 1_000),
                         None => self.line.extend_from_slice(b"         -"),
                     }
                 }
@@ -174,20 +174,25 @@ fn interrupt_name(context: WakeContext) -> &'static str {
 }
 
 /// Appends `value` with a point before its last `DECIMALS` digits, right-aligned.
-fn push_decimal<const DECIMALS: usize>(line: &mut Vec<u8>, mut value: u64, width: usize) {
-    let mut text = [b' '; 24];
-    let point = text.len() - 1 - DECIMALS;
-    let mut at = text.len();
-    while value > 0 || at >= point {
-        at -= 1;
-        if at == point {
-            text[at] = b'.';
-        } else {
-            text[at] = b'0' + (value % 10) as u8;
-            value /= 10;
+fn push_decimal<const DECIMALS: u32, const WIDTH: usize>(line: &mut Vec<u8>, value: u64) {
+    let unit = 10u64.pow(DECIMALS);
+    let (mut whole, mut fraction, decimals) = (value / unit, value % unit, DECIMALS as usize);
+    if value >= 10u64.pow(WIDTH as u32 - 1) {
+        return line.extend(format!("{whole}.{fraction:0decimals$}").bytes());
+    }
+    line.extend_from_slice(&[b' '; WIDTH]);
+    let Some(text) = line.last_chunk_mut::<WIDTH>() else { return };
+    let (before, after) = text.split_at_mut(WIDTH - decimals - 1);
+    after[0] = b'.';
+    for digit in after[1..].iter_mut().rev() {
+        (*digit, fraction) = (b'0' + (fraction % 10) as u8, fraction / 10);
+    }
+    for digit in before.iter_mut().rev() {
+        (*digit, whole) = (b'0' + (whole % 10) as u8, whole / 10);
+        if whole == 0 {
+            break;
         }
     }
-    line.extend_from_slice(&text[at.min(text.len() - width)..]);
 }
 
 pub struct JsonRows;
@@ -261,7 +266,7 @@ mod tests {
             [(0, "     0.000"), (1_234, "     1.234"), (u64::MAX, "18446744073709551.615")]
         {
             let mut line = Vec::new();
-            push_decimal::<3>(&mut line, value, 10);
+            push_decimal::<3, 10>(&mut line, value);
             assert_eq!(line, text.as_bytes());
         }
     }

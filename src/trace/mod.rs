@@ -20,8 +20,8 @@ use crate::model::{Cpu, Event, Feed, Header, Request, Tid, Timestamp, Window};
 use crate::render::text::printable;
 use replay::Replay;
 
-/// Events per read: few enough to stay in the CPU's cache on their way to a report.
-const BATCH_EVENTS: usize = 1024;
+/// Events per read: few enough to stay in the first-level cache on their way to a report.
+const BATCH_EVENTS: usize = 128;
 
 /// The kernel's own limits, NR_CPUS and PID_MAX_LIMIT. They bound the tables kept per id.
 const LAST_CPU: Cpu = Cpu(8191);

@@ -55,7 +55,7 @@ pub struct Input<'a> {
 
 impl Input<'_> {
     /// `None` for a value that the format does not allow.
-    #[inline]
+    #[inline(always)]
     pub fn take<T: Field>(&mut self) -> Option<T> {
         T::take(self)
     }
@@ -127,7 +127,7 @@ macro_rules! fields {
                 $(self.$field.put(output);)*
             }
 
-            #[inline]
+            #[inline(always)]
             #[allow(clippy::init_numbered_fields)]
             fn take(input: &mut Input) -> Option<Self> {
                 Some(Self { $($field: input.take()?,)* $(..$rest)? })$(.filter($valid))?

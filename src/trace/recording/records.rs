@@ -121,9 +121,17 @@ pub fn take_event(
     let kind = match kind {
         THREAD => EventKind::Thread(input.take()?),
         LISTED => EventKind::Listed { tid: input.take()?, activity: input.take()? },
-        SWITCH => EventKind::Switch(input.take()?),
-        WAKING => EventKind::Wake(Wake { stage: WakeStage::Waking, ..input.take()? }),
-        WAKEUP => EventKind::Wake(Wake { stage: WakeStage::Wakeup, ..input.take()? }),
+        SWITCH => {
+            let switch = input.take()?;
+            Event::append(events, time, cpu?, || EventKind::Switch(switch));
+            return Some(());
+        }
+        WAKING | WAKEUP => {
+            let stage = if kind == WAKING { WakeStage::Waking } else { WakeStage::Wakeup };
+            let wake = Wake { stage, ..input.take()? };
+            Event::append(events, time, cpu?, || EventKind::Wake(wake));
+            return Some(());
+        }
         WAKEUP_NEW => EventKind::Wake(Wake { stage: WakeStage::New, ..input.take()? }),
         MIGRATION => EventKind::Migration(input.take()?),
         LOSS => EventKind::Loss { events: input.take()?, until: input.take()? },
