@@ -6,6 +6,7 @@
 
 #define MAX_CGROUP_DEPTH 32
 #define MAX_CONTROLLERS 16
+#define ROOT_CGROUP_ID 1
 
 /* Learnt from peeka's own task, as it first lists the others. */
 u32 own_tgid;
@@ -129,8 +130,10 @@ static __noinline void identify(struct slot *slot, struct task_struct *task) {
     identity->css_set = css_set_of(task);
     identity->allowed_cpus = task->nr_cpus_allowed;
     identity->cgroup = BPF_CORE_READ(set, dfl_cgrp, kn, id);
+    /* An autogroup has no cgroup. Only tasks of the root are in one. */
     if (bpf_core_field_exists(task->sched_task_group))
-        identity->cpu_cgroup = BPF_CORE_READ(task, sched_task_group, css.cgroup, kn, id);
+        identity->cpu_cgroup =
+            BPF_CORE_READ(task, sched_task_group, css.cgroup, kn, id) ?: ROOT_CGROUP_ID;
 
     bool is_target = identity->listed;
     if (filters_comm) {

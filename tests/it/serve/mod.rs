@@ -85,7 +85,10 @@ fn switches_match_the_kernel_with_only_the_privileges_of_the_unit() {
     let cgroup = Cgroup::new("naps.service");
     let mut workload = pattern("naps");
     cgroup.add(workload.pid());
-    let serve = peeka("serve").pid(workload.pid()).by_nobody(&["bpf", "perfmon"]);
+    // It matters only before Linux 5.11, and a container may refuse it.
+    let locked_memory = ["sh", "-c", "ulimit -l 262144; exec \"$@\"", "sh"];
+    let serve = peeka("serve").pid(workload.pid());
+    let serve = serve.under(locked_memory).by_nobody(&["bpf", "perfmon"]);
     let server = Server::start(serve);
     let before = server.scrape();
     let counted = play(&mut workload);
@@ -125,6 +128,17 @@ fn throttled_time_matches_the_cgroups_own_count() {
     // The cgroup is gone by now, and its series stay for the next scrapes.
     let of_cgroup = |page: &Page| page.value("peeka_cgroup_throttled_seconds_total", &cgroup);
     assert_between("throttled time midway", of_cgroup(&midway), 0.1, of_cgroup(&page));
+}
+
+/// With autogroups, the scheduler keeps each session in a group that is no cgroup.
+#[test]
+fn a_session_of_its_own_is_still_in_a_cgroup() {
+    let Some(_live) = live() else { return };
+    let workload = start_workload(Command::new("setsid").arg(build("patterns.c")).arg("naps"));
+    let page = Server::start(peeka("serve").pid(workload.pid())).scrape();
+    let of = |label| page.value("peeka_cgroup_wait_seconds_total", label);
+    assert!(of("cgroup=\"/") > 0.0);
+    assert_eq!(of("cgroup=\"unknown\""), 0.0);
 }
 
 #[test]
