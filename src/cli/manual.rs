@@ -1,9 +1,14 @@
 //! `peeka manual`, which packaging uses.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use clap::builder::Resettable;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
 
 /// Write a man page for each command
 #[derive(Debug, clap::Args)]
@@ -13,7 +18,28 @@ pub struct Args {
 }
 
 pub fn run(args: Args, commands: clap::Command) -> Result<ExitCode> {
-    clap_mangen::generate_to(commands, &args.directory)
+    let mut commands = commands.disable_help_subcommand(true);
+    commands.build();
+    write_pages(&commands, &args.directory)
         .with_context(|| format!("cannot write man pages in {:?}", args.directory))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn write_pages(command: &clap::Command, directory: &Path) -> io::Result<()> {
+    let page = Man::new(command.clone().after_help(Resettable::Reset))
+        .source(concat!("peeka ", env!("CARGO_PKG_VERSION")));
+    let mut file = File::create(directory.join(page.get_filename()))?;
+    page.render(&mut file)?;
+
+    // As plain text, their columns would be filled like a paragraph.
+    if let Some(examples) = command.get_after_help().map(ToString::to_string) {
+        let mut section = Roff::new();
+        section.control("SH", ["EXAMPLES"]).control("nf", []);
+        for line in examples.lines().filter(|&line| line != "Examples:") {
+            section.text([roman(line.strip_prefix("  ").unwrap_or(line))]);
+        }
+        section.control("fi", []).to_writer(&mut file)?;
+    }
+    let mut shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+    shown.try_for_each(|command| write_pages(command, directory))
 }
