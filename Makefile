@@ -7,7 +7,7 @@ run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
 AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test test-kernels bench lint tools
+.PHONY: build run test pythons test-kernels bench lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -22,6 +22,10 @@ test: tools
 	$(CARGO) test --locked --bins $(ONLY)
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
+
+# Every supported CPython, and py-spy, for the tests and benchmarks. It needs micromamba.
+pythons:
+	@scripts/install-pythons >/dev/null
 
 # GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
 test-kernels: tools

@@ -1,4 +1,5 @@
 /* The one BPF object. User space loads only the programs that a report needs. */
+#include "collections.h"
 #include "listing.h"
 #include "stacks.h"
 #include "switch.h"

@@ -35,13 +35,10 @@ INLINE const u64 *user_registers(struct task_struct *task) {
     return BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
 }
 
-/* The address of the thread's control block; 0 if it has none of the usual kind. */
 INLINE u64 thread_pointer(struct task_struct *task) {
 #ifdef __TARGET_ARCH_arm64
     return BPF_CORE_READ(task, thread.uw.tp_value);
 #else
-    u64 pointer = BPF_CORE_READ(task, thread.fsbase), first_word = 0;
-    bpf_probe_read_user(&first_word, sizeof first_word, (void *)pointer);
-    return first_word == pointer ? pointer : 0;
+    return BPF_CORE_READ(task, thread.fsbase);
 #endif
 }

@@ -3,11 +3,9 @@
 #pragma once
 
 #include "abi.h"
-#include "registers.h"
-#include "stack_abi.h"
+#include "python.h"
 
 #define RED_ZONE 128
-#define SMALLEST_PAGE 4096
 /* Each step copies a piece, or skips a page that was never touched. */
 #define MAX_COPY_STEPS 160
 #define MAX_STACK_SPAN (512 << 10)
@@ -15,13 +13,6 @@
 #define OPEN_ENDED_SPAN (32 << 10)
 /* Left free of parts, so that a sample whose stack does not fit is still reported. */
 #define RING_RESERVE (2 << 20)
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, SMALLEST_PAGE);
-} samples SEC(".maps");
-
-u64 lost_samples;
 
 /* Fills in all but the kernel stack and what the kind of sample adds. */
 INLINE void describe(struct sample *sample, struct task_struct *task, const struct slot *slot) {
@@ -32,6 +23,8 @@ INLINE void describe(struct sample *sample, struct task_struct *task, const stru
     struct mm_struct *memory = BPF_CORE_READ(task, mm);
     if (!memory || BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
         return;
+    sample->thread_pointer = thread_pointer(task);
+    sample->python_thread = 0;
     sample->first_sp = BPF_CORE_READ(memory, start_stack);
     bpf_probe_read_kernel(sample->registers, USER_REGISTERS * sizeof(u64), user_registers(task));
     /* io_uring's workers belong to a process, and never leave the kernel. */
@@ -42,39 +35,6 @@ INLINE void describe(struct sample *sample, struct task_struct *task, const stru
 
 INLINE u32 frames_in(long bytes) {
     return bytes > 0 ? (u64)bytes / sizeof(u64) : 0;
-}
-
-/* Reserves a part of the sample, which the caller fills and hands to `submit_part`. */
-INLINE void *reserve_part(const struct sample *sample, enum record_kind kind, u64 size) {
-    struct record_head *head = bpf_ringbuf_reserve(&samples, size, 0);
-    if (head)
-        *head = (struct record_head){sample->head.cpu, kind, sample->head.sample_kind};
-    return head;
-}
-
-INLINE void submit_part(struct sample *sample, void *part) {
-    bpf_ringbuf_submit(part, BPF_RB_NO_WAKEUP);
-    sample->head.count++;
-}
-
-/* Returns the address at which to go on. A read that meets an absent page fails whole. */
-INLINE u64 copy_piece(struct sample *sample, u64 address, u64 end) {
-    struct stack_piece *piece = reserve_part(sample, RECORD_STACK_PIECE, sizeof *piece);
-    if (!piece)
-        return end;
-    u64 page_end = (address | (SMALLEST_PAGE - 1)) + 1;
-    u64 size = earlier(page_end, end) - address;
-    barrier_var(size);
-    if (size > PIECE_BYTES)
-        size = PIECE_BYTES;
-    if (bpf_probe_read_user(piece->bytes, size, (void *)address)) {
-        bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
-        return page_end;
-    }
-    piece->address = address;
-    piece->head.count = size;
-    submit_part(sample, piece);
-    return address + size;
 }
 
 /* Reaches what the copy cannot: the rest of a deep stack, or the stack that Go has left. */
@@ -94,15 +54,24 @@ INLINE void copy_frame_chain(struct sample *sample) {
     submit_part(sample, chain);
 }
 
+/* 0 if the thread has none of the usual kind, which on x86 begins with its own address. */
+INLINE u64 control_block(const struct sample *sample) {
+#ifdef __TARGET_ARCH_x86
+    if (user_word(sample->thread_pointer) != sample->thread_pointer)
+        return 0;
+#endif
+    return sample->thread_pointer;
+}
+
 /* The main thread's stack ends at its arguments, and another's at its control block. */
-INLINE u64 stack_end(const struct sample *sample, struct task_struct *task) {
+INLINE u64 stack_end(const struct sample *sample) {
     u64 sp = sample->registers[REGISTER_SP];
-    u64 end = sample->first_sp - sp <= MAX_STACK_SPAN ? sample->first_sp : thread_pointer(task);
+    u64 end = sample->first_sp - sp <= MAX_STACK_SPAN ? sample->first_sp : control_block(sample);
     return end - sp <= MAX_STACK_SPAN ? end : 0;
 }
 
-INLINE void copy_user_stack(struct sample *sample, struct task_struct *task) {
-    u64 sp = sample->registers[REGISTER_SP], known_end = stack_end(sample, task);
+INLINE void copy_user_stack(struct sample *sample) {
+    u64 sp = sample->registers[REGISTER_SP], known_end = stack_end(sample);
     u64 address = sp - RED_ZONE, end = known_end ? known_end : sp + OPEN_ENDED_SPAN;
     for (u32 step = 0; step < MAX_COPY_STEPS && address < end; step++)
         address = copy_piece(sample, address, end);
@@ -133,10 +102,12 @@ INLINE u32 finish_sample(void *context, struct sample *sample, const struct slot
     sample->kernel_frames =
         frames_in(bpf_get_stack(context, sample->kernel, sizeof sample->kernel, 0));
     if (sample->user_stack != USER_STACK_ABSENT) {
-        if (ring_has_room())
-            copy_user_stack(sample, task);
-        else
+        if (ring_has_room()) {
+            copy_python_stack(sample, slot->identity.parent);
+            copy_user_stack(sample);
+        } else {
             sample->user_stack = USER_STACK_NO_ROOM;
+        }
     }
     u32 parts = sample->head.count;
     bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);

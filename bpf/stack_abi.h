@@ -9,7 +9,14 @@
 #define PIECE_BYTES 1024
 #define CHAIN_LINKS 256
 
-enum record_kind { RECORD_SAMPLE, RECORD_STACK_PIECE, RECORD_FRAME_CHAIN };
+enum record_kind {
+    RECORD_SAMPLE,
+    RECORD_STACK_PIECE,
+    RECORD_FRAME_CHAIN,
+    RECORD_OBJECTS,
+    RECORD_COLLECTION, /* part of no sample */
+};
+
 enum sample_kind { SAMPLE_WAIT, SAMPLE_OPEN_WAIT, SAMPLE_CPU };
 
 enum user_stack {
@@ -23,7 +30,7 @@ struct record_head {
     u32 cpu;
     u8 kind;
     u8 sample_kind;
-    u16 count; /* a sample's parts, a piece's bytes or a chain's links */
+    u16 count; /* a sample's parts, a piece's bytes or a chain's links; 1 as a collection starts */
 };
 
 struct sample {
@@ -34,6 +41,8 @@ struct sample {
     u64 weight;
     u64 switches; /* of the thread, so far */
     u64 first_sp; /* of the process */
+    u64 thread_pointer;
+    u64 python_thread; /* its PyThreadState, if that was looked for and found */
     s32 tid;
     s32 pid;
     u8 blocked_as;
@@ -56,4 +65,59 @@ struct frame_chain {
     struct record_head head;
     u64 address;
     u64 links[CHAIN_LINKS][2];
+};
+
+/* Followed by `room` bytes, of which `size` are filled. */
+struct object_copy {
+    u64 address;
+    u32 size;
+    u32 room;
+};
+
+struct python_frame {
+    struct record_head head;
+    struct object_copy frame;
+    u8 frame_bytes[96];
+    struct object_copy code;
+    u8 code_bytes[144];
+    struct object_copy name;
+    u8 name_bytes[208];
+    struct object_copy file;
+    u8 file_bytes[368];
+};
+
+/* The offsets are those of src/symbols/python/layout.rs. */
+struct python_runtime {
+    u64 first_interpreter; /* the address of the pointer to it */
+    u16 next_interpreter;
+    u16 first_thread;
+    u16 next_thread;
+    u16 thread_id;
+    u16 frame_holder; /* 0: the thread's state itself */
+    u16 current_frame;
+    u16 previous_frame;
+    u16 code;
+    u16 name;
+    u16 file;
+    u32 has_markers;
+};
+
+#define UNKNOWN_GENERATION (-1)
+
+struct collection {
+    struct record_head head;
+    u64 time;
+    s32 tid;
+    s32 generation;
+};
+
+struct probe_site {
+    u64 address;
+    s64 pid;
+};
+
+struct probe_argument {
+    s32 offset;
+    u16 register_index; /* in pt_regs */
+    u16 in_memory;      /* at `offset` from the register's value */
 };

@@ -14,6 +14,8 @@ const volatile struct {
     enum record_kind record_kind;
     enum sample_kind sample_kind;
     enum user_stack user_stack;
+    struct object_copy object_copy;
+    struct collection collection;
 } exported_stack_types;
 
 enum offer { NOT_OFFERED, OFFERED, OFFERED_WITH_OPEN_WAIT };

@@ -1,23 +1,27 @@
 //! How much a tracer slows a whole workload.
 
 use crate::Options;
+use crate::machine::AwayFromRing;
 use crate::spread::Spread;
-use crate::support::planted_held;
+use crate::support::{Python, planted_held, start_workload};
 use crate::tracer::*;
 
 /// Does some work and returns its rate, in any unit. Before the work it calls `trace` with the
 /// process to be traced.
 pub type Workload = fn(trace: &mut dyn FnMut(u32)) -> f64;
 
-const ROWS: &[(&str, Workload, &[Tracer])] =
-    &[("uncontended", uncontended, &[LAT]), ("hotlock", hotlock, &[RUNQLAT, LAT])];
+const ROWS: &[(&str, Workload, &[Tracer])] = &[
+    ("uncontended", uncontended, &[LAT]),
+    ("hotlock", hotlock, &[RUNQLAT, LAT]),
+    ("python", python, &[Tracer::PySpy, TOP]),
+];
 
 pub fn run(options: &Options) {
     println!("\nPercent of a workload's rate that is lost under a tracer: median (quartiles)");
     for &(name, workload, tracers) in ROWS {
         for &tracer in tracers.iter().filter(|tracer| tracer.is_usable(options)) {
             println!(
-                "    {name:14}{:22}{:24.1}",
+                "    {name:14}{:22}{:24.2}",
                 tracer.name(),
                 percent(options, workload, tracer)
             );
@@ -45,6 +49,15 @@ fn uncontended(trace: &mut dyn FnMut(u32)) -> f64 {
 
 fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {
     lock_rate("hotlock", trace)
+}
+
+/// The script has the ring's CPU to itself.
+fn python(trace: &mut dyn FnMut(u32)) -> f64 {
+    let mut script = start_workload(&mut Python::system().running("frames.py", "timed", "timed"));
+    let _away = AwayFromRing::enter();
+    trace(script.pid());
+    script.send("\n");
+    script.wait().text().trim().parse().unwrap()
 }
 
 fn lock_rate(scenario: &str, trace: &mut dyn FnMut(u32)) -> f64 {

@@ -9,7 +9,7 @@ use libbpf_rs::{Link, ObjectBuilder};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use crate::support::{Process, has_tool, peeka, run, scratch};
+use crate::support::{Process, has_tool, peeka, py_spy, run, scratch};
 use crate::{Options, usage};
 
 /// A command line, in which `PID` stands for the workload. It runs in an empty directory.
@@ -21,6 +21,8 @@ pub enum Tracer {
     Perf(&'static str),
     /// One of libbpf-tools.
     Libbpf(&'static str),
+    /// At its default rate, which is also that of `peeka top`.
+    PySpy,
 }
 
 pub const RUNQLAT: Tracer = Tracer::Libbpf("runqlat");
@@ -30,6 +32,7 @@ pub const LAT: Tracer = Tracer::Peeka("sched lat -d 600");
 pub const TIMEHIST: Tracer = Tracer::Peeka("sched timehist");
 pub const RECORD: Tracer = Tracer::Peeka("sched record");
 pub const OFFCPU: Tracer = Tracer::Peeka("offcpu -d 600 --pid PID");
+pub const TOP: Tracer = Tracer::Peeka("top --pid PID");
 pub const SERVE: Tracer = Tracer::Peeka("serve --listen 127.0.0.1:0");
 
 impl Tracer {
@@ -40,6 +43,7 @@ impl Tracer {
             Self::Peeka(words) => ("peeka ", words),
             Self::Perf(words) => ("perf ", words),
             Self::Libbpf(words) => ("", words),
+            Self::PySpy => ("", "py-spy"),
         };
         format!("{program}{}", words.split(" -").next().unwrap())
     }
@@ -52,6 +56,7 @@ impl Tracer {
             Self::EmptyHooks => has_tool("clang"),
             Self::Perf(_) => has_tool("perf"),
             Self::Libbpf(_) => has_tool(&name),
+            Self::PySpy => py_spy().is_some(),
             Self::Peeka(_) => {
                 let known = peeka(&name["peeka ".len()..]).arg("--help").run().status.success();
                 if !known {
@@ -88,6 +93,12 @@ impl Tracer {
                 // They announce nothing reliably. A link shows that attaching has begun.
                 tool.wait_until("a BPF link", |tool| usage::has_bpf_link(tool.pid()));
                 sleep(Duration::from_millis(100));
+            }
+            Self::PySpy => {
+                let mut command = Command::new(py_spy().unwrap());
+                command.args(fill("record -o profile.svg --pid PID").split(' '));
+                let spy = process.insert(spawn(&mut command));
+                spy.wait_until("its greeting", |spy| spy.stdout().contains("Sampling"));
             }
         }
         Tracing { process, _links: links, _directory: directory }

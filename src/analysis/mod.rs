@@ -1,5 +1,6 @@
 //! One fold over the model for each question.
 
+pub mod abridge;
 pub mod cast;
 pub mod groups;
 pub mod histograms;

@@ -123,7 +123,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         waits: Some(WaitFilter { activities, lengths }),
         layers: args.layers.into(),
         without: input.is_none().then(profile::own_pid),
-    });
+    })
+    .with_native(args.layers.native);
     let mut capture = run.until_end(|batch| {
         profiler.add(batch);
         Ok(())

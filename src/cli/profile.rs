@@ -43,6 +43,9 @@ pub struct LayerArgs {
     /// Leave out user frames
     #[arg(short = 'K', long)]
     kernel_only: bool,
+    /// Show the Python interpreter's own frames too
+    #[arg(long)]
+    pub native: bool,
 }
 
 impl From<LayerArgs> for Layers {

@@ -53,6 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         target,
         events: Contents {
             wait_samples: stacks,
+            collections: stacks,
             cpu_sample_interval: stacks.then_some(CPU_SAMPLE_INTERVAL),
             ..Contents::default()
         },

@@ -99,7 +99,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         args.source.target.pid.push(attachment.pid());
     }
     let mut run = Run::start(&args.source, &args.request()?, None)?;
-    let mut profiler = Profiler::new(args.scope(&run.header().contents)?);
+    let mut profiler =
+        Profiler::new(args.scope(&run.header().contents)?).with_native(args.layers.native);
     let start = run.header().start;
     let top_id = format!("top_{:x}", start.0);
     let snapshots = Snapshots { top_id, order: args.order(), rows: args.top };

@@ -19,6 +19,7 @@ macro_rules! plain {
     )*};
 }
 plain!(slot, cpu_state, distribution, carry, event, words, identity, listing, record_head, sample);
+plain!(object_copy, python_runtime, collection, probe_site, probe_argument);
 
 /// The enums that both sides number alike.
 macro_rules! same_order {
@@ -103,4 +104,9 @@ pub fn copy_from<T: Plain + Default>(bytes: &[u8]) -> T {
 pub fn words(cell: types::event) -> [u64; 4] {
     // SAFETY: the sizes are equal, and a cell has no implicit padding.
     unsafe { std::mem::transmute(cell) }
+}
+
+pub fn bytes_of<T: Plain>(value: &T) -> &[u8] {
+    // SAFETY: the shared structs have no implicit padding, so every byte is initialised.
+    unsafe { plain::as_bytes(value) }
 }

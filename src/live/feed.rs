@@ -165,6 +165,9 @@ impl Feed for LiveFeed {
     }
 
     fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
+        if let Some(stacks) = &mut self.stacks {
+            stacks.probe_collectors(self.programs.skeleton());
+        }
         let fullness = self.deliver_events(now() - SETTLING, batch);
         self.table.collect_carries()?;
         let retired =

@@ -25,6 +25,8 @@ pub struct Contents {
     pub wait_samples: bool,
     /// The CPU time that one on-CPU sample stands for.
     pub cpu_sample_interval: Option<Nanos>,
+    /// Runs of Python's garbage collector. A live feed gives them only along with stacks.
+    pub collections: bool,
 }
 
 impl Contents {

@@ -49,6 +49,7 @@ pub enum EventKind {
     },
     WaitSample(WaitSample),
     CpuSample(CpuSample),
+    Collection(Collection),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,4 +117,13 @@ pub struct Slice {
     pub wait: Option<Nanos>,
     pub delay: Option<Nanos>,
     pub run: Option<Nanos>,
+}
+
+/// A thread starts or ends a run of Python's garbage collector, during which it holds the GIL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Collection {
+    pub tid: Tid,
+    pub starts: bool,
+    /// The oldest that is collected. Known only at the start, and not from every interpreter.
+    pub generation: Option<u8>,
 }

@@ -10,6 +10,8 @@ pub enum Layer {
     Kernel,
     Native,
     Python,
+    /// Native code of a Python interpreter whose frames can be read.
+    Interpreter,
 }
 
 /// One call in a stack. Its strings are untrusted.

@@ -11,10 +11,12 @@ use super::dwarf::Dwarf;
 use super::elf::Elf;
 use super::files::Root;
 use super::go::GoTable;
+use super::python::Build;
 use super::snapshot::Memory;
 use super::table::SymbolTable;
 use super::unwind::{Cursor, Step};
 use super::{LinkAddress, Notices, Source, debug_file};
+use crate::model::Layer;
 
 pub struct Binary {
     /// As the first process to map it sees it.
@@ -26,6 +28,7 @@ pub struct Binary {
     go: OnceLock<Option<GoTable>>,
     symbols: OnceLock<SymbolTable>,
     dwarf: OnceLock<Option<Mutex<Dwarf>>>,
+    python: OnceLock<Option<Build>>,
 }
 
 struct ElfFiles {
@@ -50,10 +53,15 @@ impl Binary {
             go: OnceLock::new(),
             symbols: OnceLock::new(),
             dwarf: OnceLock::new(),
+            python: OnceLock::new(),
         }
     }
 
-    fn elf(&self) -> Option<&Elf> {
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(super) fn elf(&self) -> Option<&Elf> {
         self.files.as_ref().ok().map(|files| &files.own)
     }
 
@@ -106,6 +114,26 @@ impl Binary {
             file.section(".debug_info").map(read).transpose()
         };
         self.dwarf.get_or_init(|| self.read(read)).as_ref()
+    }
+
+    /// `None` unless it is a Python interpreter.
+    pub(super) fn python(&self) -> Option<&Build> {
+        self.python.get_or_init(|| Build::of(self)).as_ref()
+    }
+
+    /// The layer of its frames. Asking is what reports an interpreter that cannot be read, so one
+    /// that is in no stack goes unmentioned.
+    pub(super) fn layer(&self) -> Layer {
+        match self.python() {
+            Some(Build::Known { .. }) => return Layer::Interpreter,
+            Some(Build::Unknown) => self.notices.add_if_few(format!(
+                "Stacks in {} have native frames only: Python frames need CPython 3.10 to 3.15, \
+                 built with the GIL.",
+                self.path
+            )),
+            None => {}
+        }
+        Layer::Native
     }
 
     /// `None` if no table tells.

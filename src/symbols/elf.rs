@@ -5,7 +5,9 @@
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::elf::{self, CompressionHeader64, FileHeader64};
@@ -50,7 +52,7 @@ pub struct Section {
     name: Vec<u8>,
     pub address: LinkAddress,
     offset: u64,
-    size: u64,
+    pub size: u64,
     compressed: bool,
 }
 
@@ -103,6 +105,25 @@ impl Elf {
     /// Whether the loader puts anything at this address.
     pub fn loads(&self, address: LinkAddress) -> bool {
         self.segments.iter().any(|segment| segment.in_memory.contains(&address.0))
+    }
+
+    /// Where the file has what is loaded at an address.
+    pub fn offset_of(&self, LinkAddress(address): LinkAddress) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.in_memory.contains(&address))?;
+        let offset = segment.in_file.start.checked_add(address - segment.in_memory.start)?;
+        segment.in_file.contains(&offset).then_some(offset)
+    }
+
+    /// The word at an address, before the program has run.
+    pub fn word(&self, address: LinkAddress) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.file.read_exact_at(&mut bytes, self.offset_of(address)?).ok()?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    /// A path that leads to this very file, while it is open.
+    pub fn own_path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {

@@ -17,6 +17,7 @@ mod namer;
 mod notices;
 mod perf_map;
 mod process;
+pub mod python;
 mod snapshot;
 mod table;
 mod unwind;

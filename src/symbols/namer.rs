@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binary::Binary;
 use super::kernel::KernelSymbols;
 use super::perf_map::PerfMap;
+use super::python::{self, Code};
 use super::unwind::{Calls, Place};
 use super::{LinkAddress, Notices, Source};
 use crate::model::{Frame, Layer, Stack, StackId};
@@ -58,7 +59,8 @@ impl Namer {
     pub fn name(&mut self, trace: &Trace) -> Arc<Stack> {
         let mut frames = self.name_kernel(trace);
         frames.append(&mut self.name_user(&trace.user));
-        self.intern_stack(frames, trace.user.whole)
+        let whole = trace.user.whole && !python::lacks_frames(&frames);
+        self.intern_stack(frames, whole)
     }
 
     fn name_kernel(&mut self, trace: &Trace) -> Vec<Arc<Frame>> {
@@ -101,6 +103,7 @@ impl Namer {
                     }
                     frames.push(self.in_anonymous(map, *at));
                 }
+                Place::Python(code) => frames.push(self.in_python(code)),
             }
         }
         frames
@@ -111,13 +114,13 @@ impl Namer {
         if !self.file_frames.contains_key(&key) {
             // All of a function without a name is one frame, if its extent is known.
             let unnamed = || {
-                let file_name = binary.path.rsplit('/').next().unwrap_or_default();
-                format!("{file_name}+{:#x}", binary.function_start(address).unwrap_or(address).0)
+                let start = binary.function_start(address).unwrap_or(address);
+                format!("{}+{:#x}", binary.file_name(), start.0)
             };
             let sources = binary.sources(address);
             let outermost = sources.len() - 1;
             let frames = sources.into_iter().enumerate().map(|(depth, source)| {
-                let frame = frame_of(source, Layer::Native, &binary.path, unnamed);
+                let frame = frame_of(source, binary.layer(), &binary.path, unnamed);
                 self.intern_frame(Frame { inlined: depth < outermost, ..frame })
             });
             let frames = frames.collect();
@@ -132,6 +135,16 @@ impl Namer {
     fn in_anonymous(&mut self, map: &PerfMap, address: u64) -> Arc<Frame> {
         let source = Source { function: map.name(address), ..Source::default() };
         self.intern_frame(frame_of(source, Layer::Native, "[jit]", || "[jit]".into()))
+    }
+
+    fn in_python(&mut self, code: &Code) -> Arc<Frame> {
+        let source = Source {
+            function: Some(code.name.clone()),
+            file: Some(code.file.clone()),
+            line: None,
+            definition_line: Some(code.first_line),
+        };
+        self.intern_frame(frame_of(source, Layer::Python, "[python]", String::new))
     }
 
     fn intern_frame(&mut self, frame: Frame) -> Arc<Frame> {

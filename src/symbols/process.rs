@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::binary::Binary;
 use super::files::Files;
 use super::perf_map::PerfMap;
+use super::python::Runtime;
 use super::unwind::Place;
 use super::{LinkAddress, Mapping, Notices};
 use crate::model::{Pid, Tid};
@@ -26,6 +27,7 @@ pub struct Process {
     /// By start. A child shares them with its parent until either changes.
     regions: Arc<BTreeMap<u64, Region>>,
     pub(super) perf_map: Arc<PerfMap>,
+    python: Option<Arc<Runtime>>,
     parent: Option<Pid>,
     /// It was gone at the last sweep.
     gone: bool,
@@ -33,7 +35,12 @@ pub struct Process {
 
 impl Process {
     fn new(pid: Pid, parent: Option<Pid>) -> Self {
-        Self { regions: Arc::default(), perf_map: Arc::new(PerfMap::new(pid)), parent, gone: false }
+        let perf_map = Arc::new(PerfMap::new(pid));
+        Self { regions: Arc::default(), perf_map, python: None, parent, gone: false }
+    }
+
+    pub fn python(&self) -> Option<&Arc<Runtime>> {
+        self.python.as_ref()
     }
 
     pub(super) fn place(&self, address: u64) -> Option<Place> {
@@ -63,6 +70,10 @@ impl Process {
             let linked_at = mapping.offset.wrapping_add(binary.code_displacement(in_file));
             (binary, start.wrapping_sub(linked_at))
         });
+        // Should there be two interpreters, the loader binds everything to the first.
+        if let (None, Some((binary, bias))) = (&self.python, &binary) {
+            self.python = Runtime::in_binary(binary, *bias).map(Arc::new);
+        }
         let regions = Arc::make_mut(&mut self.regions);
         while let Some((&old_start, old)) =
             regions.range(..end).next_back().filter(|(_, old)| old.end > start)
@@ -85,11 +96,32 @@ pub struct Processes {
     by_pid: FxHashMap<Pid, Process>,
     files: Files,
     notices: Notices,
+    /// Those that have gained or lost an interpreter.
+    python_changes: Vec<Pid>,
 }
 
 impl Processes {
     pub fn new(notices: Notices) -> Result<Self> {
-        Ok(Self { by_pid: FxHashMap::default(), files: Files::new(notices.clone())?, notices })
+        let files = Files::new(notices.clone())?;
+        Ok(Self { by_pid: FxHashMap::default(), files, notices, python_changes: Vec::new() })
+    }
+
+    /// Each process whose interpreter has come or gone since the last call.
+    pub fn take_python_changes(&mut self) -> Vec<(Pid, Option<Arc<Runtime>>)> {
+        let mut pids = std::mem::take(&mut self.python_changes);
+        pids.sort();
+        pids.dedup();
+        pids.into_iter()
+            .map(|pid| (pid, self.get(pid).and_then(Process::python).cloned()))
+            .collect()
+    }
+
+    fn replace(&mut self, pid: Pid, new: Option<Process>) {
+        let old = self.by_pid.remove(&pid);
+        if old.iter().chain(&new).any(|process| process.python.is_some()) {
+            self.python_changes.push(pid);
+        }
+        self.by_pid.extend(new.map(|process| (pid, process)));
     }
 
     pub fn get(&self, pid: Pid) -> Option<&Process> {
@@ -120,37 +152,44 @@ impl Processes {
     }
 
     pub fn forked(&mut self, parent: Pid, child: Pid) {
-        match self.get(parent).map(|parent| Arc::clone(&parent.regions)) {
-            Some(regions) => {
-                self.by_pid.insert(child, Process { regions, ..Process::new(child, Some(parent)) })
-            }
-            None => self.by_pid.remove(&child),
-        };
+        let copy = self.get(parent).cloned().map(|Process { regions, python, .. }| Process {
+            regions,
+            python,
+            ..Process::new(child, Some(parent))
+        });
+        self.replace(child, copy);
     }
 
     pub fn executed(&mut self, pid: Pid) {
-        if let Some(process) = self.by_pid.get_mut(&pid) {
-            *process = Process::new(pid, process.parent);
-        }
+        self.replace(pid, self.get(pid).map(|old| Process::new(pid, old.parent)));
     }
 
     pub fn mapped(&mut self, pid: Pid, tid: Tid, mapping: &Mapping) {
         if let Some(process) = self.by_pid.get_mut(&pid).filter(|_| !mapping.range.is_empty()) {
+            let had_python = process.python.is_some();
             process.map(mapping, self.files.get(mapping, tid, process.parent));
+            if !had_python && process.python.is_some() {
+                self.python_changes.push(pid);
+            }
         }
     }
 
     /// Some changes were missed, so nothing that is known can be trusted.
     pub fn forget_all(&mut self) {
-        self.by_pid.clear();
+        self.forget(|_, _| true);
+    }
+
+    fn forget(&mut self, which: impl FnMut(&Pid, &mut Process) -> bool) {
+        let forgotten = self.by_pid.extract_if(which);
+        self.python_changes.extend(forgotten.filter_map(|(pid, old)| old.python.map(|_| pid)));
     }
 
     /// Forgets the processes that were already gone at the last sweep, and closes their files.
     pub fn sweep(&mut self) {
         self.files.close_unused();
-        self.by_pid.retain(|pid, process| {
+        self.forget(|pid, process| {
             let gone = !Path::new(&format!("/proc/{pid}")).exists();
-            !(std::mem::replace(&mut process.gone, gone) && gone)
+            std::mem::replace(&mut process.gone, gone) && gone
         });
     }
 }

@@ -70,4 +70,7 @@ pub struct Snapshot<'a> {
     pub first_sp: u64,
     /// The thread has not yet returned from the `clone` that made it.
     pub newborn: bool,
+    pub thread_pointer: u64,
+    /// The thread's state in a Python interpreter, if the kernel has found it.
+    pub python_thread: Option<u64>,
 }

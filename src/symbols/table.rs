@@ -60,6 +60,19 @@ impl SymbolTable {
         self.symbols.dedup_by_key(|symbol| symbol.start);
     }
 
+    /// The symbol of this name. A function's cold part, or a copy with other arguments, is not it.
+    pub fn address_of(&self, wanted: &str) -> Option<LinkAddress> {
+        let is_it = |symbol: &&Symbol| {
+            let name = c_string(&self.names, symbol.name).unwrap_or_default();
+            name.strip_prefix(wanted.as_bytes()).is_some_and(|suffix| {
+                let numbered = [&b".lto_priv."[..], b".llvm."].map(|p| suffix.strip_prefix(p));
+                let is_number = |digits: &[u8]| digits.iter().all(u8::is_ascii_digit);
+                suffix.is_empty() || numbered.into_iter().flatten().any(is_number)
+            })
+        };
+        self.symbols.iter().find(is_it).map(|symbol| LinkAddress(symbol.start))
+    }
+
     /// The symbol that covers the address, and the offset into it.
     pub fn find(&self, LinkAddress(address): LinkAddress) -> Option<(String, u64)> {
         let after = self.symbols.partition_point(|symbol| symbol.start <= address);

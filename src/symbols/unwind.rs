@@ -9,6 +9,7 @@ use super::LinkAddress;
 use super::binary::Binary;
 use super::perf_map::PerfMap;
 use super::process::Process;
+use super::python::Code;
 use super::snapshot::{Memory, RETURN, Registers, Snapshot};
 
 const MAX_DEPTH: usize = 1024;
@@ -19,6 +20,7 @@ pub enum Place {
     File(Arc<Binary>, LinkAddress),
     /// Memory of no file, as a JIT compiler makes it.
     Anonymous(Arc<PerfMap>, u64),
+    Python(Box<Code>),
 }
 
 /// A user stack, leaf first.
@@ -88,17 +90,18 @@ impl Cursor {
 }
 
 pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> Calls {
-    let mut calls = Calls::default();
+    let (mut calls, mut stack_pointers) = (Calls::default(), Vec::new());
     let mut cursor = Cursor { registers: snapshot.registers, interrupted: true, sp_is_exact: true };
     while calls.places.len() < MAX_DEPTH
         && let Some(place) = process.place(cursor.address())
     {
         let step = match &place {
             Place::File(binary, address) => binary.step(*address, &cursor, snapshot.memory),
-            Place::Anonymous(..) => None,
+            _ => None,
         };
         let step = step.unwrap_or_else(|| step_without_table(&place, &cursor, snapshot, process));
         calls.places.push(place);
+        stack_pointers.push(cursor.registers.sp());
         let position = |cursor: &Cursor| (cursor.registers.pc, cursor.registers.sp());
         match step {
             Step::To(caller) if position(&caller) != position(&cursor) => cursor = caller,
@@ -110,6 +113,9 @@ pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> Calls {
     }
     if calls.places.iter().any(|place| matches!(place, Place::Anonymous(..))) {
         process.perf_map.open();
+    }
+    if let Some(python) = process.python() {
+        python.add_frames(snapshot, &stack_pointers, &mut calls);
     }
     calls
 }

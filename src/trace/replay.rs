@@ -100,6 +100,7 @@ impl Replay {
             EventKind::CpuSample(sample) => {
                 asked.cpu_sample_interval.is_some() && sampled(sample.tid)
             }
+            EventKind::Collection(_) => asked.collections,
             _ => true,
         }
     }

@@ -70,10 +70,11 @@ fn is_scheduler(frame: &Frame) -> bool {
 fn is_runtime(frame: &Frame) -> bool {
     let file_name = frame.module.rsplit('/').next().unwrap_or_default();
     let name = frame.name.trim_start_matches('<');
-    frame.layer == Layer::Native
-        && (name == "_start"
-            || RUNTIME_MODULES.iter().any(|module| file_name.starts_with(module))
-            || RUNTIME_NAMES.iter().any(|prefix| name.starts_with(prefix)))
+    frame.layer == Layer::Interpreter
+        || frame.layer == Layer::Native
+            && (name == "_start"
+                || RUNTIME_MODULES.iter().any(|module| file_name.starts_with(module))
+                || RUNTIME_NAMES.iter().any(|prefix| name.starts_with(prefix)))
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Entry, Layers, Period, Profile, WAITING, Waits};
+use crate::analysis::abridge::Abridger;
 use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
 use crate::model::{Tid, TimeSpent, WaitSample};
 
@@ -41,6 +42,7 @@ impl Default for WaitFilter {
 #[derive(Debug, Default)]
 pub struct Profiler {
     scope: Scope,
+    abridger: Abridger,
     threads: Threads,
     /// The pid tells apart threads that had the same tid.
     accounts: FxHashMap<(Tid, Option<Pid>), Account>,
@@ -66,6 +68,11 @@ struct Tally {
 impl Profiler {
     pub fn new(scope: Scope) -> Self {
         Self { scope, ..Self::default() }
+    }
+
+    /// Keeps a Python interpreter's own frames.
+    pub fn with_native(self, native: bool) -> Self {
+        Self { abridger: Abridger::unless(native), ..self }
     }
 
     pub fn add(&mut self, batch: &Batch) {
@@ -127,7 +134,8 @@ impl Profiler {
 
     fn tally(&mut self, tid: Tid, stack: &Option<Arc<Stack>>) -> Option<&mut Tally> {
         let thread = Arc::clone(self.threads.get(tid));
-        Some(self.account(&thread)?.stacks.entry(stack.clone()).or_default())
+        let stack = stack.as_ref().map(|stack| self.abridger.abridge(stack));
+        Some(self.account(&thread)?.stacks.entry(stack).or_default())
     }
 
     fn account(&mut self, thread: &Arc<Thread>) -> Option<&mut Account> {

@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 
 use super::changes::{Change, ChangeLog};
 use super::memory::Remote;
-use super::ring::{RawSample, SampleRing};
+use super::python::Runtimes;
+use super::ring::{Record, SampleRing};
 use super::sample::Unwound;
 use crate::live::abi::types;
 use crate::live::now;
@@ -25,12 +26,13 @@ pub fn lock(processes: &SharedProcesses) -> MutexGuard<'_, Processes> {
 
 enum Item {
     Change(Change),
-    Sample(Box<RawSample>),
+    Record(Record),
 }
 
 pub struct Collector {
     ring: SampleRing,
     changes: ChangeLog,
+    runtimes: Runtimes,
     processes: SharedProcesses,
     notices: Notices,
     /// What came in during the last drain, so that something earlier may yet follow.
@@ -42,16 +44,17 @@ impl Collector {
     pub fn new(
         ring: SampleRing,
         changes: ChangeLog,
-        all: SharedProcesses,
+        runtimes: Runtimes,
+        processes: SharedProcesses,
         notices: Notices,
     ) -> Self {
-        Self { ring, changes, processes: all, notices, early: Vec::new(), swept: now() }
+        Self { ring, changes, runtimes, processes, notices, early: Vec::new(), swept: now() }
     }
 
     /// Unwinds the samples up to a time that has passed.
     pub fn collect(&mut self, until: Timestamp) -> Vec<Unwound> {
         let mut items = std::mem::take(&mut self.early);
-        items.extend(self.ring.drain().map(|raw| (Timestamp(raw.fields.time), Item::Sample(raw))));
+        items.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
         self.changes.drain(|time, change| items.push((time, Item::Change(change))));
         items.sort_by_key(|(time, _)| *time);
         self.early = items.split_off(items.partition_point(|(time, _)| *time <= until));
@@ -59,7 +62,12 @@ impl Collector {
         let (mut processes, mut unwound) = (lock(&self.processes), Vec::new());
         for (_, item) in items {
             match item {
-                Item::Sample(raw) => unwound.push(Unwound::from_ring(&raw, &mut processes)),
+                Item::Record(Record::Sample(raw)) => {
+                    unwound.push(Unwound::from_ring(&raw, &mut processes))
+                }
+                Item::Record(Record::Collection(raw)) => {
+                    unwound.push(Unwound::from_collection(&raw))
+                }
                 Item::Change(Change::Forked { parent, child }) => processes.forked(parent, child),
                 Item::Change(Change::Executed(pid)) => processes.executed(pid),
                 Item::Change(Change::Mapped(pid, tid, new)) => processes.mapped(pid, tid, &new),
@@ -73,6 +81,7 @@ impl Collector {
             processes.sweep();
             self.swept = until;
         }
+        self.runtimes.publish(&mut processes);
         unwound
     }
 
@@ -83,10 +92,14 @@ impl Collector {
     pub fn finish(mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<Vec<Unwound>> {
         let mut unwound = self.collect(now());
         let waiting = list()?;
-        let read = |raw: &types::sample| {
-            Unwound::new(raw, &Remote::new(Tid(raw.tid)), &mut lock(&self.processes))
-        };
-        let read: Vec<_> = waiting.iter().map(read).collect();
+        let mut read = Vec::new();
+        for threads in waiting.chunk_by(|a, b| a.pid == b.pid) {
+            let mut memory = Remote::new(Tid(threads[0].tid));
+            for raw in threads {
+                memory.tid = Tid(raw.tid);
+                read.push(Unwound::new(raw, &memory, &mut lock(&self.processes)));
+            }
+        }
         let unmoved: FxHashSet<_> = list()?.iter().map(|raw| (raw.tid, raw.switches)).collect();
         unwound.extend(self.collect(now()));
 

@@ -14,6 +14,8 @@ use crate::symbols::Notices;
 
 /// Holds about 3,000 usual samples.
 const RING_BYTES: u32 = 16 << 20;
+const MAX_PYTHON_PROCESSES: u32 = 4096;
+const CACHED_PYTHON_THREADS: u32 = 8192;
 
 pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kernel) -> Result<()> {
     let waits = request.events.wait_samples;
@@ -22,12 +24,16 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
     open.progs.on_switch_finished.set_autoload(waits && !has_tracepoint);
     open.progs.list_open_waits.set_autoload(waits);
     open.progs.on_cpu_sample.set_autoload(sampled_event(request).is_some());
+    open.progs.on_collection_start.set_autoload(request.events.collections);
+    open.progs.on_collection_done.set_autoload(request.events.collections);
 
     let config = open.maps.rodata_data.as_deref_mut().expect("the object has a .rodata");
     config.takes_stacks = request.takes_stacks();
     config.samples_own_threads = request.cpu_sampling.own_threads;
     if request.takes_stacks() {
         open.maps.samples.set_max_entries(RING_BYTES)?;
+        open.maps.python_runtimes.set_max_entries(MAX_PYTHON_PROCESSES)?;
+        open.maps.python_threads.set_max_entries(CACHED_PYTHON_THREADS)?;
     }
     Ok(())
 }

@@ -1,16 +1,19 @@
 //! A thread's stack memory. It may hold secrets, so it is dropped once unwound, and cannot be
 //! printed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
 use std::io::IoSliceMut;
 use std::ops::Range;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use rustc_hash::FxHashMap;
 
 use crate::model::Tid;
 use crate::symbols::Memory;
 
 const PAGE_BYTES: usize = 4096;
+const MAX_CACHED_PAGES: usize = 4096;
 
 /// The pieces that the kernel has copied.
 #[derive(Default)]
@@ -18,6 +21,8 @@ pub struct Copied {
     /// The address of each, and its place in `bytes`.
     pieces: Vec<(u64, Range<usize>)>,
     bytes: Vec<u8>,
+    /// The piece that was last read. They are read in much the order in which they were copied.
+    last: Cell<usize>,
 }
 
 impl Copied {
@@ -35,36 +40,46 @@ impl Copied {
 
 impl Memory for Copied {
     fn word(&self, address: u64) -> Option<u64> {
-        self.pieces.iter().find_map(|(start, place)| {
-            word_at(&self.bytes[place.clone()], address.checked_sub(*start)?)
+        (self.last.get()..self.pieces.len()).chain(0..self.last.get()).find_map(|index| {
+            let (start, place) = &self.pieces[index];
+            let word = word_at(&self.bytes[place.clone()], address.checked_sub(*start)?)?;
+            self.last.set(index);
+            Some(word)
         })
     }
 }
 
-/// The memory of a thread that is not running, read as the unwinder asks for it.
+/// The memory of a live process, read as it is asked for. Each page is read once.
 pub struct Remote {
-    tid: Tid,
-    /// The last page read, with its address.
-    page: RefCell<(Option<u64>, [u8; PAGE_BYTES])>,
+    /// Any of its threads.
+    pub tid: Tid,
+    pages: RefCell<FxHashMap<u64, Vec<u8>>>,
 }
 
 impl Remote {
     pub fn new(tid: Tid) -> Self {
-        Self { tid, page: RefCell::new((None, [0; PAGE_BYTES])) }
+        Self { tid, pages: RefCell::default() }
     }
 }
 
 impl Memory for Remote {
     fn word(&self, address: u64) -> Option<u64> {
-        let (cached, bytes) = &mut *self.page.borrow_mut();
-        let start = address - address % PAGE_BYTES as u64;
-        if *cached != Some(start) {
-            let remote = RemoteIoVec { base: start as usize, len: PAGE_BYTES };
-            let thread = nix::unistd::Pid::from_raw(self.tid.0);
-            process_vm_readv(thread, &mut [IoSliceMut::new(bytes)], &[remote]).ok()?;
-            *cached = Some(start);
+        let mut pages = self.pages.borrow_mut();
+        if pages.len() > MAX_CACHED_PAGES {
+            pages.clear();
         }
-        word_at(bytes, address - start)
+        let start = address - address % PAGE_BYTES as u64;
+        let page = match pages.entry(start) {
+            Entry::Occupied(page) => page.into_mut(),
+            Entry::Vacant(place) => {
+                let mut bytes = vec![0; PAGE_BYTES];
+                let remote = RemoteIoVec { base: start as usize, len: PAGE_BYTES };
+                let thread = nix::unistd::Pid::from_raw(self.tid.0);
+                process_vm_readv(thread, &mut [IoSliceMut::new(&mut bytes)], &[remote]).ok()?;
+                place.insert(bytes)
+            }
+        };
+        word_at(page, address - start)
     }
 }
 

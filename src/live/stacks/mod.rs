@@ -8,6 +8,8 @@ mod changes;
 mod collector;
 mod hooks;
 mod memory;
+mod probes;
+mod python;
 mod ring;
 mod sample;
 
@@ -22,6 +24,8 @@ use libbpf_rs::Link;
 use self::changes::ChangeLog;
 use self::collector::{Collector, SharedProcesses, lock};
 pub use self::hooks::configure;
+use self::probes::Probes;
+use self::python::Runtimes;
 use self::ring::SampleRing;
 use self::sample::Unwound;
 use super::abi::{self, PeekaSkel, types};
@@ -38,6 +42,7 @@ type Delivery<T> = (Vec<T>, Timestamp);
 
 pub struct Stacks {
     _links: Vec<Link>,
+    probes: Probes,
     processes: SharedProcesses,
     notices: Notices,
     /// Until the capture ends.
@@ -74,10 +79,18 @@ impl Stacks {
             lock(&processes).follow(Pid(slot.identity.pid), Tid(slot.tid));
         }
 
-        let collector = Collector::new(ring, changes, Arc::clone(&processes), notices.clone());
+        let (mut probes, to_probe) = Probes::new(notices.clone());
+        let to_probe = request.events.collections.then_some(to_probe);
+        let runtimes = Runtimes::new(&skeleton.maps.python_runtimes, to_probe, notices.clone())?;
+        runtimes.publish(&mut lock(&processes));
+        probes.attach_new(skeleton);
+
+        let shared = Arc::clone(&processes);
+        let collector = Collector::new(ring, changes, runtimes, shared, notices.clone());
         let (unwound, named) = spawn_namer(notices.clone())?;
         Ok(Self {
             _links: links,
+            probes,
             processes,
             notices,
             collecting: Some(spawn_collector(collector, unwound)?),
@@ -86,6 +99,11 @@ impl Stacks {
             complete_until: Timestamp(0),
             released_until: Timestamp(0),
         })
+    }
+
+    /// Probes the collectors of the Python processes that have appeared.
+    pub fn probe_collectors(&mut self, skeleton: &PeekaSkel<'_>) {
+        self.probes.attach_new(skeleton);
     }
 
     /// The time up to which all samples are ready.

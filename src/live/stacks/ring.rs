@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::memory::Copied;
 use crate::live::abi::{self, types};
+use crate::model::Timestamp;
 
 const HEAD_BYTES: usize = size_of::<types::record_head>();
 /// Bounds a drain, which a busy kernel could otherwise keep going.
@@ -19,9 +20,23 @@ pub struct RawSample {
     pub memory: Copied,
 }
 
+pub enum Record {
+    Sample(Box<RawSample>),
+    Collection(types::collection),
+}
+
+impl Record {
+    pub fn time(&self) -> Timestamp {
+        Timestamp(match self {
+            Self::Sample(sample) => sample.fields.time,
+            Self::Collection(collection) => collection.time,
+        })
+    }
+}
+
 pub struct SampleRing {
     ring: RingBuffer<'static>,
-    joined: mpsc::Receiver<Box<RawSample>>,
+    joined: mpsc::Receiver<Record>,
 }
 
 impl SampleRing {
@@ -36,7 +51,7 @@ impl SampleRing {
         Ok(Self { ring: builder.build()?, joined })
     }
 
-    pub fn drain(&self) -> impl Iterator<Item = Box<RawSample>> {
+    pub fn drain(&self) -> impl Iterator<Item = Record> {
         self.ring.consume_raw_n(MAX_RECORDS_AT_ONCE);
         self.joined.try_iter()
     }
@@ -50,10 +65,13 @@ struct Joiner {
 
 impl Joiner {
     /// Returns the sample that this record completes.
-    fn add(&mut self, record: &[u8]) -> Option<Box<RawSample>> {
+    fn add(&mut self, record: &[u8]) -> Option<Record> {
         let (head, body) = record.split_at(HEAD_BYTES);
         let head: types::record_head = abi::copy_from(head);
         let (key, kind) = ((head.cpu, head.sample_kind), types::record_kind(head.kind.into()));
+        if kind == types::record_kind::RECORD_COLLECTION {
+            return Some(Record::Collection(abi::copy_from(record)));
+        }
         if kind == types::record_kind::RECORD_SAMPLE {
             let sample = RawSample { fields: abi::copy_from(record), memory: Copied::default() };
             self.unfinished.insert(key, Box::new(sample));
@@ -63,7 +81,7 @@ impl Joiner {
             sample.fields.head.count -= 1;
         }
         let is_complete = self.unfinished[&key].fields.head.count == 0;
-        is_complete.then(|| self.unfinished.remove(&key))?
+        is_complete.then(|| self.unfinished.remove(&key))?.map(Record::Sample)
     }
 }
 
@@ -77,6 +95,16 @@ impl RawSample {
                 for link in contents.chunks(2 * size_of::<u64>()).take(count) {
                     self.memory.add(address, link);
                     address = first_word(link);
+                }
+            }
+            types::record_kind::RECORD_OBJECTS => {
+                let mut rest = body;
+                while let Some((copy, bytes)) =
+                    rest.split_at_checked(size_of::<types::object_copy>())
+                {
+                    let copy: types::object_copy = abi::copy_from(copy);
+                    self.memory.add(copy.address, &bytes[..copy.size as usize]);
+                    rest = &bytes[copy.room as usize..];
                 }
             }
             other => unreachable!("bpf/stack_abi.h has no part of kind {}", other.0),

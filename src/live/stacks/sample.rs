@@ -2,7 +2,8 @@
 
 use super::ring::RawSample;
 use crate::live::abi::{self, types};
-use crate::model::{Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid, Timestamp, WaitSample};
+use crate::model::{Collection, Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid};
+use crate::model::{Timestamp, WaitSample};
 use crate::symbols::{Calls, Memory, Namer, Processes, Registers, Snapshot, Trace, unwind};
 
 pub struct Unwound {
@@ -39,6 +40,13 @@ impl Unwound {
         Self::new(&raw.fields, &raw.memory, processes)
     }
 
+    pub fn from_collection(raw: &types::collection) -> Self {
+        let generation = u8::try_from(raw.generation).ok();
+        let collection = Collection { tid: Tid(raw.tid), starts: raw.head.count != 0, generation };
+        let (time, cpu) = (Timestamp(raw.time), Cpu(raw.head.cpu as u16));
+        Self { event: Event { time, cpu, kind: EventKind::Collection(collection) }, trace: None }
+    }
+
     /// The thread, if this is a wait that the end of the capture cuts.
     pub fn open_wait_of(&self) -> Option<Tid> {
         match &self.event.kind {
@@ -70,7 +78,9 @@ fn user_calls(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> 
     }
     let registers = Registers::from_saved(&raw.registers);
     let newborn = raw.switches == 0;
-    let snapshot = Snapshot { registers, memory, first_sp: raw.first_sp, newborn };
+    let types::sample { first_sp, thread_pointer, python_thread, .. } = *raw;
+    let python_thread = (python_thread != 0).then_some(python_thread);
+    let snapshot = Snapshot { registers, memory, first_sp, newborn, thread_pointer, python_thread };
     let process = all.follow(Pid(raw.pid), Tid(raw.tid));
     let calls = process.map(|process| unwind(&snapshot, process)).unwrap_or_default();
     let is_between_programs = state == types::user_stack::USER_STACK_IN_EXEC && !calls.is_whole();

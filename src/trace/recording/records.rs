@@ -27,6 +27,7 @@ const MIGRATION: u8 = 22;
 const LOSS: u8 = 23;
 const WAIT_SAMPLE: u8 = 24;
 const CPU_SAMPLE: u8 = 25;
+const COLLECTION: u8 = 28;
 
 // Whole records, which may grow.
 fields!(Header { start, host, kernel, cpus, clock, wall_clock_offset }..Header::default());
@@ -37,7 +38,8 @@ fields!(Contents {
     migrations,
     exact_states,
     wait_samples,
-    cpu_sample_interval
+    cpu_sample_interval,
+    collections
 });
 fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices });
 fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
@@ -47,6 +49,7 @@ fields!(Wake { tid, priority, target_cpu, throttled, current, context }..ANY_WAK
 fields!(Migration { tid, priority, from, to, current });
 fields!(WaitSample { tid, stack, blocked_as, blocked, queued_as, queued, weight, open });
 fields!(CpuSample { tid, stack });
+fields!(Collection { tid, starts, generation });
 
 // Parts of records, which may not.
 fields!(Cgroup { path, quota });
@@ -59,7 +62,7 @@ fields!(Nanos { 0 });
 fields!(Timestamp { 0 });
 fields!(StackId { 0 });
 codes!(Role { 0 => Target, 1 => Context, 2 => Bystander });
-codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python });
+codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter });
 codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq });
 codes!(Activity {
     0 => Unknown, 1 => Running, 2 => Runnable, 3 => Throttled, 4 => Sleep, 5 => Io,
@@ -104,6 +107,7 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
         EventKind::Loss { events, until } => put!(LOSS, events, until),
         EventKind::WaitSample(sample) => put!(WAIT_SAMPLE, sample),
         EventKind::CpuSample(sample) => put!(CPU_SAMPLE, sample),
+        EventKind::Collection(collection) => put!(COLLECTION, collection),
         EventKind::Slice(_) => return false,
     }
     true
@@ -137,6 +141,7 @@ pub fn take_event(
         LOSS => EventKind::Loss { events: input.take()?, until: input.take()? },
         WAIT_SAMPLE => EventKind::WaitSample(input.take()?),
         CPU_SAMPLE => EventKind::CpuSample(input.take()?),
+        COLLECTION => EventKind::Collection(input.take()?),
         _ => return Some(()),
     };
     events.push(Event { time, cpu: cpu?, kind });

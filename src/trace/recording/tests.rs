@@ -19,6 +19,7 @@ const EVERYTHING: Contents = Contents {
     exact_states: true,
     wait_samples: true,
     cpu_sample_interval: Some(Nanos::millis(10)),
+    collections: true,
 };
 
 fn header() -> Header {
@@ -106,6 +107,7 @@ fn one_of_each_kind() -> Vec<Event> {
         wait_sample(30, 20, 900, true),
         cpu_sample(),
         EventKind::CpuSample(CpuSample { tid, stack: None }),
+        EventKind::Collection(Collection { tid, starts: true, generation: Some(0) }),
     ];
     kinds.extend(State::ALL.map(|state| switch(7, state, 0)));
     kinds.into_iter().zip(1..).map(|(kind, step)| at(1_000 * step, kind)).collect()

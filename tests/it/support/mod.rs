@@ -15,6 +15,7 @@ mod counters;
 mod needs;
 mod peeka;
 mod process;
+mod pythons;
 mod tolerance;
 mod truth;
 mod workload;
@@ -25,6 +26,7 @@ pub use counters::{Counters, Snapshot, task, tasks, tids, unknown_slices};
 pub use needs::{Live, guest, has_tool, in_guest, live, unavailable};
 pub use peeka::{Peeka, peeka, peeka_path};
 pub use process::{Outcome, Process, run};
+pub use pythons::{Python, py_spy};
 pub use tolerance::{assert_between, assert_close, assert_within};
 pub use truth::{Stat, ThreadTruth, Truth};
 pub use workload::{

@@ -1,0 +1,56 @@
+/* The start and end of each run of Python's garbage collector, from probes in the interpreter. */
+#pragma once
+
+#include "python.h"
+#include "slots.h"
+
+/* Where the generation is at each probe. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1024);
+    __type(key, struct probe_site);
+    __type(value, struct probe_argument);
+} probe_arguments SEC(".maps");
+
+INLINE u64 user_register(u32 index) {
+    u64 value;
+    bpf_probe_read_kernel(&value, sizeof value, user_registers(current_task()) + index);
+    return value;
+}
+
+INLINE s32 generation_at_probe(s32 pid) {
+    struct probe_site site = {user_register(REGISTER_PC), pid};
+    const struct probe_argument *argument = bpf_map_lookup_elem(&probe_arguments, &site);
+    if (!argument)
+        return UNKNOWN_GENERATION;
+    u64 value = user_register(argument->register_index);
+    return argument->in_memory ? user_word(value + argument->offset) : value;
+}
+
+/* A probe may be interrupted by a switch, so it cannot write the event ring. */
+INLINE int report_collection(bool starts) {
+    u32 index;
+    struct slot *slot = current_slot(&index);
+    u64 now = bpf_ktime_get_ns();
+    if (!slot || slot->role != ROLE_TARGET || !in_window(now))
+        return 0;
+    struct collection collection = {
+        .head = {bpf_get_smp_processor_id(), RECORD_COLLECTION, .count = starts},
+        .time = now,
+        .tid = slot->tid,
+        .generation = starts ? generation_at_probe(slot->identity.pid) : UNKNOWN_GENERATION,
+    };
+    if (bpf_ringbuf_output(&samples, &collection, sizeof collection, BPF_RB_NO_WAKEUP))
+        __sync_fetch_and_add(&lost_samples, 1);
+    return 0;
+}
+
+SEC("uprobe")
+int on_collection_start(void *registers) {
+    return report_collection(true);
+}
+
+SEC("uprobe")
+int on_collection_done(void *registers) {
+    return report_collection(false);
+}

@@ -1,0 +1,4 @@
+//! Python's frames, locks and collector, on every interpreter that is installed.
+
+mod frames;
+mod top;

@@ -1,0 +1,217 @@
+/* Waits below frames that are hard to unwind or to name: frames SCENARIO [ARGUMENT]. */
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <dlfcn.h>
+#include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME static __attribute__((noipa))
+/* Keeps a value alive, and the call before it from becoming a jump. */
+#define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
+
+FRAME void pause_briefly(void) {
+    KEEP(usleep(20000));
+}
+
+FRAME void in_handler(int number) {
+    pause_briefly();
+    KEEP(number);
+}
+
+FRAME void interrupted(void) {
+    signal(SIGUSR1, in_handler);
+    KEEP(raise(SIGUSR1));
+}
+
+FRAME void realigned(int size) {
+    _Alignas(64) char aligned[64];
+    char *variable = alloca(size);
+    KEEP(aligned);
+    pause_briefly();
+    KEEP(variable);
+}
+
+FRAME void untouched_buffer(void) {
+    char buffer[200 << 10];
+    pause_briefly();
+    KEEP(buffer);
+}
+
+FRAME void recurse(int depth) {
+    depth ? recurse(depth - 1) : pause_briefly();
+    KEEP(depth);
+}
+
+static inline __attribute__((always_inline)) void inlined(void) {
+    pause_briefly();
+}
+
+FRAME void inlines(void) {
+    inlined();
+    KEEP(0);
+}
+
+FRAME void *awkward(void *unused) {
+    interrupted();
+    realigned(100);
+    untouched_buffer();
+    recurse(500);
+    inlines();
+    return unused;
+}
+
+/* Deeper than any copy of the stack. */
+FRAME void bottomless(int depth) {
+    char used[4096];
+    memset(used, 1, sizeof used);
+    depth ? bottomless(depth - 1) : pause_briefly();
+    KEEP(used);
+}
+
+FRAME void spawns(void) {
+    char *words[] = {"/bin/true", NULL};
+    for (int i = 0; i < 20; i++) {
+        pid_t child;
+        posix_spawn(&child, words[0], NULL, NULL, words, environ);
+        waitpid(child, NULL, 0);
+    }
+}
+
+/* Each of 4,096 numbers takes its own path, through 12 calls of `left` or `right`. */
+FRAME void left(int path, int depth), right(int path, int depth);
+#define BRANCH(name)                                                                               \
+    FRAME void name(int path, int depth) {                                                         \
+        depth == 12 ? (void)usleep(1500) : (path & 1 ? left : right)(path >> 1, depth + 1);        \
+        KEEP(name);                                                                                \
+    }
+BRANCH(left)
+BRANCH(right)
+
+FRAME void *some_paths(void *first) {
+    for (long path = (long)first; path < 4096; path += 8)
+        left(path, 0);
+    return NULL;
+}
+
+FRAME void all_paths(void) {
+    pthread_t threads[8];
+    for (long i = 0; i < 8; i++)
+        pthread_create(&threads[i], NULL, some_paths, (void *)i);
+    for (int i = 0; i < 8; i++)
+        pthread_join(threads[i], NULL);
+}
+
+FRAME void sleeps(int count, int microseconds) {
+    for (int i = 0; i < count; i++)
+        usleep(microseconds);
+}
+
+FRAME void *long_sleeps(void *unused) {
+    sleeps(2, 200000);
+    return unused;
+}
+
+FRAME void middling_sleeps(void) {
+    sleeps(10, 20000);
+    KEEP(0);
+}
+
+FRAME void three_lengths(void) {
+    pthread_t threads[5];
+    for (int i = 0; i < 5; i++)
+        pthread_create(&threads[i], NULL, long_sleeps, NULL);
+    sleeps(10, 1000);
+    middling_sleeps();
+    for (int i = 0; i < 5; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static long microseconds(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+FRAME void stall(void) {
+    KEEP(usleep(500000));
+}
+
+/* Until it has been off the CPU for as long as the stall. */
+FRAME void tiny_sleeps(void) {
+    long start = microseconds(CLOCK_MONOTONIC) - microseconds(CLOCK_THREAD_CPUTIME_ID);
+    while (microseconds(CLOCK_MONOTONIC) - microseconds(CLOCK_THREAD_CPUTIME_ID) < start + 500000)
+        usleep(100);
+}
+
+FRAME void loads_library(const char *path) {
+    pause_briefly();
+    int (*nap)(int) = dlsym(dlopen(path, RTLD_NOW), "nap_in_library");
+    KEEP(nap(100));
+}
+
+/* Maps a file as code, and truncates it while peeka has it open. */
+FRAME void truncates_library(const char *path) {
+    loads_library(path);
+    KEEP(truncate(path, 0));
+    pause_briefly();
+    _exit(0);
+}
+
+/* Calls its argument from code with a frame pointer and no file, which a perf map names. */
+FRAME void runs_compiled_code(void) {
+#ifdef __x86_64__
+    /* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
+    const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+#else
+    /* stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret */
+    const unsigned code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#endif
+    char *page = mmap(NULL, 4096, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(page, code, sizeof code);
+    __builtin___clear_cache(page, page + sizeof code);
+    char path[64];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    FILE *map = fopen(path, "w");
+    fprintf(map, "%lx %zx Script.tick app.js:7\n", (unsigned long)page, sizeof code);
+    fclose(map);
+    for (int i = 0; i < 10; i++)
+        ((void (*)(void (*)(void)))page)(pause_briefly);
+    unlink(path);
+}
+
+int main(int argc, char **argv) {
+    const char *scenario = argc > 1 ? argv[1] : "";
+    pthread_t thread;
+    if (!strcmp(scenario, "awkward")) {
+        awkward(NULL);
+        pthread_create(&thread, NULL, awkward, NULL);
+        pthread_join(thread, NULL);
+    } else if (!strcmp(scenario, "bottomless"))
+        bottomless(100);
+    else if (!strcmp(scenario, "spawn"))
+        spawns();
+    else if (!strcmp(scenario, "paths"))
+        all_paths();
+    else if (!strcmp(scenario, "lengths"))
+        three_lengths();
+    else if (!strcmp(scenario, "tiny")) {
+        stall();
+        tiny_sleeps();
+    } else if (!strcmp(scenario, "library"))
+        loads_library(argv[2]);
+    else if (!strcmp(scenario, "truncate"))
+        truncates_library(argv[2]);
+    else if (!strcmp(scenario, "jit"))
+        runs_compiled_code();
+    else
+        return 2;
+    return 0;
+}
