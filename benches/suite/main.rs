@@ -9,6 +9,7 @@ mod analysis;
 mod footprint;
 mod machine;
 mod ring;
+mod scrape;
 mod slowdown;
 mod spread;
 mod switch;
@@ -26,6 +27,7 @@ const PARTS: &[(&str, Part)] = &[
     ("memory", footprint::memory),
     ("cpu", footprint::cpu),
     ("slowdown", slowdown::run),
+    ("scrape", scrape::run),
     ("analysis", analysis::run),
     ("long", analysis::long),
 ];

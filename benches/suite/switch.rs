@@ -10,7 +10,7 @@ const ROWS: &[(Tracer, Option<Tracer>)] = &[
     (Tracer::EmptyHooks, Some(RUNQLAT)),
     (RUNQLAT, None),
     (LAT, Some(RUNQLAT)),
-    (SERVE, Some(RUNQLAT)),
+    (SERVE, Some(LAT)),
     (PERF_SCHED, None),
     (TIMEHIST, Some(PERF_SCHED)),
     (RECORD, Some(PERF_SCHED)),
