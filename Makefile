@@ -38,6 +38,23 @@ bench: tools $(if $(PEEKA),,build)
 	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) \
 	    $(CARGO) bench --locked --profile dev --bench suite $(AS_ROOT) -- $(ONLY)
 
+# The flag reaches only the last crate, so the dependencies are those of `make build`.
+dist: tools
+	$(CARGO) rustc --release --locked --bin peeka -- -C target-feature=+crt-static
+	@scripts/dist $(RELEASE)
+
+# ONLY="tarball deb" picks ways to install.
+test-dist: dist
+	@scripts/install-packages dist kernels
+	@scripts/test-dist $(ONLY)
+
+# The tests of test-kernels, cross-built with the oldest Rust that peeka supports.
+test-arm64: tools
+	@scripts/install-packages kernels arm64
+	GUESTS="$(or $(GUESTS),6.12)" scripts/cargo-arm64 test --locked --test it -- $(ONLY)
+
+.PHONY: dist test-dist test-arm64
+
 lint: tools
 	@scripts/install-packages lint
 	@scripts/lint
