@@ -156,6 +156,7 @@ enum event_kind {
     /* These are followed by a cell of words. */
     EVENT_SLICE,  /* wait, delay, run */
     EVENT_THREAD, /* the first 32 bytes of the identity */
+    EVENT_CALL,   /* the first 32 bytes of the call */
 };
 
 #define UNKNOWN_TIME (~0ULL)
@@ -181,6 +182,23 @@ struct words {
     u64 word[4];
 };
 
+enum call_number {
+    KERNEL_LOCK = 0xfffe, /* `address` is the lock, and `value` its contention flags */
+    NO_CALL,
+};
+
+/* What a task blocks in. Only a futex has more than a number and an operation. */
+struct call {
+    u64 address;
+    u32 value;
+    u32 memory[5]; /* from the address on */
+    u16 number;
+    u16 operation; /* the second argument */
+    u8 timed;
+    u8 has_memory;
+    u8 pad[2];
+};
+
 #define NO_SLOT (~0U)
 
 /* What the task iterator writes for each task that should have a slot. */
@@ -189,4 +207,5 @@ struct listing {
     u16 cpu;
     u8 activity;
     u8 pad;
+    struct call call;
 };

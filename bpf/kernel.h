@@ -105,6 +105,13 @@ struct thread_struct {
     } uw; /* arm64 */
 };
 
+struct restart_block {
+    struct {
+        u32 *uaddr;
+        u32 val;
+    } futex;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -127,6 +134,7 @@ struct task_struct {
     void *stack;
     struct mm_struct *mm;
     unsigned int in_execve : 1;
+    struct restart_block restart_block;
     unsigned long nvcsw;
     unsigned long nivcsw;
     struct thread_struct thread;

@@ -2,6 +2,7 @@
  * and follows the one change of a task's id. */
 #pragma once
 
+#include "calls.h"
 #include "slots.h"
 
 /* Set by user space for each walk. Targets get their slots before the others. */
@@ -16,7 +17,8 @@ int list_tasks(struct bpf_iter__task *context) {
     if (!own_pid_namespace)
         learn_own_ids();
 
-    struct listing listing = {.cpu = cpu_of(task), .activity = activity_of(task)};
+    struct listing listing = {
+        .cpu = cpu_of(task), .activity = activity_of(task), .call.number = NO_CALL};
     if (!find_slot(task, &listing.slot)) {
         /* sched_wakeup_new will see to a new task, and a dead one has no switch to come. */
         if (raw_state(task) & (TASK_NEW | TASK_DEAD) || task->exit_state)
@@ -33,6 +35,8 @@ int list_tasks(struct bpf_iter__task *context) {
         if (identity_changed(&slot->identity, task))
             identify(slot, task);
         clock_list(&slot->clock, listing.activity);
+        if (streams_calls && is_blocked(listing.activity))
+            read_call(task, slot, index, &listing.call);
     }
     bpf_seq_write(context->meta->seq, &listing, sizeof listing);
     return 0;

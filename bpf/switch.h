@@ -1,6 +1,7 @@
 /* sched_switch: ends one task's run and another's wait. */
 #pragma once
 
+#include "calls.h"
 #include "distributions.h"
 #include "slots.h"
 
@@ -90,6 +91,9 @@ int on_switch(u64 *arguments) {
             introduce(&moment, leaving, 0);
         if (takes_stacks && is_traced(entering))
             introduce(&moment, entering, 0);
+
+        if (streams_calls && is_traced(leaving) && state >= STATE_SLEEPING && !is_final)
+            emit_call(&moment, leaving, prev_index, prev);
 
         bool has_switch = streams_switches && (is_traced(leaving) || is_traced(entering));
         if (has_switch || has_slice) {

@@ -29,7 +29,7 @@ pub struct Args {
     /// The recording (- for stdout); an existing one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "peeka.data")]
     pub output: PathBuf,
-    /// Also save where threads wait and where they run
+    /// Also save where threads wait, on which locks, and where they run
     #[arg(short = 'g', long)]
     pub stacks: bool,
     /// Accepted as perf accepts it; changes nothing
@@ -53,6 +53,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         target,
         events: Contents {
             wait_samples: stacks,
+            calls: stacks,
+            kernel_locks: stacks,
             collections: stacks,
             cpu_sample_interval: stacks.then_some(CPU_SAMPLE_INTERVAL),
             ..Contents::default()

@@ -18,6 +18,7 @@ macro_rules! plain {
         unsafe impl Plain for types::$name {}
     )*};
 }
+plain!(call);
 plain!(slot, cpu_state, distribution, carry, event, words, identity, listing, record_head, sample);
 plain!(object_copy, python_runtime, collection, probe_site, probe_argument);
 

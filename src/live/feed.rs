@@ -4,6 +4,7 @@ use anyhow::Result;
 use nix::time::{ClockId, clock_gettime};
 
 use super::abi::{self, types};
+use super::futexes::Futexes;
 use super::identity::Describer;
 use super::kernel::Kernel;
 use super::programs::{Admit, Programs};
@@ -11,9 +12,9 @@ use super::rings::Rings;
 use super::shared::read_global;
 use super::stacks::Stacks;
 use super::table::Table;
-use super::{Options, privilege, targets};
+use super::{Options, calls, privilege, targets};
+use crate::model::{Address, Ready, Request, Role, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
-use crate::model::{Pid, Ready, Request, Role, Tid, Timestamp, Window};
 
 /// A hook has written its event this long after it read the clock.
 const SETTLING: Nanos = Nanos::millis(2);
@@ -39,6 +40,7 @@ pub struct LiveFeed {
     rings: Rings,
     stacks: Option<Stacks>,
     describer: Describer,
+    futexes: Futexes,
     header: Header,
     ready: Ready,
     streams: bool,
@@ -59,18 +61,23 @@ impl LiveFeed {
         let cpus = libbpf_rs::num_possible_cpus()?;
         targets::check(&request.target, cpus)?;
         privilege::check()?;
-        let mut programs = Programs::attach(request, options, &Kernel::probe()?, cpus)?;
+        let kernel = Kernel::probe()?;
+        let mut programs = Programs::attach(request, options, &kernel, cpus)?;
         let table = Table::map(programs.skeleton(), request)?;
         let rings = Rings::map(programs.skeleton())?;
 
         // The second walk also finds what was created behind the first by a task ahead of it.
         programs.list_tasks(Admit::Targets)?;
-        let listings = programs.list_tasks(Admit::Everyone)?;
+        let mut listings = programs.list_tasks(Admit::Everyone)?;
         let slots = listings.iter().filter_map(|listing| table.listed(listing));
         let start_stacks = || Stacks::start(programs.skeleton(), request, cpus, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
         let start = now();
         programs.open_window(start);
+        if request.events.calls {
+            // A thread may have moved on to another call, and then have no event to say so.
+            listings = programs.list_tasks(Admit::Nobody)?;
+        }
 
         let mut feed = Self {
             programs,
@@ -78,7 +85,8 @@ impl LiveFeed {
             rings,
             stacks,
             describer: Describer::new(request.cgroups),
-            header: header(request, cpus, start),
+            futexes: Futexes::default(),
+            header: header(request, &kernel, cpus, start),
             ready: request.ready,
             streams: request.streams(),
             opening: Vec::new(),
@@ -91,10 +99,12 @@ impl LiveFeed {
         Ok(feed)
     }
 
-    /// The variable at an address, as `name` or `name+offset`. It needs a request for stacks, and
-    /// a process that is alive or has exited within two seconds.
-    pub fn variable(&self, pid: Pid, address: u64) -> Option<String> {
-        self.stacks.as_ref()?.variable(pid, address)
+    /// Names the futexes in `events[from..]`, while their processes are still known.
+    fn complete_futexes(&mut self, events: &mut Vec<Event>, from: usize) {
+        if self.header.contents.calls {
+            let variable = |pid, at: Address| self.stacks.as_ref()?.variable(pid, at.0);
+            self.futexes.complete(events, from, variable);
+        }
     }
 
     /// The events that tell of the traced threads in a listing.
@@ -108,7 +118,9 @@ impl LiveFeed {
                     tid: Tid(slot.tid),
                     activity: abi::activity(listing.activity),
                 };
-                let kinds = [EventKind::Thread(self.describer.slot(&slot)), listed];
+                let thread = self.describer.slot(&slot);
+                let blocking = calls::listed(&thread, listing.call).map(EventKind::Blocking);
+                let kinds = [EventKind::Thread(thread), listed].into_iter().chain(blocking);
                 events.extend(kinds.map(|kind| Event { time, cpu: Cpu(listing.cpu), kind }));
             }
         }
@@ -120,6 +132,7 @@ impl LiveFeed {
         if !self.streams {
             return 0.0;
         }
+        let delivered = batch.events.len();
         batch.events.extend(std::mem::take(&mut self.opening));
         let fullness = self.rings.drain(&mut self.describer);
         let until = self.stacks.as_mut().map_or(until, |stacks| until.min(stacks.complete_until()));
@@ -128,6 +141,7 @@ impl LiveFeed {
         if let Some(stacks) = &mut self.stacks {
             stacks.release(until, &mut batch.events, first);
         }
+        self.complete_futexes(&mut batch.events, delivered);
         fullness
     }
 
@@ -197,13 +211,14 @@ impl Feed for LiveFeed {
         // The end lies a little ahead, so that every CPU knows of it in time.
         let end = now() + Nanos::micros(200);
         self.programs.close_window(end);
-        let closing = self.introduce(&listings, end);
+        let mut closing = self.introduce(&listings, end);
         std::thread::sleep(((end + SETTLING) - now()).into());
 
         if let Some(stacks) = &mut self.stacks {
             stacks.finish(|| self.programs.list_open_waits())?;
         }
         self.deliver_events(Timestamp::MAX, batch);
+        self.complete_futexes(&mut closing, 0);
         // A thread's last name comes before the sample of its open wait.
         let before_end = batch.events.iter().position(is_open_wait).unwrap_or(batch.events.len());
         batch.events.splice(before_end..before_end, closing);
@@ -217,7 +232,7 @@ fn is_open_wait(event: &Event) -> bool {
     matches!(&event.kind, EventKind::WaitSample(sample) if sample.open)
 }
 
-fn header(request: &Request, cpus: usize, start: Timestamp) -> Header {
+fn header(request: &Request, kernel: &Kernel, cpus: usize, start: Timestamp) -> Header {
     let system = nix::sys::utsname::uname().ok();
     let since_epoch = std::time::UNIX_EPOCH.elapsed().ok().map(Nanos::from);
     Header {
@@ -228,6 +243,10 @@ fn header(request: &Request, cpus: usize, start: Timestamp) -> Header {
         clock: Some("monotonic".into()),
         wall_clock_offset: since_epoch.map(|wall| wall.0 as i64 - now().0 as i64),
         start,
-        contents: Contents { exact_states: true, ..request.events },
+        contents: Contents {
+            exact_states: true,
+            kernel_locks: request.events.kernel_locks && kernel.has_contention_tracepoints(),
+            ..request.events
+        },
     }
 }

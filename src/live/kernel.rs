@@ -15,6 +15,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub fn has_contention_tracepoints(&self) -> bool {
+        self.tracepoint_arguments("contention_begin").is_some()
+    }
+
     pub fn probe() -> Result<Self> {
         let btf = Btf::from_path(BTF_PATH).ok().with_context(|| {
             format!(

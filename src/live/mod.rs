@@ -1,10 +1,12 @@
 //! Captures from the running kernel. Nothing else touches libbpf or perf_event_open.
 
 mod abi;
+mod calls;
 mod cgroups;
 pub mod counters;
 mod distributions;
 mod feed;
+mod futexes;
 mod identity;
 mod kernel;
 mod privilege;

@@ -162,6 +162,9 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     config.streams_switches = events.switches;
     config.streams_wakeups = events.wakeups;
     config.streams_wakings = events.wakings;
+    config.streams_calls = events.calls;
+    config.follows_contention = events.kernel_locks && kernel.has_contention_tracepoints();
+    let follows_contention = config.follows_contention;
     config.switch_has_state = kernel.tracepoint_arguments("sched_switch") == Some(4);
     if events.wakings {
         config.hard_interrupt_mask = kernel.hard_interrupt_mask();
@@ -174,6 +177,8 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     open.progs.on_wakeup.set_autoload(events.wakeups || at_wakeup);
     open.progs.on_waking.set_autoload(events.wakings || at_waking);
     open.progs.on_local_packet.set_autoload(events.wakings && has_network());
+    open.progs.on_contention.set_autoload(follows_contention);
+    open.progs.on_contention_end.set_autoload(follows_contention);
     open.progs.on_migration.set_autoload(events.migrations);
 }
 
@@ -197,6 +202,7 @@ fn size_maps(
     (config.slot_count, config.ring_cells) = (slots, ring_cells as u32);
     open.maps.slots.set_max_entries(slots)?;
     open.maps.displaced.set_max_entries(slots)?;
+    open.maps.contentions.set_max_entries(if request.events.kernel_locks { slots } else { 1 })?;
     open.maps.distributions.set_max_entries(rows)?;
     open.maps.cpu_states.set_max_entries(cpus as u32)?;
     open.maps.cells.set_max_entries((cpus * ring_cells).try_into()?)?;

@@ -6,10 +6,11 @@ use std::sync::atomic::{Ordering, fence};
 use anyhow::Result;
 
 use super::abi::{self, PeekaSkel, types};
+use super::calls;
 use super::identity::Describer;
 use super::shared::{SharedArray, field};
 use crate::model::{Cpu, Event, EventKind, Migration, Nanos, Priority, Slice, Switch, Tid};
-use crate::model::{Timestamp, Wake, WakeStage};
+use crate::model::{Pid, Timestamp, Wake, WakeStage};
 
 type Kind = types::event_kind;
 
@@ -160,6 +161,18 @@ fn decode(
                 ..abi::copy_from(bytes.as_flattened())
             };
             EventKind::Thread(describer.thread(tid, cell.detail, &identity))
+        }
+        Kind::EVENT_CALL => {
+            let mut bytes = [[0; 8]; size_of::<types::call>() / 8];
+            bytes[..4].copy_from_slice(&words().map(u64::to_ne_bytes));
+            let call = types::call {
+                number: cell.cpu,
+                operation: cell.new_cpu,
+                timed: cell.detail,
+                has_memory: cell.flag,
+                ..abi::copy_from(bytes.as_flattened())
+            };
+            EventKind::Blocking(calls::blocking(tid, Pid(cell.other), &call))
         }
         other => unreachable!("bpf/abi.h has no event kind {}", other.0),
     }

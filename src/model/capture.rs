@@ -25,6 +25,10 @@ pub struct Contents {
     pub wait_samples: bool,
     /// The CPU time that one on-CPU sample stands for.
     pub cpu_sample_interval: Option<Nanos>,
+    /// The system calls and futexes in which threads block.
+    pub calls: bool,
+    /// With `calls`, the kernel's own sleeping locks.
+    pub kernel_locks: bool,
     /// Runs of Python's garbage collector. A live feed gives them only along with stacks.
     pub collections: bool,
 }

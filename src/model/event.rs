@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Activity, Cpu, CpuSample, Nanos, Priority, State, Thread, Tid, Timestamp, WaitSample};
+use super::{Activity, Blocking, Cpu, CpuSample, FutexName, Nanos, Priority, State, Thread, Tid};
+use super::{Timestamp, WaitSample};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -49,6 +50,8 @@ pub enum EventKind {
     },
     WaitSample(WaitSample),
     CpuSample(CpuSample),
+    Blocking(Blocking),
+    FutexName(Arc<FutexName>),
     Collection(Collection),
 }
 

@@ -1,6 +1,7 @@
 //! What a capture consists of, whatever its source. No I/O.
 
 mod activity;
+mod blocking;
 mod capture;
 mod distribution;
 mod event;
@@ -13,6 +14,7 @@ mod time;
 mod totals;
 
 pub use activity::*;
+pub use blocking::*;
 pub use capture::*;
 pub use distribution::*;
 pub use event::*;

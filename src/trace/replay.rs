@@ -96,6 +96,7 @@ impl Replay {
             EventKind::Switch(_) => asked.switches,
             EventKind::Wake(wake) => wants_wake(&self.request, self.ready, wake.stage),
             EventKind::Migration(_) => asked.migrations,
+            EventKind::Blocking(_) | EventKind::FutexName(_) => asked.calls,
             EventKind::WaitSample(sample) => asked.wait_samples && sampled(sample.tid),
             EventKind::CpuSample(sample) => {
                 asked.cpu_sample_interval.is_some() && sampled(sample.tid)

@@ -2,22 +2,39 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::account::{Interval, Observer, Tracked, Tracker};
-use crate::model::{Activity, Event, EventKind, Ready, Role, Switch, Timestamp};
+use crate::model::{
+    Activity, Address, Blocking, Event, EventKind, Pid, Ready, Role, Switch, Timestamp,
+};
 
 pub struct Scene {
-    tracker: Tracker<()>,
+    /// With the call in which each thread is blocked.
+    tracker: Tracker<Option<Blocking>>,
+    futex_names: FxHashMap<(Pid, Address), Event>,
     /// The loss that lasts longest.
     loss: Option<(Timestamp, Event)>,
 }
 
 impl Scene {
     pub fn new(start: Timestamp, ready: Option<Ready>) -> Self {
-        Self { tracker: Tracker::new(start, ready), loss: None }
+        Self { tracker: Tracker::new(start, ready), futex_names: FxHashMap::default(), loss: None }
     }
 
     pub fn apply(&mut self, event: &Event) {
-        self.tracker.apply(event, &mut Unobserved);
+        self.tracker.apply(event, &mut EndOfCall);
+        match &event.kind {
+            EventKind::Blocking(blocking) => {
+                if let Some(tracked) = self.tracker.get_mut(blocking.tid) {
+                    tracked.data = Some(*blocking);
+                }
+            }
+            EventKind::FutexName(name) => {
+                self.futex_names.insert((name.pid, name.address), event.clone());
+            }
+            _ => {}
+        }
         if let EventKind::Loss { until, .. } = event.kind
             && self.loss.as_ref().is_none_or(|(longest, _)| until > *longest)
         {
@@ -29,14 +46,19 @@ impl Scene {
     pub fn describe(&mut self, time: Timestamp) -> Vec<Event> {
         let mut threads: Vec<_> = self.tracker.threads_mut().collect();
         threads.sort_by_key(|tracked| tracked.serial);
-        let mut events = Vec::new();
-        for Tracked { thread, clock, cpu, .. } in threads {
+        let mut events: Vec<_> =
+            self.futex_names.values().map(|name| Event { time, ..name.clone() }).collect();
+        for Tracked { thread, clock, cpu, data, .. } in threads {
             let mut push = |kind| events.push(Event { time, cpu: *cpu, kind });
             push(EventKind::Thread(Arc::clone(thread)));
             let open = clock.open(time);
             let activity = if open.has_delay { open.second } else { open.first };
             if activity != Activity::Unknown && thread.role != Role::Bystander {
                 push(EventKind::Listed { tid: thread.tid, activity });
+                data.filter(|_| activity.is_blocked())
+                    .map(EventKind::Blocking)
+                    .into_iter()
+                    .for_each(push);
             }
         }
         let ongoing = self.loss.iter().filter(|(until, _)| *until >= time);
@@ -45,10 +67,12 @@ impl Scene {
     }
 }
 
-struct Unobserved;
+struct EndOfCall;
 
-impl Observer<()> for Unobserved {
-    fn switched_in(&mut self, _: &mut Tracked<()>, _: &Interval) {}
-    fn switched_out(&mut self, _: &mut Tracked<()>, _: &Interval, _: &Switch) {}
-    fn retired(&mut self, _: Tracked<()>) {}
+impl Observer<Option<Blocking>> for EndOfCall {
+    fn switched_in(&mut self, tracked: &mut Tracked<Option<Blocking>>, _: &Interval) {
+        tracked.data = None;
+    }
+    fn switched_out(&mut self, _: &mut Tracked<Option<Blocking>>, _: &Interval, _: &Switch) {}
+    fn retired(&mut self, _: Tracked<Option<Blocking>>) {}
 }

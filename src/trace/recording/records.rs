@@ -27,6 +27,8 @@ const MIGRATION: u8 = 22;
 const LOSS: u8 = 23;
 const WAIT_SAMPLE: u8 = 24;
 const CPU_SAMPLE: u8 = 25;
+const BLOCKING: u8 = 26;
+const FUTEX_NAME: u8 = 27;
 const COLLECTION: u8 = 28;
 
 // Whole records, which may grow.
@@ -39,6 +41,8 @@ fields!(Contents {
     exact_states,
     wait_samples,
     cpu_sample_interval,
+    calls,
+    kernel_locks,
     collections
 });
 fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices });
@@ -49,6 +53,8 @@ fields!(Wake { tid, priority, target_cpu, throttled, current, context }..ANY_WAK
 fields!(Migration { tid, priority, from, to, current });
 fields!(WaitSample { tid, stack, blocked_as, blocked, queued_as, queued, weight, open });
 fields!(CpuSample { tid, stack });
+fields!(Blocking { tid, call, futex, kernel_lock });
+fields!(FutexName { pid, address, variable, shared });
 fields!(Collection { tid, starts, generation });
 
 // Parts of records, which may not.
@@ -56,6 +62,10 @@ fields!(Cgroup { path, quota });
 fields!(Quota { cgroup, runtime, period });
 fields!(Tid { 0 }, if |tid| (Tid::UNKNOWN..=LAST_TID).contains(tid));
 fields!(Cpu { 0 }, if |&cpu| cpu <= LAST_CPU);
+fields!(Futex { pid, address, operation, value, shared, timed, layout, owner });
+fields!(KernelLock { address, has_readers });
+fields!(SharedPlace { device, inode, offset });
+fields!(Address { 0 });
 fields!(Pid { 0 });
 fields!(Priority { 0 });
 fields!(Nanos { 0 });
@@ -64,6 +74,12 @@ fields!(StackId { 0 });
 codes!(Role { 0 => Target, 1 => Context, 2 => Bystander });
 codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter });
 codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq });
+codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi });
+codes!(Layout { 0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore });
+codes!(Call {
+    0 => Other, 1 => Futex, 2 => Sleep, 3 => Poll, 4 => Read, 5 => Write, 6 => Accept, 7 => Sync,
+    8 => FileLock, 9 => Child, 10 => Signal, 11 => KernelLock
+});
 codes!(Activity {
     0 => Unknown, 1 => Running, 2 => Runnable, 3 => Throttled, 4 => Sleep, 5 => Io,
     6 => Uninterruptible
@@ -107,6 +123,8 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
         EventKind::Loss { events, until } => put!(LOSS, events, until),
         EventKind::WaitSample(sample) => put!(WAIT_SAMPLE, sample),
         EventKind::CpuSample(sample) => put!(CPU_SAMPLE, sample),
+        EventKind::Blocking(blocking) => put!(BLOCKING, blocking),
+        EventKind::FutexName(name) => put!(FUTEX_NAME, name),
         EventKind::Collection(collection) => put!(COLLECTION, collection),
         EventKind::Slice(_) => return false,
     }
@@ -141,6 +159,8 @@ pub fn take_event(
         LOSS => EventKind::Loss { events: input.take()?, until: input.take()? },
         WAIT_SAMPLE => EventKind::WaitSample(input.take()?),
         CPU_SAMPLE => EventKind::CpuSample(input.take()?),
+        BLOCKING => EventKind::Blocking(input.take()?),
+        FUTEX_NAME => EventKind::FutexName(input.take()?),
         COLLECTION => EventKind::Collection(input.take()?),
         _ => return Some(()),
     };

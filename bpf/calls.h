@@ -1,0 +1,141 @@
+/* The system call in which a task blocks, from the registers that it entered the kernel with.
+ * A tracepoint on system calls, or a probe on a lock, would slow those that do not block. */
+#pragma once
+
+#include "registers.h"
+#include "rings.h"
+#include "stacks.h"
+
+#ifdef __TARGET_ARCH_arm64
+#define SYS_FUTEX 98
+#define SYS_RESTART 128
+#else
+#define SYS_FUTEX 202
+#define SYS_RESTART 219
+#define USER_CODE_SEGMENT_64 0x33
+#endif
+
+#define CONTENTION_SPINS 1 /* LCB_F_SPIN */
+
+const volatile bool streams_calls;
+const volatile bool follows_contention;
+
+/* Locks that have been waited for, by hash. A collision only costs another stack. */
+u64 seen_locks[1 << 12];
+
+/* By slot: the kernel's sleeping lock that the task contends for, if any. */
+struct contention {
+    u64 lock;
+    u64 flags;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, u32);
+    __type(value, struct contention);
+} contentions SEC(".maps");
+
+INLINE struct contention *current_contention(void) {
+    u32 index;
+    return current_slot(&index) ? bpf_map_lookup_elem(&contentions, &index) : 0;
+}
+
+/* These two run inside the kernel's locking, so they must take no lock themselves. */
+SEC("tp_btf/contention_begin")
+int on_contention(u64 *arguments) {
+    u32 flags = arguments[1];
+    struct contention *contention = flags & CONTENTION_SPINS ? 0 : current_contention();
+    if (contention)
+        *contention = (struct contention){arguments[0], flags};
+    return 0;
+}
+
+SEC("tp_btf/contention_end")
+int on_contention_end(u64 *arguments) {
+    struct contention *contention = current_contention();
+    if (contention && contention->lock == arguments[0])
+        contention->lock = 0;
+    return 0;
+}
+
+/* The number is NO_CALL in a fault, an interrupt or a 32-bit program. */
+INLINE void read_system_call(struct task_struct *task, struct call *call) {
+    const u64 *registers = user_registers(task);
+#ifdef __TARGET_ARCH_arm64
+    struct {
+        u64 arguments[4];
+    } first = {};
+    struct {
+        u64 first_argument;
+        s32 number;
+    } saved = {.number = -1};
+    bpf_probe_read_kernel(&first, sizeof first, registers);
+    bpf_probe_read_kernel(&saved, sizeof saved, registers + USER_REGISTERS);
+    u64 number = saved.number, address = saved.first_argument, operation = first.arguments[1],
+        value = first.arguments[2], timeout = first.arguments[3];
+#else
+    struct {
+        u64 r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs;
+    } saved = {};
+    bpf_probe_read_kernel(&saved, sizeof saved, registers + 7);
+    u64 number = (u16)saved.cs == USER_CODE_SEGMENT_64 ? saved.orig_ax : NO_CALL;
+    u64 address = saved.di, operation = saved.si, value = saved.dx, timeout = saved.r10;
+#endif
+    /* After a stop, a timed wait goes on as restart_syscall, with its arguments intact. */
+    if (number == SYS_RESTART && (u64)task->restart_block.futex.uaddr == address &&
+        task->restart_block.futex.val == (u32)value)
+        number = SYS_FUTEX;
+    call->number = number < KERNEL_LOCK ? number : NO_CALL;
+    call->operation = operation;
+    if (number == SYS_FUTEX) {
+        call->address = address;
+        call->value = value;
+        call->timed = timeout != 0;
+    }
+}
+
+INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, struct call *call) {
+    struct contention *contention =
+        follows_contention ? bpf_map_lookup_elem(&contentions, &index) : 0;
+    if (contention && contention->lock) {
+        call->number = KERNEL_LOCK;
+        call->address = contention->lock;
+        call->value = contention->flags;
+    } else if (!slot->identity.in_kernel) {
+        read_system_call(task, call);
+    }
+}
+
+/* The current task is about to block. */
+INLINE void emit_call(const struct moment *moment, struct slot *slot, u32 index,
+                      struct task_struct *task) {
+    struct call call = {.number = NO_CALL};
+    read_call(task, slot, index, &call);
+    if (call.number == NO_CALL)
+        return;
+
+    if (call.address && slot->role == ROLE_TARGET) {
+        /* Now or never: by the wakeup, a lock's owner field is 0. */
+        if (call.number == SYS_FUTEX)
+            call.has_memory =
+                !bpf_probe_read_user(call.memory, sizeof call.memory, (void *)call.address);
+        /* It takes a stack to tell what kind of thing a futex is. */
+        u64 key = call.address ^ (u64)slot->identity.pid << 40;
+        u64 *seen = &seen_locks[key * 0x9e3779b97f4a7c15 >> 52];
+        if (*seen != key) {
+            *seen = key;
+            demand_stack(slot);
+        }
+    }
+    struct event event = {
+        .kind = EVENT_CALL,
+        .tid = introduce(moment, slot, 0),
+        .other = slot->identity.pid,
+        .cpu = call.number,
+        .new_cpu = call.operation,
+        .detail = call.timed,
+        .flag = call.has_memory,
+    };
+    emit(moment, event, (struct words *)&call);
+}

@@ -1,0 +1,146 @@
+//! Completes the futex waits of targets: names their addresses, and renumbers their owners.
+
+use std::sync::Arc;
+
+use procfs::process::{MMPermissions, MemoryMap, Process};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{Address, Event, EventKind, Futex, FutexName, Layout, Nanos, Pid, SharedPlace};
+use crate::model::{Tid, Timestamp};
+
+/// Past this many, what is known is forgotten and looked up again.
+const REMEMBERED: usize = 1 << 16;
+/// A process's files in /proc are read again at most this often.
+const REREAD_AFTER: Nanos = Nanos::millis(200);
+
+/// What was last read of a process.
+#[derive(Default)]
+struct Known {
+    shared_mappings: Reread<Vec<MemoryMap>>,
+    /// From the ids in its own PID namespace to ours; `None` if that is ours.
+    tids: Reread<Option<FxHashMap<Tid, Tid>>>,
+}
+
+#[derive(Default)]
+struct Reread<T> {
+    value: T,
+    read_at: Option<Timestamp>,
+}
+
+impl<T> Reread<T> {
+    /// Looks something up, reading again if it is not found.
+    fn find<R>(
+        &mut self,
+        now: Timestamp,
+        read: impl FnOnce() -> Option<T>,
+        find: impl Fn(&T) -> Option<R>,
+    ) -> Option<R> {
+        let found = self.read_at.and_then(|_| find(&self.value));
+        if found.is_some() || self.read_at.is_some_and(|then| now - then < REREAD_AFTER) {
+            return found;
+        }
+        self.read_at = Some(now);
+        if let Some(value) = read() {
+            self.value = value;
+        }
+        find(&self.value)
+    }
+}
+
+#[derive(Default)]
+pub struct Futexes {
+    targets: FxHashSet<Tid>,
+    named: FxHashSet<(Pid, Address)>,
+    processes: FxHashMap<Pid, Known>,
+}
+
+impl Futexes {
+    /// Goes through `events[from..]`, and puts a name before the first wait on each address.
+    pub fn complete(
+        &mut self,
+        events: &mut Vec<Event>,
+        from: usize,
+        variable: impl Fn(Pid, Address) -> Option<String>,
+    ) {
+        let mut names = Vec::new();
+        for (index, event) in events.iter_mut().enumerate().skip(from) {
+            match &mut event.kind {
+                EventKind::Thread(thread) if thread.is_target() => {
+                    _ = self.targets.insert(thread.tid)
+                }
+                EventKind::Thread(thread) => _ = self.targets.remove(&thread.tid),
+                EventKind::Switch(switch) if switch.state.is_final() => {
+                    _ = self.targets.remove(&switch.prev)
+                }
+                EventKind::Blocking(blocking) if self.targets.contains(&blocking.tid) => {
+                    let Some(futex) = &mut blocking.futex else { continue };
+                    if let Some(name) = self.complete_wait(futex, event.time, &variable) {
+                        let kind = EventKind::FutexName(Arc::new(name));
+                        names.push((index, Event { time: event.time, cpu: event.cpu, kind }));
+                    }
+                }
+                _ => {}
+            }
+        }
+        let Some(&(first, _)) = names.first() else { return };
+        let mut names = names.into_iter().peekable();
+        for (index, event) in (first..).zip(events.split_off(first)) {
+            events.extend(names.next_if(|name| name.0 == index).map(|name| name.1));
+            events.push(event);
+        }
+    }
+
+    fn complete_wait(
+        &mut self,
+        futex: &mut Futex,
+        now: Timestamp,
+        variable: impl Fn(Pid, Address) -> Option<String>,
+    ) -> Option<FutexName> {
+        let Futex { pid, address, .. } = *futex;
+        if self.named.len() > REMEMBERED {
+            self.named.clear();
+            self.processes.clear();
+        }
+        if let Some(owner) = futex.owner {
+            let renumber = |tids: &Option<FxHashMap<Tid, Tid>>| {
+                tids.as_ref().map_or(Some(owner), |tids| tids.get(&owner).copied())
+            };
+            futex.owner =
+                self.processes.entry(pid).or_default().tids.find(now, || inner_tids(pid), renumber);
+        }
+        if futex.layout == Some(Layout::Join) || !self.named.insert((pid, address)) {
+            return None;
+        }
+        let mappings = &mut self.processes.entry(pid).or_default().shared_mappings;
+        let shared = (futex.shared)
+            .then(|| mappings.find(now, || shared_mappings(pid), |all| place_in(all, address)))
+            .flatten();
+        let variable = variable(pid, address);
+        (variable.is_some() || shared.is_some()).then_some(FutexName {
+            pid,
+            address,
+            variable,
+            shared,
+        })
+    }
+}
+
+fn inner_tids(pid: Pid) -> Option<Option<FxHashMap<Tid, Tid>>> {
+    let process = Process::new(pid.0).ok()?;
+    let is_nested = process.status().ok()?.nspid.is_some_and(|ids| ids.len() > 1);
+    let tasks = process.tasks().ok()?.flatten();
+    let tids =
+        tasks.filter_map(|task| Some((Tid(*task.status().ok()?.nspid?.last()?), Tid(task.tid))));
+    Some(is_nested.then(|| tids.collect()))
+}
+
+fn shared_mappings(pid: Pid) -> Option<Vec<MemoryMap>> {
+    let maps = Process::new(pid.0).ok()?.maps().ok()?;
+    Some(maps.into_iter().filter(|map| map.perms.contains(MMPermissions::SHARED)).collect())
+}
+
+fn place_in(mappings: &[MemoryMap], address: Address) -> Option<SharedPlace> {
+    let map = mappings.iter().find(|map| (map.address.0..map.address.1).contains(&address.0))?;
+    let device = (map.dev.0 << 20 | map.dev.1) as u32;
+    Some(SharedPlace { device, inode: map.inode, offset: map.offset + (address.0 - map.address.0) })
+}

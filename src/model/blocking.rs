@@ -1,0 +1,117 @@
+//! What a thread blocks in.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use super::{Pid, Tid};
+
+/// An address in a process, or in the kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address(pub u64);
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// As text, since many JSON readers round numbers this large.
+impl Serialize for Address {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A family of system calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Call {
+    Other,
+    Futex,
+    /// For a set time.
+    Sleep,
+    /// poll, select, epoll and io_uring.
+    Poll,
+    Read,
+    Write,
+    Accept,
+    /// fsync and its kin.
+    Sync,
+    FileLock,
+    /// For a child to exit, or to call exec after vfork.
+    Child,
+    Signal,
+    /// Any call or fault, in which the thread waits for one of the kernel's own locks.
+    KernelLock,
+}
+
+/// Comes just before the switch at which a thread blocks in a system call, and after
+/// [`super::EventKind::Listed`] for one that is blocked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocking {
+    pub tid: Tid,
+    pub call: Call,
+    pub futex: Option<Futex>,
+    pub kernel_lock: Option<KernelLock>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelLock {
+    pub address: Address,
+    /// It is for readers and writers, rather than a mutex.
+    pub has_readers: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Futex {
+    pub pid: Pid,
+    pub address: Address,
+    pub operation: FutexOperation,
+    /// What the waiter expects the word to hold.
+    pub value: u32,
+    /// Other processes may wait on it too.
+    pub shared: bool,
+    /// The wait has a timeout.
+    pub timed: bool,
+    /// What the memory around the word looks like. It is read only in targets.
+    pub layout: Option<Layout>,
+    /// The thread that the layout names as the owner. It may not exist.
+    pub owner: Option<Tid>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FutexOperation {
+    Wait,
+    /// With a bit set, as everything with an absolute timeout waits.
+    WaitBitset,
+    /// For a priority-inheriting lock.
+    LockPi,
+}
+
+/// The primitives of glibc that their memory gives away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Mutex,
+    RwLock,
+    Join,
+    Semaphore,
+}
+
+/// A byte of a file or of shared memory: the same in every process that maps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SharedPlace {
+    pub device: u32,
+    pub inode: u64,
+    pub offset: u64,
+}
+
+/// What is known of a futex's address. It comes before the first wait there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FutexName {
+    pub pid: Pid,
+    pub address: Address,
+    /// The variable that holds it, as `name` or `name+offset`. Untrusted.
+    pub variable: Option<String>,
+    pub shared: Option<SharedPlace>,
+}
