@@ -3,6 +3,7 @@
 mod account;
 mod analysis;
 mod cli;
+mod demo;
 mod live;
 mod model;
 mod render;

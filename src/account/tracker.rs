@@ -70,6 +70,10 @@ impl<T: Default> Tracker<T> {
         self.threads.get_mut(&tid)
     }
 
+    pub fn threads(&self) -> impl Iterator<Item = &Tracked<T>> {
+        self.threads.values()
+    }
+
     pub fn threads_mut(&mut self) -> impl Iterator<Item = &mut Tracked<T>> {
         self.threads.values_mut()
     }

@@ -31,13 +31,13 @@ pub struct Counters {
 
 impl Counters {
     fn add(&mut self, totals: &Totals) {
-        self.run += totals.time[Activity::Running].into();
-        self.wait += totals.wait.into();
-        self.runnable += totals.time[Activity::Runnable].into();
-        self.throttled += totals.time[Activity::Throttled].into();
+        self.run += Duration::from(totals.time[Activity::Running]);
+        self.wait += Duration::from(totals.wait);
+        self.runnable += Duration::from(totals.time[Activity::Runnable]);
+        self.throttled += Duration::from(totals.time[Activity::Throttled]);
         self.voluntary += totals.voluntary;
         self.involuntary += totals.involuntary;
-        self.delay += totals.distribution.total.into();
+        self.delay += Duration::from(totals.distribution.total);
         for &(bucket, count) in totals.distribution.buckets() {
             let bits = u64::BITS - bucket.start().0.leading_zeros();
             let index = bits.saturating_sub(*DELAY_BOUNDS.start()) as usize;

@@ -10,3 +10,4 @@ pub mod profile;
 pub mod run_summary;
 pub mod timeline;
 pub mod trigger;
+pub mod waits;

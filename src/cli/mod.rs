@@ -5,12 +5,14 @@ mod attach;
 mod capture;
 mod child;
 mod completions;
+mod demo;
 mod events;
 mod export;
 mod files;
 mod flight;
 mod hist;
 mod lat;
+mod locks;
 mod manual;
 mod map;
 mod offcpu;
@@ -25,7 +27,10 @@ mod signals;
 mod stat;
 mod timehist;
 mod top;
+mod waits;
+mod why;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -39,6 +44,7 @@ use crate::render::text::printable;
 const EXAMPLES: &str = "\
 Examples:
   sudo peeka demo                       see the reports on a built-in workload
+  sudo peeka why -p 4242                why one process is slow
   sudo peeka sched lat -s max           who waited longest for a CPU, and when
   sudo peeka sched timehist -p 4242     every slice of one process";
 
@@ -56,6 +62,8 @@ enum Command {
     #[command(subcommand)]
     Sched(Sched),
     Offcpu(offcpu::Args),
+    Locks(locks::Args),
+    Why(why::Args),
     Top(top::Args),
     Attach(attach::Args),
     /// Forget the attached process
@@ -64,6 +72,7 @@ enum Command {
     Events(events::Args),
     Export(export::Args),
     Serve(serve::Args),
+    Demo(demo::Args),
     #[command(hide = true)]
     Manual(manual::Args),
     Completions(completions::Args),
@@ -92,6 +101,9 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Serve(args)) => serve::run(args),
         Some(Command::Manual(args)) => manual::run(args, Cli::command()),
         Some(Command::Offcpu(args)) => offcpu::run(args),
+        Some(Command::Locks(args)) => locks::run(args),
+        Some(Command::Why(args)) => why::run(args),
+        Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Top(args)) => top::run(args),
         Some(Command::Attach(args)) => attach::attach(args),
         Some(Command::Detach) => attach::detach(),
@@ -102,8 +114,12 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
     }
 }
 
+fn run_words(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<ExitCode> {
+    dispatch(Cli::try_parse_from(words)?.command)
+}
+
 pub fn main() -> ExitCode {
-    let error = match Cli::try_parse().map_err(Into::into).and_then(|cli| dispatch(cli.command)) {
+    let error = match run_words(std::env::args_os()) {
         Ok(code) => return code,
         Err(error) => error,
     };

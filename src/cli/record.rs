@@ -10,10 +10,7 @@ use super::capture::Run;
 use super::flight::{self, FlightArgs};
 use super::output;
 use super::recorder::{Destination, Recorder, with_all_events};
-use crate::model::{Contents, Nanos, Request};
-
-/// 99 Hz, which keeps in step with no periodic work.
-const CPU_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 99);
+use crate::model::{Contents, Request};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,12 +48,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let request = with_all_events(Request {
         target,
+        // `why` must see who takes a target's CPU, and whom it waits for.
+        context: stacks,
         events: Contents {
             wait_samples: stacks,
             calls: stacks,
             kernel_locks: stacks,
+            cpu_sample_interval: stacks.then_some(Contents::USUAL_SAMPLE_INTERVAL),
             collections: stacks,
-            cpu_sample_interval: stacks.then_some(CPU_SAMPLE_INTERVAL),
             ..Contents::default()
         },
         ..Request::default()

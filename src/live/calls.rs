@@ -103,6 +103,7 @@ fn layout(operation: FutexOperation, shared: bool, raw: &types::call) -> Option<
     }
 }
 
+#[expect(non_upper_case_globals, reason = "libc names them")]
 fn family(number: libc::c_long, second_argument: libc::c_int) -> Call {
     use libc::*;
     match number {

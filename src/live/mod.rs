@@ -20,8 +20,8 @@ mod targets;
 mod twin;
 
 pub use feed::{LiveFeed, now};
-pub use privilege::NoPrivilege;
-pub use targets::{check_process, has_exited};
+pub use privilege::{NoPrivilege, check as check_privilege};
+pub use targets::{check_process, has_exited, process_of};
 
 /// How to capture, as against what.
 #[derive(Clone, Copy, Debug)]

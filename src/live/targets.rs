@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Result, bail, ensure};
 use procfs::process::{Process, all_processes};
 
-use crate::model::{Pid, Target};
+use crate::model::{Pid, Target, Tid};
 
 /// Fails if the target names a process, thread or CPU that does not exist.
 pub fn check(target: &Target, cpus: usize) -> Result<()> {
@@ -29,6 +29,10 @@ pub fn check_process(pid: Pid) -> Result<()> {
             bail!("no process has pid {pid}; look it up with `ps -e`, or use --comm NAME")
         }
     }
+}
+
+pub fn process_of(tid: Tid) -> Option<Pid> {
+    Some(Pid(Process::new(tid.0).ok()?.status().ok()?.tgid))
 }
 
 /// The listed processes, with their present descendants if those are asked for.

@@ -34,6 +34,9 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// 99 Hz, which keeps in step with no periodic work.
+    pub const USUAL_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 99);
+
     /// The preferred wake event if it is there, else the other.
     pub fn ready(&self, preferred: Ready) -> Option<Ready> {
         match (self.wakeups, self.wakings) {

@@ -13,3 +13,4 @@ pub mod run_summary;
 pub mod script;
 pub mod text;
 pub mod timehist;
+pub mod waits;

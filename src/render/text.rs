@@ -24,6 +24,12 @@ pub fn printable(name: &str) -> Cow<'_, str> {
     name.chars().map(spell).collect::<String>().into()
 }
 
+/// An untrusted name as the text of an SVG or HTML element.
+pub fn markup(text: &str) -> String {
+    let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
 /// The text as one word of a command that the reader may paste.
 pub fn shell_word(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-+:@".contains(c);

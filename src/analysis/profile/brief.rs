@@ -67,7 +67,7 @@ fn is_scheduler(frame: &Frame) -> bool {
     frame.name.split(['_', '.']).any(|word| word == "schedule")
 }
 
-fn is_runtime(frame: &Frame) -> bool {
+pub fn is_runtime(frame: &Frame) -> bool {
     let file_name = frame.module.rsplit('/').next().unwrap_or_default();
     let name = frame.name.trim_start_matches('<');
     frame.layer == Layer::Interpreter

@@ -9,7 +9,7 @@ mod ranking;
 
 use std::sync::{Arc, LazyLock};
 
-pub use brief::Brief;
+pub use brief::{Brief, is_runtime};
 pub use functions::{Function, FunctionOrder, Split};
 pub use profiler::{Profiler, Scope, WaitFilter};
 pub use ranking::Ranked;

@@ -7,7 +7,7 @@ use super::{activity_name, amount, few_samples, percent, summary};
 use crate::analysis::profile::{Profile, Weight};
 use crate::model::{Activity, Capture, Layer};
 use crate::render::names::shortened;
-use crate::render::text::{Palette, printable, write_capture};
+use crate::render::text::{Palette, markup, write_capture};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
@@ -68,7 +68,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
         write!(
             out,
             r#"<g><title>{} ({figures}{kind})</title><rect x="{x:.1}" y="{}" width="{:.1}" height="{}" rx="2" fill="{}"/>"#,
-            escaped(name),
+            markup(name),
             top_of(row),
             if width > 2.0 { width - 0.6 } else { width },
             ROW - 1.0,
@@ -77,7 +77,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
         let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
         if room >= 3 {
             let (x, y) = (x + 3.0, baseline(row));
-            write!(out, r#"<text x="{x:.1}" y="{y}">{}</text>"#, escaped(&shortened(name, room)))?;
+            write!(out, r#"<text x="{x:.1}" y="{y}">{}</text>"#, markup(&shortened(name, room)))?;
         }
         writeln!(out, "</g>")?;
     }
@@ -122,7 +122,7 @@ fn write_lines<'a>(
     lines: impl Iterator<Item = &'a str>,
 ) -> io::Result<()> {
     for (row, line) in (first_row..).zip(lines) {
-        let (y, line) = (baseline(row), escaped(line));
+        let (y, line) = (baseline(row), markup(line));
         writeln!(out, r##"<text x="{MARGIN}" y="{y}" fill="#555">{line}</text>"##)?;
     }
     Ok(())
@@ -179,12 +179,6 @@ fn top_of(row: usize) -> f64 {
 
 fn baseline(row: usize) -> f64 {
     top_of(row) + 12.0
-}
-
-/// As the text of an element. XML has no way to write the last two characters.
-fn escaped(text: &str) -> String {
-    let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ const EVERYTHING: Contents = Contents {
     wakeups: true,
     wakings: true,
     migrations: true,
+    calls: true,
+    kernel_locks: true,
     exact_states: true,
     wait_samples: true,
     cpu_sample_interval: Some(Nanos::millis(10)),

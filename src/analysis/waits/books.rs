@@ -1,0 +1,313 @@
+//! Adds up, as each wait ends, what it cost and who caused it.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::actor::{Wait, Who};
+use super::causes::{Deed, Link, Trail};
+use super::explain::Explainer;
+use super::heat::Heat;
+use super::heaviest::Heaviest;
+use super::locks::LockId;
+use super::primitives::Primitive;
+use super::world::World;
+use crate::model::{
+    Activity, Bucket, Call, Cpu, Distribution, Longest, Nanos, Quota, Stack, Timestamp, Window,
+};
+
+/// Totals are exact, but the causes of a wait shorter than this are looked up only now and then.
+const CAUSES_EVERY: Nanos = Nanos(1 << 17);
+const CHAINS_EVERY: Nanos = Nanos(1 << 20);
+/// A thread that times out and waits again within this time is still in one wait.
+const RETRY: Nanos = Nanos::millis(1);
+
+/// Waits of one kind, by one thread.
+#[derive(Clone, Debug, Default)]
+pub struct Stalls {
+    pub times: Distribution,
+    pub stacks: Heaviest<Option<Arc<Stack>>, 64>,
+}
+
+/// Where a chain leads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Root {
+    /// The last lock on the way, other than one that the victim itself waits for.
+    Lock(LockId),
+    /// A thread that holds a lock, wants a CPU or waits for a disk.
+    Hindered(Who),
+    /// A thread that just takes its time, after it was asked or passed the request on.
+    Slow(Who),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Route {
+    pub root: Root,
+    /// The victim's.
+    pub stack: Option<Arc<Stack>>,
+    pub links: Vec<Link>,
+    pub deed: Deed,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadBook {
+    pub runnable: Stalls,
+    pub rivals: Heaviest<Deed>,
+    pub cpus: Heaviest<Cpu>,
+    pub throttled: Stalls,
+    /// Of its cgroup, when it was last throttled.
+    pub quota: Option<Quota>,
+    pub disk: Stalls,
+    pub roots: Heaviest<Root, 64>,
+    pub routes: Heaviest<Route, 128>,
+    /// The latest wait, if a timeout ended it.
+    timed_out: Option<Wait>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LockBook {
+    pub waits: Distribution,
+    /// Only sampled waits are known to be for it, and some stand for others.
+    pub is_estimated: bool,
+    pub waiters: Heaviest<Deed, 16_384>,
+    pub holders: Heaviest<Deed, 4096>,
+    /// Who ran while a holder wanted the CPU.
+    pub starvers: Heaviest<Deed>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Books {
+    pub threads: FxHashMap<Who, ThreadBook>,
+    pub locks: FxHashMap<LockId, LockBook>,
+    pub explainer: Explainer,
+    pub heat: Heat,
+    /// Time on locks that were forgotten to bound memory.
+    pub forgotten: Nanos,
+}
+
+impl Books {
+    pub fn new(start: Timestamp, explainer: Explainer) -> Self {
+        Self {
+            threads: FxHashMap::default(),
+            locks: FxHashMap::default(),
+            explainer,
+            heat: Heat::new(start),
+            forgotten: Nanos::ZERO,
+        }
+    }
+
+    pub fn settle(&mut self, world: &World, who: &Who, mut wait: Wait) {
+        let book = self.threads.entry(who.clone()).or_default();
+        book.add_queued(world, who, &wait);
+        let earlier = book.timed_out.take();
+        let earlier = earlier.filter(|earlier| !wait.continues(earlier));
+        if wait.has_timeout
+            && wait.doing.waker.is_none()
+            && wait.doing.via.lock.is_some()
+            && !wait.cut[1]
+        {
+            book.timed_out = Some(wait);
+        } else {
+            self.add_block(world, who, &wait);
+        }
+        earlier.into_iter().for_each(|earlier| self.add_block(world, who, &earlier));
+    }
+
+    /// Settles the waits that timed out, as no retry can follow.
+    pub fn close(&mut self, world: &World) {
+        let books = self.threads.iter_mut();
+        let waits: Vec<_> =
+            books.filter_map(|(who, book)| Some((who.clone(), book.timed_out.take()?))).collect();
+        waits.iter().for_each(|(who, wait)| self.add_block(world, who, wait));
+    }
+
+    /// Keeps the `count` locks with the most waiting, and those `in_use`. Returns all of these.
+    pub fn forget_locks(
+        &mut self,
+        count: usize,
+        mut in_use: FxHashSet<LockId>,
+    ) -> FxHashSet<LockId> {
+        let mut ranked: Vec<_> =
+            self.locks.iter().map(|(&id, book)| (Reverse(book.waits.total), id)).collect();
+        ranked.sort_unstable();
+        in_use.extend(ranked.into_iter().take(count).map(|entry| entry.1));
+        self.forgotten += self
+            .locks
+            .extract_if(|id, _| !in_use.contains(id))
+            .map(|(_, book)| book.waits.total)
+            .sum();
+        in_use
+    }
+
+    fn add_block(&mut self, world: &World, who: &Who, wait: &Wait) {
+        let lock = wait.doing.via.lock.and_then(|id| Some((id, world.locks.get(id)?)));
+        let is_lost = lock.is_some_and(|(_, lock)| lock.is_lock())
+            || matches!(wait.doing.activity, Activity::Io | Activity::Uninterruptible);
+        let lost = wait.queued_window().length() + if is_lost { wait.blocked } else { Nanos::ZERO };
+        self.heat.add(wait.window.end, lost);
+        self.explainer.offer(world, who, wait, lost);
+        if wait.blocked == Nanos::ZERO {
+            return;
+        }
+
+        if let Some((id, lock)) = lock {
+            let is_sampled = lock.address.is_none();
+            let weight =
+                if is_sampled { wait.weight.share_of(wait.window.length()).max(1.0) } else { 1.0 };
+            let book = self.locks.entry(id).or_default();
+            book.add_wait(who, wait, weight);
+            if let Some(factor) =
+                due(wait.blocked_window(), CAUSES_EVERY).filter(|_| !lock.primitive().is_signal())
+            {
+                book.add_holders(world, who, wait, weight * factor);
+            }
+        }
+        let book = self.threads.entry(who.clone()).or_default();
+        let is_idle = lock.is_some_and(|(_, lock)| {
+            lock.primitive() == Primitive::Join || (!lock.is_lock() && lock.has_several_waiters())
+        }) || matches!(
+            wait.doing.via.call,
+            Some(Call::Sleep | Call::Child | Call::Signal | Call::Accept)
+        );
+        if wait.doing.is_disk() {
+            book.disk.add(wait.blocked_window(), wait);
+        } else if let Some(factor) = due(wait.blocked_window(), CHAINS_EVERY).filter(|_| !is_idle) {
+            book.add_chains(world, who, wait, factor);
+        }
+    }
+}
+
+/// Samples time without bias: a window is due if it holds a multiple of the quantum, and then
+/// stands for at least a quantum. Returns by how much to scale it.
+fn due(window: Window, quantum: Nanos) -> Option<f64> {
+    (window.start.0 / quantum.0 < window.end.0 / quantum.0)
+        .then(|| quantum.share_of(window.length()).max(1.0))
+}
+
+impl Wait {
+    /// Takes in an earlier wait that timed out, if this is its retry.
+    fn continues(&mut self, earlier: &Self) -> bool {
+        let is_retry =
+            self.doing.via == earlier.doing.via && self.window.start - earlier.window.end <= RETRY;
+        if is_retry {
+            (self.window.start, self.cut[0]) = (earlier.window.start, earlier.cut[0]);
+            (self.asked, self.successor) = (earlier.asked, earlier.successor);
+            self.blocked += earlier.blocked;
+            self.doing.stack = self.doing.stack.take().or_else(|| earlier.doing.stack.clone());
+        }
+        is_retry
+    }
+}
+
+impl Stalls {
+    fn add(&mut self, part: Window, wait: &Wait) {
+        self.times.record(part.length(), part.end);
+        self.stacks.add(wait.doing.stack.clone(), part.length());
+    }
+}
+
+impl ThreadBook {
+    fn add_queued(&mut self, world: &World, who: &Who, wait: &Wait) {
+        let queued = wait.queued_window();
+        match wait.queued_as {
+            _ if queued.start >= queued.end => {}
+            Activity::Throttled => {
+                self.throttled.add(queued, wait);
+                self.quota = who
+                    .0
+                    .cgroup
+                    .as_ref()
+                    .and_then(|cgroup| cgroup.quota.clone())
+                    .or(self.quota.take());
+            }
+            _ => {
+                self.runnable.add(queued, wait);
+                let Some(factor) = due(queued, CAUSES_EVERY) else { return };
+                for (span, doing) in world.doings(who.0.tid, queued) {
+                    self.cpus.add(doing.cpu, span.length().scaled(factor));
+                    world.rivals(doing.cpu, span, |deed, time| {
+                        self.rivals.add(deed, time.scaled(factor))
+                    });
+                }
+            }
+        }
+    }
+
+    fn add_chains(&mut self, world: &World, who: &Who, wait: &Wait, factor: f64) {
+        let lock_of = |link: &Link| {
+            link.via.lock.filter(|&id| world.locks.get(id).is_some_and(|lock| lock.is_lock()))
+        };
+        Trail::to_root(world, who.0.tid, |links: &[Link], span, doing| {
+            let (first, last) = (&links[0], &links[links.len() - 1]);
+            let root = match (lock_of(first), links[1..].iter().rev().find_map(lock_of)) {
+                _ if doing.activity == Activity::Unknown => return,
+                (_, Some(lock)) => Root::Lock(lock),
+                // That is the lock's own finding.
+                (Some(_), None) if links.len() == 1 => return,
+                (Some(_), None) => Root::Hindered(last.who.clone()),
+                _ if doing.is_disk() || doing.activity.is_queued() => {
+                    Root::Hindered(last.who.clone())
+                }
+                _ if links.len() > 1 || wait.asked == Some(first.who.0.tid) => {
+                    Root::Slow(last.who.clone())
+                }
+                _ => return,
+            };
+            self.roots.add(root.clone(), span.length().scaled(factor));
+            world.deeds(&last.who, span, doing, |deed, time| {
+                let route = Route {
+                    root: root.clone(),
+                    stack: wait.doing.stack.clone(),
+                    links: links.to_vec(),
+                    deed,
+                };
+                self.routes.add(route, time.scaled(factor));
+            });
+        })
+        .follow(&wait.doing, wait.blocked_window());
+    }
+}
+
+impl LockBook {
+    /// The wait stands for `weight` of its like.
+    fn add_wait(&mut self, who: &Who, wait: &Wait, weight: f64) {
+        let (count, time) = (weight.round() as u64, wait.blocked.scaled(weight));
+        self.waits.count += count;
+        self.waits.total += time;
+        self.waits.add_to_bucket(Bucket::of(wait.blocked), count);
+        self.waits.offer_longest(Longest { length: wait.blocked, end: wait.ready });
+        self.is_estimated |= weight > 1.0;
+        let doing = &wait.doing;
+        self.waiters.add(
+            Deed {
+                who: who.clone(),
+                activity: doing.activity,
+                via: doing.via,
+                stack: doing.stack.clone(),
+            },
+            time,
+        );
+    }
+
+    fn add_holders(&mut self, world: &World, who: &Who, wait: &Wait, factor: f64) {
+        Trail::to_holders(world, who.0.tid, |links: &[Link], span, doing| {
+            world.deeds(&links[0].who, span, doing, |deed, time| {
+                self.holders.add(deed, time.scaled(factor))
+            });
+            if doing.activity == Activity::Runnable {
+                world.rivals(doing.cpu, span, |deed, time| {
+                    self.starvers.add(deed, time.scaled(factor))
+                });
+            }
+        })
+        .follow(&wait.doing, wait.blocked_window());
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.waits.merge(&other.waits);
+        self.waiters.merge(other.waiters);
+        self.holders.merge(other.holders);
+        self.starvers.merge(other.starvers);
+    }
+}

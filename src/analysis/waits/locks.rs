@@ -1,0 +1,227 @@
+//! Everything that targets wait on and that has an identity: locks, and also mere signals.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::history::History;
+use super::primitives::{CONTENDED, Primitive, Reading};
+use crate::analysis::profile::is_runtime;
+use crate::model::{
+    Address, Blocking, Call, FutexName, Layer, Layout, Pid, SharedPlace, Stack, StackId, Tid,
+    Timestamp, Window,
+};
+
+/// Of each lock's waiters, this many are remembered.
+const KNOWN_WAITERS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LockId(u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Key {
+    Private(Pid, Address),
+    Shared(SharedPlace),
+    Kernel(Address),
+    /// All locks that are taken at one place in the code.
+    Site(Arc<str>),
+}
+
+#[derive(Debug, Default)]
+pub struct Lock {
+    /// The first process in which it was seen.
+    pub pid: Option<Pid>,
+    pub address: Option<Address>,
+    /// Its variable, or else its place in the code.
+    pub name: Option<Arc<str>>,
+    /// A program's own lock parks its waiters on it.
+    pub is_beneath_custom: bool,
+    /// Whom its memory names, and since when.
+    pub owner: Option<(Tid, Timestamp)>,
+    /// Who ended each stretch between two releases.
+    pub releasers: History<Tid>,
+    pub released: Timestamp,
+    by_futex: Option<Primitive>,
+    by_stack: Option<Primitive>,
+    waiters: FxHashSet<Tid>,
+    waits: u64,
+    contended_waits: u64,
+    wakes: u64,
+    wakes_by_waiters: u64,
+}
+
+impl Lock {
+    pub fn primitive(&self) -> Primitive {
+        match (self.by_stack, self.by_futex) {
+            // A condvar takes its mutex again before it returns.
+            (Some(Primitive::Condvar), Some(Primitive::Mutex)) => Primitive::Mutex,
+            (by_stack, by_futex) => by_stack.or(by_futex).unwrap_or(Primitive::Futex),
+        }
+    }
+
+    /// Whether its waiters want something that another thread holds, as against being idle.
+    pub fn is_lock(&self) -> bool {
+        match self.primitive() {
+            Primitive::Custom => self.wakes * 2 >= self.waits,
+            // Those who wait for a signal do not send it.
+            ambiguous if ambiguous.is_ambiguous() => {
+                self.wakes >= 4
+                    && (self.wakes_by_waiters * 4 >= self.wakes
+                        || self.contended_waits == self.waits)
+            }
+            other => !other.is_signal(),
+        }
+    }
+
+    pub fn has_several_waiters(&self) -> bool {
+        self.waiters.len() > 1
+    }
+
+    fn add_waiter(&mut self, tid: Tid) {
+        self.waits += 1;
+        if self.waiters.len() < KNOWN_WAITERS {
+            self.waiters.insert(tid);
+        }
+    }
+
+    /// A thread has woken one of the waiters.
+    pub fn release(&mut self, by: Tid, now: Timestamp) {
+        self.wakes += 1;
+        self.wakes_by_waiters += u64::from(self.waiters.contains(&by));
+        self.owner = None;
+        if !self.primitive().is_signal() {
+            self.releasers.push(Window::new(self.released, now), by);
+            self.released = now;
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Locks {
+    ids: FxHashMap<Key, LockId>,
+    locks: FxHashMap<LockId, Lock>,
+    next_id: u64,
+    names: FxHashMap<(Pid, Address), Arc<FutexName>>,
+    readings: FxHashMap<StackId, Reading>,
+}
+
+impl Locks {
+    pub fn get(&self, id: LockId) -> Option<&Lock> {
+        self.locks.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: LockId) -> Option<&mut Lock> {
+        self.locks.get_mut(&id)
+    }
+
+    pub fn count(&self) -> usize {
+        self.locks.len()
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(LockId) -> bool) {
+        self.locks.retain(|&id, _| keeps(id));
+        self.ids.retain(|_, &mut id| keeps(id));
+    }
+
+    pub fn learn(&mut self, name: &Arc<FutexName>) {
+        self.names.insert((name.pid, name.address), Arc::clone(name));
+    }
+
+    /// What a target blocks on. `is_new` is false when a listing repeats a wait that is known.
+    pub fn awaited(&mut self, blocking: &Blocking, now: Timestamp, is_new: bool) -> Option<LockId> {
+        if let Some(kernel) = blocking.kernel_lock {
+            let (id, lock) = self.find(Key::Kernel(kernel.address));
+            lock.address = Some(kernel.address);
+            lock.by_futex = Some(if kernel.has_readers {
+                Primitive::KernelRwsem
+            } else {
+                Primitive::KernelMutex
+            });
+            return Some(id);
+        }
+        let futex = blocking.futex?;
+        let name = self.names.get(&(futex.pid, futex.address)).cloned();
+        let shared = name.as_ref().and_then(|name| name.shared).filter(|_| futex.shared);
+        let (id, lock) =
+            self.find(shared.map_or(Key::Private(futex.pid, futex.address), Key::Shared));
+        if lock.address.is_none() {
+            (lock.pid, lock.address) = (Some(futex.pid), Some(futex.address));
+            lock.name = name.and_then(|name| name.variable.as_deref().map(Arc::from));
+        }
+        lock.by_futex = Primitive::of_futex(&futex).or(lock.by_futex);
+        if is_new {
+            lock.add_waiter(blocking.tid);
+            lock.contended_waits += u64::from(futex.value == CONTENDED);
+        }
+        let owner = futex.owner.filter(|_| futex.layout != Some(Layout::Join));
+        // A listing reads memory a moment after its time, when the lock may have moved on.
+        if let Some(owner) =
+            owner.filter(|&owner| lock.owner.is_none_or(|known| is_new && known.0 != owner))
+        {
+            lock.owner = Some((owner, now));
+        }
+        Some(id)
+    }
+
+    /// Learns from the stack of a wait, and returns what it turns out to be for.
+    pub fn read_stack(
+        &mut self,
+        stack: &Stack,
+        waiter: Tid,
+        call: Option<Call>,
+        id: Option<LockId>,
+        was_woken: bool,
+    ) -> Option<LockId> {
+        let (primitive, name) = match call? {
+            Call::FileLock => {
+                let caller = stack
+                    .frames
+                    .iter()
+                    .find(|frame| frame.layer != Layer::Kernel && !is_runtime(frame));
+                (
+                    Primitive::File,
+                    caller
+                        .map_or("file lock".into(), |frame| format!("file lock in {}", frame.name))
+                        .into(),
+                )
+            }
+            Call::Futex | Call::Poll | Call::Other => {
+                let reading = self.readings.entry(stack.id).or_insert_with(|| Reading::of(stack));
+                if let Some(lock) = id.and_then(|id| self.locks.get_mut(&id)) {
+                    lock.by_stack = reading.primitive.or(lock.by_stack);
+                    if matches!(lock.primitive(), Primitive::Mutex | Primitive::RwLock) {
+                        return id;
+                    }
+                    lock.is_beneath_custom |= reading.custom.is_some();
+                }
+                let Some(name) = reading.custom.clone() else { return id };
+                (Primitive::Custom, name)
+            }
+            _ => return id,
+        };
+        let (id, lock) = self.find(Key::Site(Arc::clone(&name)));
+        (lock.name, lock.by_stack) = (Some(name), Some(primitive));
+        lock.add_waiter(waiter);
+        lock.wakes += u64::from(was_woken);
+        Some(id)
+    }
+
+    /// The other word of the same rwlock or condvar, if that is waited on too and comes first.
+    pub fn first_word_of(&self, id: LockId) -> Option<LockId> {
+        let lock = self
+            .get(id)
+            .filter(|lock| matches!(lock.primitive(), Primitive::RwLock | Primitive::Condvar))?;
+        let (pid, address) = (lock.pid?, Address(lock.address?.0.checked_sub(4)?));
+        let shared = self.names.get(&(pid, address)).and_then(|name| name.shared);
+        let first = *self.ids.get(&shared.map_or(Key::Private(pid, address), Key::Shared))?;
+        (self.get(first)?.primitive() == lock.primitive()).then_some(first)
+    }
+
+    fn find(&mut self, key: Key) -> (LockId, &mut Lock) {
+        let id = *self.ids.entry(key).or_insert_with(|| {
+            self.next_id += 1;
+            LockId(self.next_id)
+        });
+        (id, self.locks.entry(id).or_default())
+    }
+}

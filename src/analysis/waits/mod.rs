@@ -1,0 +1,244 @@
+//! Why threads wait: the analysis behind `locks` and `why`. docs/why.md states its rules.
+//!
+//! The [`World`] follows the events and keeps a bounded history of each thread, CPU and lock.
+//! When a wait ends, the [`Books`] look back over it and add its time to its causes. A report
+//! settles the open waits in a copy of the books, and draws the findings from that.
+
+mod actor;
+mod books;
+mod causes;
+mod contention;
+mod deadlock;
+mod explain;
+mod findings;
+mod heat;
+mod heaviest;
+mod history;
+mod locks;
+mod parties;
+mod primitives;
+#[cfg(test)]
+pub mod scenes;
+#[cfg(test)]
+mod tests;
+mod world;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use self::actor::Who;
+use self::books::Books;
+pub use self::contention::{Contended, Deadlock};
+use self::explain::Explainer;
+pub use self::explain::{Explanation, Path, Pick};
+pub use self::findings::{Cause, Finding};
+pub use self::heat::Heat;
+pub use self::parties::{Block, Conduct, Party};
+pub use self::primitives::Primitive;
+use self::world::World;
+use crate::model::{
+    Contents, Event, Header, Nanos, Pid, Request, Target, Thread, Tid, TimeSpent, Timestamp,
+    TotalsRequest, Window,
+};
+
+/// Past this many locks, the half with the least waiting is forgotten.
+const LOCKS: usize = 32_768;
+
+/// What a report is about.
+#[derive(Clone, Debug, Default)]
+pub struct Focus {
+    pub target: Target,
+    /// Of the targets, only these; empty for all. The others are there to give their stacks.
+    pub tids: Vec<Tid>,
+    /// The process of the peeka that is tracing.
+    pub own: Option<Pid>,
+    pub pick: Pick,
+}
+
+impl Focus {
+    /// What the analysis needs of a source.
+    pub fn request(&self) -> Request {
+        let (switches, wakeups, wakings, migrations) = (true, true, true, true);
+        let (wait_samples, calls, kernel_locks) = (true, true, true);
+        let cpu_sample_interval = Some(Contents::USUAL_SAMPLE_INTERVAL);
+        Request {
+            target: self.target.clone(),
+            totals: Some(TotalsRequest::with(None)),
+            events: Contents {
+                switches,
+                wakeups,
+                wakings,
+                migrations,
+                wait_samples,
+                calls,
+                kernel_locks,
+                cpu_sample_interval,
+                ..Contents::default()
+            },
+            context: true,
+            cgroups: true,
+            ..Request::default()
+        }
+    }
+
+    /// Kernel threads wait for a living, so they count only when asked for.
+    fn covers(&self, thread: &Thread) -> bool {
+        let is_named = self.target.lists_ids() || self.target.comm.is_some();
+        thread.is_target()
+            && (self.tids.is_empty() || self.tids.contains(&thread.tid))
+            && (is_named || !thread.in_kernel)
+            && !self.is_own(thread)
+    }
+
+    fn is_own(&self, thread: &Thread) -> bool {
+        self.own.is_some() && thread.pid == self.own
+    }
+}
+
+#[derive(Debug)]
+pub struct Report {
+    pub window: Window,
+    /// Those that lose the most time first.
+    pub threads: Vec<(Arc<Thread>, TimeSpent)>,
+    /// Signals too, the longest waited for first.
+    pub locks: Vec<Arc<Contended>>,
+    pub deadlocks: Vec<Arc<Deadlock>>,
+    /// The worst first.
+    pub findings: Vec<Finding>,
+    pub explanations: Vec<Arc<Explanation>>,
+    pub heat: Heat,
+    /// What the capture cannot tell, one sentence each.
+    pub notices: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Waits {
+    focus: Focus,
+    header: Header,
+    world: World,
+    books: Books,
+    now: Timestamp,
+    lock_limit: usize,
+}
+
+impl Waits {
+    pub fn new(header: &Header, focus: Focus) -> Self {
+        Self {
+            world: World::new(header, &focus.target),
+            books: Books::new(header.start, Explainer::new(focus.pick)),
+            header: header.clone(),
+            now: header.start,
+            lock_limit: LOCKS,
+            focus,
+        }
+    }
+
+    pub fn add(&mut self, events: &[Event]) {
+        for event in events {
+            if event.time > self.now {
+                self.now = event.time;
+                self.settle();
+            }
+            self.world.apply(event);
+        }
+    }
+
+    fn settle(&mut self) {
+        while let Some((who, wait)) = self.world.log.ended.pop() {
+            if self.focus.covers(&who.0) {
+                self.books.settle(&self.world, &who, wait);
+            }
+        }
+        if self.world.locks.count() > self.lock_limit {
+            let in_use = self.world.tracker.threads().flat_map(|tracked| tracked.data.locks());
+            let kept = self.books.forget_locks(LOCKS / 2, in_use.collect());
+            self.world.locks.retain(|id| kept.contains(&id));
+            self.lock_limit = kept.len() + LOCKS / 2;
+        }
+    }
+
+    /// Everything from the start to `end`, which the events must have reached. More may follow.
+    pub fn report(&self, end: Timestamp) -> Report {
+        let (world, mut books) = (&self.world, self.books.clone());
+        let mut waits = world.log.ended.clone();
+        let mut times = world.log.exited.clone();
+        for tracked in world.tracker.threads().filter(|tracked| self.focus.covers(&tracked.thread))
+        {
+            let (who, mut time) = (Who(Arc::clone(&tracked.thread)), tracked.data.time);
+            if self.focus.target.has_cpu(tracked.cpu) {
+                waits.extend(World::open_wait(tracked, end).map(|wait| (who.clone(), wait)));
+                for (part, doing) in tracked.data.unrecorded(&tracked.clock.open(end), tracked.cpu)
+                {
+                    time[doing.activity] += part.length();
+                }
+            }
+            times.push((who, time));
+        }
+        for (who, wait) in waits.into_iter().filter(|(who, _)| self.focus.covers(&who.0)) {
+            books.settle(world, &who, wait);
+        }
+        books.close(world);
+        times.retain(|(who, time)| self.focus.covers(&who.0) && time.total() > Nanos::ZERO);
+
+        let window = Window::new(self.header.start, end);
+        let locks = contention::rank(world, std::mem::take(&mut books.locks));
+        let cycles = deadlock::cycles(world, end);
+        let deadlocks: Vec<_> = cycles
+            .iter()
+            .filter_map(|cycle| Deadlock::new(world, cycle, &locks))
+            .map(Arc::new)
+            .collect();
+        let evidence = findings::Evidence {
+            world,
+            focus: &self.focus,
+            window,
+            books: &books.threads,
+            times: times.iter().cloned().collect(),
+            locks: &locks,
+            deadlocks: &deadlocks,
+        };
+        let findings = evidence.findings();
+
+        let mut threads: Vec<_> =
+            times.iter().map(|(who, time)| (Arc::clone(&who.0), *time)).collect();
+        let lost = findings::losses(&findings);
+        threads.sort_by_key(|(thread, time)| {
+            (
+                Reverse(lost.get(&thread.tid).copied()),
+                time[crate::model::Activity::Sleep].share_of(time.total()).to_bits(),
+                thread.tid,
+            )
+        });
+        let notices = self.notices(books.forgotten);
+        Report {
+            window,
+            threads,
+            locks,
+            deadlocks,
+            findings,
+            explanations: books.explainer.picked,
+            heat: books.heat,
+            notices,
+        }
+    }
+
+    fn notices(&self, forgotten: Nanos) -> Vec<String> {
+        let contents = &self.header.contents;
+        let mut notices = Vec::new();
+        if !contents.calls {
+            notices.push(
+                "This file has no locks or stacks; `peeka sched record -g` saves them.".into(),
+            );
+        }
+        if !contents.exact_states {
+            notices.push(
+                "It tells neither disk waits from other D states, nor quotas from busy CPUs."
+                    .into(),
+            );
+        }
+        if forgotten > Nanos::ZERO {
+            notices.push(format!("Past {LOCKS} locks, the least waited for were dropped, with {forgotten} of waiting."));
+        }
+        notices
+    }
+}

@@ -1,0 +1,83 @@
+//! `peeka locks`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use super::args::SourceArgs;
+use super::capture::{DEFAULT_DURATION, Run};
+use super::output::{OutputArgs, TableOrJson};
+use super::waits;
+use crate::analysis::waits::Waits;
+use crate::render;
+
+const DEFAULT_TOP: usize = 10;
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo peeka locks -p 4242              the locks that one process waits for, over 5 s
+  sudo peeka locks -p 4242 --children   with its workers, and the locks that they share
+  sudo peeka locks -p 4242 --kernel     the kernel's mutexes and rwsems too
+  peeka locks -i app.data               from `peeka sched record -g`";
+
+/// Contended locks, their waiters and their holders
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Also list the kernel's own sleeping locks (Linux 5.19 and later)
+    #[arg(long)]
+    kernel: bool,
+    /// Also list condvars, joins and parked pools
+    #[arg(long)]
+    idle: bool,
+    /// Only the first N locks [default: 10 in a table, else all]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    output: OutputArgs<TableOrJson>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let focus = waits::focus(&args.source);
+    let mut request = focus.request();
+    request.events.kernel_locks = args.kernel;
+    let mut out = args.output.open(args.source.input.input.as_deref())?;
+    let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
+    let contents = run.header().contents;
+    if !contents.calls {
+        bail!("this file does not say what threads block on; record with `peeka sched record -g`");
+    }
+    let mut analysis = Waits::new(run.header(), focus);
+    let mut capture = run.until_end(|batch| {
+        analysis.add(&batch.events);
+        Ok(())
+    })?;
+    let mut report = waits::conclude(&analysis, &mut capture);
+    report.locks.retain(|lock| args.kernel || !lock.primitive.is_in_kernel());
+    if args.kernel && !contents.kernel_locks {
+        capture.notices.push(
+            "Kernel locks are missing: they need the contention tracepoints of Linux 5.19.".into(),
+        );
+    }
+
+    match args.output.format() {
+        TableOrJson::Json => render::waits::json::locks(
+            &mut out,
+            &capture,
+            &report,
+            args.top.unwrap_or(usize::MAX),
+            args.idle,
+        )?,
+        TableOrJson::Table => {
+            let layout = waits::layout(&out, args.top.unwrap_or(DEFAULT_TOP));
+            render::waits::locks::write(&mut out, &layout, &report, args.idle)?;
+            writeln!(out)?;
+            render::text::write_capture(&mut out, layout.palette, &capture)?;
+        }
+    }
+    out.flush()?;
+    Ok(run.exit_code())
+}

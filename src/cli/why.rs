@@ -1,0 +1,138 @@
+//! `peeka why`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::args::SourceArgs;
+use super::capture::{DEFAULT_DURATION, Run};
+use super::output::{Format, OutputArgs};
+use super::{usage, waits};
+use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
+use crate::analysis::waits::{Focus, Pick, Waits};
+use crate::model::{Header, Timestamp};
+use crate::render;
+use crate::render::waits::html::Page;
+
+const DEFAULT_TOP: usize = 5;
+const WAITS_ON_A_PAGE: usize = 3;
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo peeka why -p 4242                              why one process is slow, over 5 s
+  sudo peeka why --tid 4250 --worst 1 -d 30s          one thread's worst wait, step by step
+  peeka why -i app.data --tid 4250 --at 86401.739038  the wait at a time from lat or timehist
+  sudo peeka why -p 4242 -o report.html               one page to pass on";
+
+/// The causes of lost time, ranked: a lock, a CPU hog, a quota, a disk
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Explain the wait of --tid at this time, as `sched lat` or `sched timehist` prints it
+    #[arg(long, value_name = "TIME", requires = "tid", conflicts_with = "worst")]
+    at: Option<Timestamp>,
+    /// Explain the N waits that lose the most time to a CPU, a lock or a disk
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    worst: Option<u16>,
+    /// Only the first N findings [default: 5 as text, else all]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    source: SourceArgs,
+    #[command(flatten)]
+    output: OutputArgs<WhyFormat>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+enum WhyFormat {
+    #[default]
+    #[value(aliases = ["table", "txt"])]
+    Text,
+    Json,
+    /// One self-contained page, with charts and flame graphs
+    #[value(alias = "htm")]
+    Html,
+}
+
+impl Format for WhyFormat {
+    const JSON: Self = Self::Json;
+}
+
+impl Args {
+    fn pick(&self) -> Result<Pick> {
+        Ok(match (self.at, self.worst) {
+            (Some(_), _) if self.source.input.input.is_none() => {
+                return Err(usage(
+                    "--at needs the recording that has that time; give --input FILE, or catch a wait now with --worst 1",
+                ));
+            }
+            (Some(_), _) if self.source.target.tid.len() > 1 => {
+                return Err(usage("--at explains one thread's wait; give one --tid"));
+            }
+            (Some(time), _) => Pick::At(time),
+            (None, Some(count)) => Pick::Worst(count.into()),
+            _ if self.output.format() == WhyFormat::Html => Pick::Worst(WAITS_ON_A_PAGE),
+            _ => Pick::Nothing,
+        })
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (focus, format) =
+        (Focus { pick: args.pick()?, ..waits::focus(&args.source) }, args.output.format());
+    let mut out = args.output.open(args.source.input.input.as_deref())?;
+    let mut run = Run::start(&args.source, &focus.request(), DEFAULT_DURATION)?;
+    let header = run.header().clone();
+    let mut profilers = (format == WhyFormat::Html).then(|| profilers(&header, &focus));
+    let mut analysis = Waits::new(&header, focus);
+    let mut capture = run.until_end(|batch| {
+        analysis.add(&batch.events);
+        profilers.iter_mut().flatten().for_each(|profiler| profiler.add(batch));
+        Ok(())
+    })?;
+    let report = waits::conclude(&analysis, &mut capture);
+    if let Some(time) = args.at {
+        let (window, tid) = (capture.window, args.source.target.tid[0]);
+        let is_inside = time <= window.end && window.start - time < Pick::PRINTED;
+        ensure!(
+            is_inside,
+            "{time} is outside the capture; give a time from {} to {}",
+            window.start,
+            window.end
+        );
+        ensure!(
+            !report.explanations.is_empty(),
+            "thread {tid} has no wait by {time}; `peeka sched timehist --tid {tid}` lists its waits"
+        );
+    }
+
+    let top = args.top.unwrap_or(if format == WhyFormat::Text { DEFAULT_TOP } else { usize::MAX });
+    if let Some(profilers) = profilers {
+        let [off_cpu, on_cpu] =
+            &profilers.map(|profiler| profiler.profile(capture.lost_events > 0));
+        Page { header: &header, capture: &capture, report: &report, off_cpu, on_cpu }
+            .write(&mut out, top)?;
+    } else if format == WhyFormat::Json {
+        render::waits::json::why(&mut out, &capture, &report, top)?;
+    } else {
+        let layout = waits::layout(&out, top);
+        let explains = args.at.is_some() || args.worst.is_some();
+        let write =
+            if explains { render::waits::why::write_waits } else { render::waits::why::write };
+        write(&mut out, &layout, &report)?;
+        writeln!(out)?;
+        render::text::write_capture(&mut out, layout.palette, &capture)?;
+    }
+    out.flush()?;
+    Ok(run.exit_code())
+}
+
+/// For the flame graphs: off the CPU, and on it.
+fn profilers(header: &Header, focus: &Focus) -> [Profiler; 2] {
+    let scope = Scope { without: focus.own, ..Scope::default() };
+    let period = header.contents.cpu_sample_interval.map(Period::Time);
+    [Scope { waits: Some(WaitFilter::default()), ..scope.clone() }, Scope { period, ..scope }]
+        .map(Profiler::new)
+}

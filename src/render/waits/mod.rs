@@ -1,0 +1,62 @@
+//! The reports of `locks` and `why`.
+
+pub mod html;
+pub mod json;
+pub mod locks;
+mod timeline;
+mod verdicts;
+pub mod why;
+mod wording;
+
+use std::io::{self, Write};
+
+use self::wording::Line;
+use super::names::shortened;
+use super::text::{Palette, Style};
+
+/// A stack gets a line of its own rather than fewer columns than this.
+const NARROWEST_STACK: usize = 56;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub palette: Palette,
+    /// Stacks are cut to fit this many columns.
+    pub width: usize,
+    /// The most findings or locks.
+    pub top: usize,
+}
+
+impl Layout {
+    /// `  waiters  worker-{0,1}: read_balance < handle_request`
+    fn write_line(&self, out: &mut dyn Write, indent: usize, line: &Line) -> io::Result<()> {
+        let label = self.palette.paint(Style::Dim, format!("{:indent$}{:<9}", "", line.label));
+        write!(out, "{label}{}", line.text)?;
+        if line.calls.is_empty() {
+            return writeln!(out);
+        }
+        let margin = indent + 9;
+        let whole = line.calls.iter().map(|call| call.chars().count() + 3).sum::<usize>() - 3;
+        let room = self.width.saturating_sub(margin + line.text.chars().count() + 2);
+        let (gap, room) = if room >= whole.min(NARROWEST_STACK) {
+            (": ".into(), room)
+        } else {
+            (format!(":\n{:margin$}  ", ""), self.width.saturating_sub(margin + 2))
+        };
+        writeln!(out, "{gap}{}", self.palette.paint(Style::Blue, stack_in(&line.calls, room)))
+    }
+}
+
+/// Leaf first. The first three calls say the most, so they are kept whatever the room.
+fn stack_in(calls: &[String], room: usize) -> String {
+    let mut text = String::new();
+    for (index, call) in calls.iter().enumerate() {
+        let call = shortened(call, 64);
+        let ending = if index + 1 < calls.len() { " < …".chars().count() } else { 0 };
+        if index >= 3 && text.chars().count() + 3 + call.chars().count() + ending > room {
+            return text + " < …";
+        }
+        text += if index > 0 { " < " } else { "" };
+        text += &call;
+    }
+    text
+}

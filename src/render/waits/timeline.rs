@@ -1,0 +1,76 @@
+//! One wait in words, from the switch-out to the switch-in.
+
+use super::wording::{self, Line, labelled, percent};
+use crate::analysis::waits::Explanation;
+use crate::model::{Activity, Timestamp, WakeContext};
+
+/// Of the ways to the root, this many are shown.
+const PATHS: usize = 2;
+
+/// Something that happened, and what is known of the time that follows.
+pub struct Step {
+    pub time: Timestamp,
+    pub text: String,
+    pub lines: Vec<Line>,
+}
+
+/// `worker [12] waited 33.1 ms: 30.0 ms blocked, then 3.10 ms for a CPU`
+pub fn summary(wait: &Explanation) -> String {
+    let (blocked, queued) = (wait.ready - wait.window.start, wait.window.end - wait.ready);
+    let queued_for =
+        if wait.queued_as == Activity::Throttled { "for its CPU quota" } else { "for a CPU" };
+    let parts = match (wait.ready > wait.window.start, wait.ready < wait.window.end) {
+        (true, true) => format!(": {blocked} blocked, then {queued} {queued_for}"),
+        (false, _) => format!(" {queued_for}"),
+        (true, false) => ", blocked".into(),
+    };
+    let at_least = if wait.cut.contains(&true) { "at least " } else { "" };
+    format!("{} waited {at_least}{}{parts}", wording::name(&wait.thread), wait.window.length())
+}
+
+pub fn steps(wait: &Explanation) -> Vec<Step> {
+    let was_blocked = wait.ready > wait.window.start;
+    let state =
+        wording::doing(if was_blocked { wait.blocked_as } else { wait.queued_as }, &wait.block);
+    let text = match &wait.successor {
+        _ if wait.cut[0] => format!("the capture begins; it is {state}"),
+        Some(next) if !was_blocked && wait.queued_as == Activity::Runnable => {
+            format!("preempted by {}", wording::name(next))
+        }
+        _ => format!("switched out, {state}"),
+    };
+    let place = wait.stack.is_some().then(|| Line::new("its stack".into(), &wait.stack));
+    let paths =
+        wait.paths.iter().take(PATHS).filter(|path| path.root.share >= 0.05).flat_map(|path| {
+            let mut lines = wording::path(path);
+            lines[0].text = format!("{}: {}", percent(path.root.share), lines[0].text);
+            labelled("for", lines)
+        });
+    let mut steps = vec![Step {
+        time: wait.window.start,
+        text,
+        lines: labelled("in", place).into_iter().chain(paths).collect(),
+    }];
+
+    let cpus: Vec<String> = wait.cpus.iter().map(|cpu| format!("CPU {cpu}")).collect();
+    if was_blocked && wait.ready < wait.window.end {
+        let waker = match (&wait.waker, wait.woken_in) {
+            (Some(waker), _) => format!(" by {}", wording::name(waker)),
+            (None, Some(WakeContext::HardIrq)) => " by an interrupt, such as a timer's".into(),
+            (None, Some(WakeContext::SoftIrq)) => " by a soft interrupt, such as a packet's".into(),
+            _ => String::new(),
+        };
+        steps.push(Step { time: wait.ready, text: format!("woken{waker}"), lines: Vec::new() });
+    }
+    if let Some(step) = steps.last_mut().filter(|_| !cpus.is_empty()) {
+        step.text += &format!("; queued on {}", cpus.join(", then "));
+        step.lines.extend(labelled("ran", wording::rivals(&wait.rivals)));
+    }
+    let text = match (wait.cut[1], cpus.last()) {
+        (true, _) => "the capture ends; it is still waiting".into(),
+        (false, Some(cpu)) => format!("switched in on {cpu}"),
+        (false, None) => "woken".into(),
+    };
+    steps.push(Step { time: wait.window.end, text, lines: Vec::new() });
+    steps
+}
