@@ -8,40 +8,47 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-/// It ends by itself, should nobody close its input.
-const LIFETIME: Duration = Duration::from_secs(60);
+/// It ends by itself, should nothing else end it.
+const LIFETIME: Duration = Duration::from_secs(30);
 
 static ACCOUNTS: Mutex<u64> = Mutex::new(0);
 
-/// Writes a line once it is under way, and runs until its input ends.
+/// Writes a line once it is under way, and runs until it is killed.
 pub fn run() -> Result<()> {
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    prctl::set_name(c"committer")?;
     let mut shared_cpu = CpuSet::new();
     shared_cpu.set(sched_getcpu()?)?;
-    let threads: [(&str, fn(), bool); 6] = [
-        ("committer", commit_batch, false),
-        ("request-0", handle_request, false),
-        ("request-1", handle_request, false),
-        ("request-2", handle_request, false),
-        ("ticker", tick, true),
-        ("compactor", compact, true),
+    // With the nice value of those that share a CPU.
+    let threads = [
+        ("request-0", handle_request as fn(), None),
+        ("request-1", handle_request, None),
+        ("request-2", handle_request, None),
+        ("ticker", tick, Some(10)),
+        ("compactor", compact, Some(0)),
     ];
-    let end = Instant::now() + LIFETIME;
-    for (name, step, is_pinned) in threads {
+    for (name, step, nice) in threads {
         thread::Builder::new().name(name.into()).spawn(move || -> nix::Result<()> {
-            if is_pinned {
+            if let Some(nice) = nice {
                 sched_setaffinity(Pid::from_raw(0), &shared_cpu)?;
+                // SAFETY: it takes only a number, and on Linux changes only this thread.
+                unsafe { libc::nice(nice) };
             }
-            while Instant::now() < end {
+            loop {
                 step();
             }
-            std::process::exit(0)
         })?;
     }
-    sleep(Duration::from_millis(50));
+    let start = Instant::now();
+    commit_batch();
     writeln!(io::stdout(), "ready")?;
-    io::copy(&mut io::stdin(), &mut io::sink())?;
+    while start.elapsed() < LIFETIME {
+        commit_batch();
+    }
     Ok(())
 }
 
@@ -78,7 +85,7 @@ fn read_balance() -> u64 {
 fn tick() {
     sleep(Duration::from_millis(1));
     let start = Instant::now();
-    while start.elapsed() < Duration::from_millis(2) {}
+    while start.elapsed() < Duration::from_micros(300) {}
 }
 
 #[inline(never)]

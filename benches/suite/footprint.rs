@@ -10,7 +10,7 @@ use crate::spread::Spread;
 use crate::tracer::*;
 use crate::{Options, usage};
 
-const COMMANDS: &[Tracer] = &[LAT, TIMEHIST, RECORD, OFFCPU, SERVE];
+const COMMANDS: &[Tracer] = &[LAT, TIMEHIST, RECORD, OFFCPU, WHY, SERVE];
 
 fn commands(options: &Options) -> impl Iterator<Item = &Tracer> {
     COMMANDS.iter().filter(|tracer| tracer.is_usable(options))

@@ -3,7 +3,7 @@
 use crate::Options;
 use crate::machine::AwayFromRing;
 use crate::spread::Spread;
-use crate::support::{Python, planted_held, start_workload};
+use crate::support::{Postgres, Python, planted_held, start_workload};
 use crate::tracer::*;
 
 /// Does some work and returns its rate, in any unit. Before the work it calls `trace` with the
@@ -11,8 +11,9 @@ use crate::tracer::*;
 pub type Workload = fn(trace: &mut dyn FnMut(u32)) -> f64;
 
 const ROWS: &[(&str, Workload, &[Tracer])] = &[
-    ("uncontended", uncontended, &[LAT]),
-    ("hotlock", hotlock, &[RUNQLAT, LAT]),
+    ("uncontended", uncontended, &[LAT, WHY]),
+    ("hotlock", hotlock, &[RUNQLAT, LAT, WHY]),
+    ("pgbench", pgbench, &[WHY]),
     ("python", python, &[Tracer::PySpy, TOP]),
 ];
 
@@ -49,6 +50,17 @@ fn uncontended(trace: &mut dyn FnMut(u32)) -> f64 {
 
 fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {
     lock_rate("hotlock", trace)
+}
+
+/// Eight clients at scale 1, which mostly wait for one row.
+fn pgbench(trace: &mut dyn FnMut(u32)) -> f64 {
+    let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
+    trace(postgres.pid());
+    // The first stacks make peeka read the server's symbols, which happens once.
+    postgres.run("pgbench -c 8 -t 50");
+    let report = postgres.run("pgbench -c 8 -T 2");
+    let tps = report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next());
+    tps.unwrap().parse().unwrap()
 }
 
 /// The script has the ring's CPU to itself.

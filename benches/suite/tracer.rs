@@ -32,6 +32,7 @@ pub const LAT: Tracer = Tracer::Peeka("sched lat -d 600");
 pub const TIMEHIST: Tracer = Tracer::Peeka("sched timehist");
 pub const RECORD: Tracer = Tracer::Peeka("sched record");
 pub const OFFCPU: Tracer = Tracer::Peeka("offcpu -d 600 --pid PID");
+pub const WHY: Tracer = Tracer::Peeka("why -d 600 --children --pid PID");
 pub const TOP: Tracer = Tracer::Peeka("top --pid PID");
 pub const SERVE: Tracer = Tracer::Peeka("serve --listen 127.0.0.1:0");
 

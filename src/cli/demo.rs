@@ -46,7 +46,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn live_tour() -> Result<ExitCode> {
     let mut workload = Command::new(env::current_exe()?)
         .args(["demo", "--workload"])
-        .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
         .context("cannot start the demo's workload")?;
@@ -55,7 +54,7 @@ fn live_tour() -> Result<ExitCode> {
     let source = format!("--pid {} -d 1s", workload.id());
     // An interrupt ends the workload too, and so the tour.
     let result = tour(&source, || workload.try_wait().is_ok_and(|status| status.is_none()));
-    // This closes its input, which ends it.
+    workload.kill()?;
     workload.wait()?;
     result
 }

@@ -14,4 +14,5 @@ mod serve;
 mod stacks;
 mod targets;
 mod terminal;
+mod why;
 mod workloads;

@@ -1,1 +1,141 @@
+//! Made-up captures, for what a live workload cannot be made to do on cue.
 
+use std::sync::Arc;
+
+use super::{Focus, Pick, Report, Waits};
+use crate::model::*;
+
+/// Threads are numbered from 1 and named `t1`, `t2`. Each begins running on the CPU of its number.
+pub struct Scene {
+    events: Vec<Event>,
+    now: Timestamp,
+    cpus: Vec<u16>,
+}
+
+/// A futex that looks like a glibc mutex, or like a semaphore.
+pub fn futex(address: u64, layout: Layout, owner: Option<i32>) -> Futex {
+    let (operation, value) = if layout == Layout::Mutex {
+        (FutexOperation::Wait, 2)
+    } else {
+        (FutexOperation::WaitBitset, 0)
+    };
+    let (address, layout, owner) = (Address(address), Some(layout), owner.map(Tid));
+    Futex { pid: Pid(1), address, operation, value, shared: false, timed: false, layout, owner }
+}
+
+impl Scene {
+    pub fn new(threads: u16) -> Self {
+        let mut scene =
+            Self { events: Vec::new(), now: Timestamp(0), cpus: (0..=threads).collect() };
+        for tid in 1..=threads.into() {
+            let thread = Thread {
+                comm: format!("t{tid}"),
+                tid: Tid(tid),
+                pid: Some(Pid(1)),
+                ..Thread::default()
+            };
+            scene.push(tid, EventKind::Thread(Arc::new(thread)));
+            scene.push(tid, EventKind::Listed { tid: Tid(tid), activity: Activity::Running });
+        }
+        scene.pass(1);
+        scene
+    }
+
+    pub fn pass(&mut self, millis: u64) -> &mut Self {
+        self.now = self.now + Nanos::millis(millis);
+        self
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn sleep(&mut self, tid: i32) -> &mut Self {
+        self.block(tid, Call::Sleep, None)
+    }
+
+    pub fn wait(&mut self, tid: i32, futex: Futex) -> &mut Self {
+        self.block(tid, Call::Futex, Some(futex))
+    }
+
+    pub fn block(&mut self, tid: i32, call: Call, futex: Option<Futex>) -> &mut Self {
+        self.push(
+            tid,
+            EventKind::Blocking(Blocking { tid: Tid(tid), call, futex, kernel_lock: None }),
+        );
+        self.switch(tid, State::Sleeping, 0)
+    }
+
+    /// By another thread, or with 0 by a timer. It stays on the run queue.
+    pub fn queue(&mut self, tid: i32, by: i32) -> &mut Self {
+        let context = if by == 0 { WakeContext::HardIrq } else { WakeContext::Task };
+        for stage in [WakeStage::Waking, WakeStage::Wakeup] {
+            let (priority, target_cpu) = (Priority(120), Cpu(self.cpus[tid as usize]));
+            self.push(
+                tid,
+                EventKind::Wake(Wake {
+                    stage,
+                    tid: Tid(tid),
+                    priority,
+                    target_cpu,
+                    throttled: false,
+                    current: Tid(by),
+                    context,
+                }),
+            );
+        }
+        self
+    }
+
+    /// The same, and it runs at once.
+    pub fn wake(&mut self, tid: i32, by: i32) -> &mut Self {
+        self.queue(tid, by).switch(0, State::Runnable, tid)
+    }
+
+    pub fn migrate(&mut self, tid: i32, to: u16) -> &mut Self {
+        let from = Cpu(std::mem::replace(&mut self.cpus[tid as usize], to));
+        self.push(
+            tid,
+            EventKind::Migration(Migration {
+                tid: Tid(tid),
+                priority: Priority(120),
+                from,
+                to: Cpu(to),
+                current: Tid(0),
+            }),
+        )
+    }
+
+    pub fn switch(&mut self, prev: i32, state: State, next: i32) -> &mut Self {
+        let priority = Priority(120);
+        let switch = Switch {
+            prev: Tid(prev),
+            prev_priority: priority,
+            state,
+            next: Tid(next),
+            next_priority: priority,
+        };
+        self.push(prev.max(next), EventKind::Switch(switch))
+    }
+
+    pub fn lose_events(&mut self) -> &mut Self {
+        self.push(1, EventKind::Loss { events: 1, until: self.now })
+    }
+
+    pub fn report(&self) -> Report {
+        self.picking(Pick::Nothing)
+    }
+
+    pub fn picking(&self, pick: Pick) -> Report {
+        let focus = Focus { pick, ..Focus::default() };
+        let contents = Contents { exact_states: true, ..focus.request().events };
+        let mut waits = Waits::new(&Header { contents, ..Header::default() }, focus);
+        waits.add(&self.events);
+        waits.report(self.now)
+    }
+
+    fn push(&mut self, tid: i32, kind: EventKind) -> &mut Self {
+        self.events.push(Event { time: self.now, cpu: Cpu(self.cpus[tid as usize]), kind });
+        self
+    }
+}

@@ -1,1 +1,143 @@
+use super::scenes::{Scene, futex};
+use super::*;
+use crate::model::{Activity, Call, Futex, Layout, State};
 
+fn mutex(owner: impl Into<Option<i32>>) -> Futex {
+    futex(0x1000, Layout::Mutex, owner.into())
+}
+
+fn millis(parties: &[Party]) -> Vec<(i32, u64)> {
+    parties.iter().map(|party| (party.thread.tid.0, party.time.0 / 1_000_000)).collect()
+}
+
+fn kinds(report: &Report) -> Vec<&str> {
+    report.findings.iter().map(Finding::kind).collect()
+}
+
+#[test]
+fn a_waiter_that_passes_the_wakeup_on_is_not_the_holder() {
+    let mut scene = Scene::new(3);
+    scene.sleep(1).wait(2, mutex(None)).wait(3, mutex(None));
+    scene.pass(40).wake(1, 0).wake(2, 1).pass(1).wake(3, 2);
+    let report = scene.report();
+    assert_eq!(millis(&report.locks[0].holders), [(1, 80), (2, 1)]);
+    assert_eq!(millis(&report.findings[0].culprits), [(1, 80)]);
+    assert_eq!(report.findings[0].culprits[0].conduct.activity, Activity::Sleep);
+}
+
+#[test]
+fn a_long_wait_is_shared_among_those_who_barged_past_it() {
+    let mut scene = Scene::new(4);
+    scene.wait(3, mutex(1)).wait(4, mutex(1));
+    scene.pass(30).wake(3, 1).wait(3, mutex(2)).pass(10).wake(4, 2).wake(3, 4);
+    assert_eq!(millis(&scene.report().locks[0].holders), [(1, 60), (2, 20)]);
+}
+
+#[test]
+fn equals_on_one_lock_have_no_culprit() {
+    let mut scene = Scene::new(2);
+    for (holder, waiter) in [(1, 2), (2, 1)].repeat(5) {
+        scene.wait(waiter, mutex(holder)).pass(10).wake(waiter, holder);
+    }
+    let report = scene.report();
+    assert_eq!((kinds(&report), report.findings[0].culprits.len()), (vec!["lock"], 0));
+}
+
+#[test]
+fn an_owner_that_is_no_thread_is_not_named() {
+    let report = Scene::new(1).wait(1, mutex(77)).pass(100).report();
+    assert_eq!((kinds(&report), report.locks[0].holders.len()), (vec!["lock"], 0));
+}
+
+#[test]
+fn a_semaphore_is_a_lock_only_if_its_waiters_post_it() {
+    let semaphore = futex(0x2000, Layout::Semaphore, None);
+    for (rounds, is_lock) in [([(1, 2), (2, 1)], true), ([(3, 1), (3, 2)], false)] {
+        let mut scene = Scene::new(3);
+        for (poster, waiter) in rounds.repeat(4) {
+            scene.wait(waiter, semaphore).pass(10).wake(waiter, poster);
+        }
+        let report = scene.report();
+        assert_eq!((report.locks[0].is_lock, report.findings.len()), (is_lock, is_lock.into()));
+    }
+}
+
+#[test]
+fn a_circle_is_a_deadlock_only_if_it_lasts_and_has_no_timeout() {
+    for (millis, timed, deadlocks) in [(60, false, 1), (40, false, 0), (60, true, 0)] {
+        let other = Futex { timed, ..futex(0x3000, Layout::Mutex, Some(1)) };
+        let report = Scene::new(2).wait(1, mutex(2)).wait(2, other).pass(millis).report();
+        assert_eq!(report.deadlocks.len(), deadlocks, "{millis} ms, timed {timed}");
+    }
+}
+
+#[test]
+fn a_thread_can_deadlock_with_itself() {
+    assert_eq!(kinds(&Scene::new(1).wait(1, mutex(1)).pass(60).report()), ["deadlock"]);
+}
+
+#[test]
+fn a_delay_is_laid_to_each_cpu_on_which_it_was_spent() {
+    let mut scene = Scene::new(3);
+    scene.sleep(1).migrate(1, 2).pass(1).queue(1, 0).pass(30);
+    scene.migrate(1, 3).pass(10).switch(3, State::Sleeping, 1);
+    let report = scene.report();
+    assert_eq!(kinds(&report), ["cpu"]);
+    assert_eq!(millis(&report.findings[0].culprits), [(2, 30), (3, 10)]);
+}
+
+#[test]
+fn nobody_is_blamed_for_a_delay_on_an_idle_cpu() {
+    let report =
+        Scene::new(2).sleep(1).pass(1).queue(1, 0).pass(30).switch(0, State::Runnable, 1).report();
+    let Cause::Cpu { rivals, .. } = &report.findings[0].cause else { panic!("{report:?}") };
+    assert_eq!((millis(rivals), report.findings[0].culprits.len()), (vec![(0, 30)], 0));
+}
+
+#[test]
+fn a_consumer_of_a_slow_producer_is_only_idle() {
+    let mut scene = Scene::new(2);
+    for _ in 0..5 {
+        scene.block(1, Call::Read, None).sleep(2).pass(20).wake(2, 0).wake(1, 2);
+    }
+    assert_eq!(kinds(&scene.report()), [""; 0]);
+}
+
+#[test]
+fn a_pool_that_waits_for_work_is_not_in_a_chain() {
+    let (mut scene, jobs) = (Scene::new(4), futex(0x2000, Layout::Semaphore, None));
+    scene.wait(3, jobs).wait(4, jobs).wait(2, mutex(1)).pass(50).wake(2, 1).wake(3, 2).wake(4, 2);
+    assert_eq!(kinds(&scene.report()), ["lock"]);
+}
+
+#[test]
+fn time_across_a_loss_is_unknown_and_nobodys_fault() {
+    let report =
+        Scene::new(2).wait(1, mutex(2)).pass(50).lose_events().pass(50).wake(1, 2).report();
+    let (_, time) = report.threads.iter().find(|(thread, _)| thread.tid == Tid(1)).unwrap();
+    assert_eq!((time[Activity::Unknown], report.findings.len()), (Nanos::millis(100), 0));
+}
+
+#[test]
+fn a_preemption_explains_the_delay_that_it_begins_if_that_is_worse() {
+    let mut scene = Scene::new(1);
+    let preempted = scene.sleep(1).pass(5).wake(1, 0).pass(1).now();
+    scene.switch(1, State::Preempted, 0).pass(9).switch(0, State::Runnable, 1);
+    let length = |time| scene.picking(Pick::At(time)).explanations[0].window.length();
+    assert_eq!(
+        [length(preempted - Nanos::micros(1)), length(preempted)],
+        [5, 9].map(Nanos::millis)
+    );
+}
+
+#[test]
+fn past_the_limit_the_lightest_locks_are_dropped_with_a_notice() {
+    let mut scene = Scene::new(2);
+    scene.wait(1, mutex(2)).pass(500).wake(1, 2);
+    for index in 0..2 * LOCKS as u64 {
+        scene.wait(1, futex(0x2000 + 8 * index, Layout::Mutex, None)).pass(1).wake(1, 2);
+    }
+    let report = scene.report();
+    assert!(report.locks.len() <= LOCKS + 1 && report.locks[0].name == "0x1000");
+    assert!(report.notices[0].contains("were dropped"));
+}

@@ -14,8 +14,8 @@ use self::wording::Line;
 use super::names::shortened;
 use super::text::{Palette, Style};
 
-/// A stack gets a line of its own rather than fewer columns than this.
-const NARROWEST_STACK: usize = 56;
+/// The first calls of a stack say the most, so this many are shown whatever the room.
+const KEPT_CALLS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -35,9 +35,11 @@ impl Layout {
             return writeln!(out);
         }
         let margin = indent + 9;
-        let whole = line.calls.iter().map(|call| call.chars().count() + 3).sum::<usize>() - 3;
+        let least = stack_in(&line.calls, 0).chars().count();
         let room = self.width.saturating_sub(margin + line.text.chars().count() + 2);
-        let (gap, room) = if room >= whole.min(NARROWEST_STACK) {
+        let (gap, room) = if line.text.is_empty() {
+            (String::new(), room)
+        } else if room >= least {
             (": ".into(), room)
         } else {
             (format!(":\n{:margin$}  ", ""), self.width.saturating_sub(margin + 2))
@@ -46,13 +48,13 @@ impl Layout {
     }
 }
 
-/// Leaf first. The first three calls say the most, so they are kept whatever the room.
+/// Leaf first.
 fn stack_in(calls: &[String], room: usize) -> String {
     let mut text = String::new();
     for (index, call) in calls.iter().enumerate() {
         let call = shortened(call, 64);
         let ending = if index + 1 < calls.len() { " < …".chars().count() } else { 0 };
-        if index >= 3 && text.chars().count() + 3 + call.chars().count() + ending > room {
+        if index >= KEPT_CALLS && text.chars().count() + 3 + call.chars().count() + ending > room {
             return text + " < …";
         }
         text += if index > 0 { " < " } else { "" };

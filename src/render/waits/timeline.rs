@@ -39,7 +39,7 @@ pub fn steps(wait: &Explanation) -> Vec<Step> {
         }
         _ => format!("switched out, {state}"),
     };
-    let place = wait.stack.is_some().then(|| Line::new("its stack".into(), &wait.stack));
+    let place = wait.stack.is_some().then(|| Line::new(String::new(), &wait.stack));
     let paths =
         wait.paths.iter().take(PATHS).filter(|path| path.root.share >= 0.05).flat_map(|path| {
             let mut lines = wording::path(path);
