@@ -7,7 +7,7 @@ use super::causes::Deed;
 use super::heaviest::grouped;
 use super::primitives::Primitive;
 use super::world::World;
-use crate::analysis::profile::Brief;
+use crate::analysis::profile::{Brief, is_runtime};
 use crate::model::{Activity, Call, Nanos, Priority, Stack, Thread};
 
 /// What a thread is blocked in.
@@ -40,13 +40,40 @@ pub struct Party {
     pub conduct: Conduct,
 }
 
-/// The stack with the most time, counting as one those that read the same in brief.
+/// One stack stands for the others from this share of their time.
+const USUAL: f64 = 1.0 / 3.0;
+
+/// The stack with the most time, counting as one those that read the same in brief. If none
+/// stands out, the callers that most of the time has in common.
 pub fn usual_stack<'a>(
     stacks: impl IntoIterator<Item = (&'a Option<Arc<Stack>>, Nanos)>,
 ) -> Option<Arc<Stack>> {
     let known = stacks.into_iter().filter_map(|(stack, time)| Some((stack.as_ref()?, time)));
     let groups = grouped(known, |stack: &&'a Arc<Stack>| Brief::of(&stack.frames).calls);
-    Some(Arc::clone(groups.first()?.1[0].0))
+    let (whole, (time, heaviest)) = (groups.iter().map(|group| group.0).sum(), groups.first()?);
+    if time.share_of(whole) >= USUAL {
+        return Some(Arc::clone(heaviest[0].0));
+    }
+    common_callers(groups.into_iter().flat_map(|group| group.1).collect(), whole)
+}
+
+fn common_callers<'a>(
+    mut stacks: Vec<(&'a Arc<Stack>, Nanos)>,
+    whole: Nanos,
+) -> Option<Arc<Stack>> {
+    let mut depth = 0;
+    loop {
+        let callee =
+            |stack: &&'a Arc<Stack>| stack.frames.iter().rev().nth(depth).map(|frame| &*frame.name);
+        let (time, most) = grouped(stacks.iter().copied(), callee).swap_remove(0);
+        if time.share_of(whole) <= 0.5 || callee(&most[0].0).is_none() {
+            break;
+        }
+        (stacks, depth) = (most, depth + 1);
+    }
+    let stack = stacks[0].0;
+    let frames = stack.frames[stack.frames.len() - depth..].to_vec();
+    frames.iter().any(|frame| !is_runtime(frame)).then(|| Arc::new(Stack { frames, ..**stack }))
 }
 
 impl World {
@@ -97,5 +124,33 @@ impl World {
     pub fn block_in(&self, via: Via) -> Block {
         let lock = via.lock.and_then(|id| self.locks.get(id));
         Block { call: via.call, on: lock.map(|lock| (lock.primitive(), lock.short_name())) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::profile::fixtures::Script;
+
+    fn usual(stacks: &[(&str, u64)]) -> String {
+        let mut script = Script::default();
+        let stacks: Vec<_> =
+            stacks.iter().map(|&(text, time)| (Some(script.stack(text)), Nanos(time))).collect();
+        let usual = usual_stack(stacks.iter().map(|(stack, time)| (stack, *time))).unwrap();
+        Brief::of(&usual.frames).calls.join(" < ")
+    }
+
+    #[test]
+    fn a_stack_with_little_of_the_time_does_not_stand_for_the_rest() {
+        let mut stacks = [
+            ("log < main", 3),
+            ("a < query < main", 2),
+            ("b < query < main", 2),
+            ("c < query < main", 2),
+            ("d < query < main", 2),
+        ];
+        assert_eq!(usual(&stacks), "query < main");
+        stacks[0].1 = 4;
+        assert_eq!(usual(&stacks), "log < main");
     }
 }

@@ -230,7 +230,8 @@ impl World {
                 (wait, start)
             }
             None if open.first != Activity::Running => (&mut actor.wait, open.start),
-            None => return,
+            // The thread is no target, but a recording has its stack.
+            None => (&mut Wait::default(), now - sample.length()),
         };
         let doing = &mut wait.doing;
         doing.via.lock = self.locks.read_stack(

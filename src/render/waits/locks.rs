@@ -59,7 +59,7 @@ fn write_table(
         )?;
         let holders = if lock.is_lock { wording::holders(lock) } else { Vec::new() };
         let mut lines =
-            labelled("waiters", wording::places(&lock.waiters)).into_iter().chain(holders);
+            labelled("waiters", wording::places_at(lock, &lock.waiters)).into_iter().chain(holders);
         lines.try_for_each(|line| layout.write_line(out, 4, &line))?;
     }
     if locks.len() > layout.top {

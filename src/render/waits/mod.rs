@@ -55,7 +55,7 @@ fn stack_in(calls: &[String], room: usize) -> String {
         let call = shortened(call, 64);
         let ending = if index + 1 < calls.len() { " < …".chars().count() } else { 0 };
         if index >= KEPT_CALLS && text.chars().count() + 3 + call.chars().count() + ending > room {
-            return text + " < …";
+            return text.trim_end_matches(" < …").to_owned() + " < …";
         }
         text += if index > 0 { " < " } else { "" };
         text += &call;

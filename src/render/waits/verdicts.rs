@@ -76,7 +76,12 @@ pub fn summary(finding: &Finding) -> String {
 pub fn evidence(finding: &Finding) -> Vec<Line> {
     let waiters = labelled(
         if finding.victims.len() == 1 { "waiter" } else { "waiters" },
-        wording::places(&finding.victims),
+        match &finding.cause {
+            Cause::Lock(lock) | Cause::Inversion(lock) => {
+                wording::places_at(lock, &finding.victims)
+            }
+            _ => wording::places(&finding.victims),
+        },
     );
     let parts = match &finding.cause {
         Cause::Deadlock(deadlock) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::KEPT_CALLS;
 use crate::analysis::profile::Brief;
 use crate::analysis::waits::{Block, Conduct, Contended, Party, Path, Primitive};
 use crate::model::{Activity, Call, Nanos, Priority, Stack, Thread, Tid};
@@ -25,8 +26,19 @@ pub struct Line {
 
 impl Line {
     pub fn new(text: String, stack: &Option<Arc<Stack>>) -> Self {
-        let calls = calls(stack).into_iter().map(|name| printable(name).into_owned());
-        Self { label: "", text, calls: calls.collect() }
+        let frames = stack.iter().flat_map(|stack| &stack.frames);
+        let is_named = |name: &str| frames.clone().any(|frame| frame.named && frame.name == name);
+        let mut calls = calls(stack);
+        // In a stripped program, the few names say more than the addresses between them.
+        if calls.iter().filter(|name| is_named(name)).count() >= KEPT_CALLS {
+            calls.iter_mut().filter(|name| !is_named(name)).for_each(|name| *name = "…");
+            calls.dedup_by(|a, b| *a == "…" && *b == "…");
+        }
+        Self {
+            label: "",
+            text,
+            calls: calls.into_iter().map(|name| printable(name).into_owned()).collect(),
+        }
     }
 }
 
@@ -182,6 +194,16 @@ pub fn places(parties: &[Party]) -> Vec<Line> {
     let more = (time(&rest).share_of(whole) >= MINOR)
         .then(|| Line::new(format!("and {} elsewhere", counted(rest.len(), "thread")), &None));
     shown.iter().map(line).chain(more).collect()
+}
+
+/// The same, without the insides of a program's own lock.
+pub fn places_at(lock: &Contended, parties: &[Party]) -> Vec<Line> {
+    let mut lines = places(parties);
+    let acquire = printable(lock.name.split(" in ").next().unwrap_or_default());
+    for line in lines.iter_mut().filter(|_| lock.primitive == Primitive::Custom) {
+        line.calls.drain(..line.calls.iter().position(|call| *call == acquire).unwrap_or(0));
+    }
+    lines
 }
 
 /// Threads that had the CPU, with their shares.

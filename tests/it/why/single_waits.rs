@@ -64,10 +64,8 @@ fn the_time_of_a_timehist_row_leads_to_the_wait_before_it() {
 fn one_threads_worst_waits_have_the_holders_stack() {
     let Some(_live) = live() else { return };
     let workload = planted("convoy", 20.0);
-    let is_victim = |tid: &u32| {
-        std::fs::read_to_string(format!("/proc/{tid}/comm")).unwrap().trim() == "pl-victim-1"
-    };
-    let tid = tids(workload.pid()).into_iter().find(is_victim).unwrap();
+    let threads = peeka("why -d 0.1").pid(workload.pid()).json();
+    let tid = &named(&threads["threads"], "pl-victim-1")["tid"];
     let report = peeka(&format!("why --tid {tid} --worst 3 -d 0.5")).json();
     assert_eq!(comms(&report["threads"]), ["pl-victim-1"]);
     assert_eq!(comms(&report["waits"]), ["pl-victim-1"; 3]);

@@ -57,14 +57,12 @@ impl Page<'_> {
         )?;
         charts::write_heat(out, &self.report.heat, self.report.window)?;
         self.write_worst_waits(out)?;
-        for (title, profile) in
-            [("Where threads wait", self.off_cpu), ("Where threads run", self.on_cpu)]
-        {
-            writeln!(out, "<h2>{title}</h2>")?;
+        writeln!(out, "<h2>Flame graphs</h2>")?;
+        for (kind, profile) in [("waiting", self.off_cpu), ("running", self.on_cpu)] {
             if profile.entries.iter().any(|entry| entry.stack.is_some()) {
                 flame::write(out, profile, self.capture)?;
             } else {
-                writeln!(out, "<p>This capture has no such stack.</p>")?;
+                writeln!(out, "<p>This capture has no stack of a {kind} thread.</p>")?;
             }
         }
         writeln!(out, "</html>")
