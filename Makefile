@@ -38,9 +38,8 @@ bench: tools $(if $(PEEKA),,build)
 	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) \
 	    $(CARGO) bench --locked --profile dev --bench suite $(AS_ROOT) -- $(ONLY)
 
-# The flag reaches only the last crate, so the dependencies are those of `make build`.
 dist: tools
-	$(CARGO) rustc --release --locked --bin peeka -- -C target-feature=+crt-static
+	@scripts/build-static
 	@scripts/dist $(RELEASE)
 
 # ONLY="tarball deb" picks ways to install.
