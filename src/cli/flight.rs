@@ -16,12 +16,12 @@ use super::recorder::{Destination, MODE, cut_short, size, unwritable};
 use super::{files, output, record, warn};
 use crate::analysis::trigger::{Spike, Trigger};
 use crate::live;
-use crate::model::{Capture, Event, Nanos, Request, Timestamp, Window};
+use crate::model::{Batch, Capture, Nanos, Request, Timestamp, Window};
 use crate::trace::recording::Flight;
 
 const MAX_BYTES: usize = 64 << 20;
-/// Recorded after a trigger, so that the file has the events that were still on their way.
-const AFTERMATH: Nanos = Nanos::millis(200);
+/// Recorded after a trigger, so that the file shows how the spike ended.
+const AFTERMATH: Nanos = Nanos::millis(100);
 const SHORTEST: Nanos = Nanos::millis(1_000);
 
 #[derive(Debug, clap::Args)]
@@ -52,7 +52,9 @@ pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<Exit
     let signalled = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGUSR1, Arc::clone(&signalled))?;
 
-    let mut run = Run::start(&args.source, request, None)?;
+    // A spike is explained by whoever had the CPU, which is seldom a target.
+    let request = Request { context: true, ..request.clone() };
+    let mut run = Run::start(&args.source, &request, None)?;
     run.hide_progress();
     let (header, threshold) = (run.header(), args.flight.trigger_delay);
     let mut recorder = FlightRecorder {
@@ -63,14 +65,13 @@ pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<Exit
         spacing: length.scaled(0.5),
         saved_at: None,
         due: None,
+        complete_until: header.start,
     };
     let (mut capture, mut files_left) = (Capture::default(), args.flight.max_files);
     while !run.is_finished() && files_left > 0 {
-        capture.extend(run.until_due(|batch| recorder.write(&batch.events))?);
+        capture.extend(run.until_due(|batch| recorder.write(batch))?);
         if recorder.due.is_some() {
-            // While the capture goes on, its latest events may still be on their way.
-            let margin = if run.is_finished() { Nanos::ZERO } else { AFTERMATH };
-            let window = Window { end: capture.window.end - margin, ..capture.window };
+            let window = capture.window.clip(Window::new(Timestamp(0), recorder.complete_until));
             recorder.save_next(&Capture { window, ..capture.clone() })?;
             files_left -= 1;
         } else if threshold.is_none() {
@@ -96,15 +97,17 @@ struct FlightRecorder<'a> {
     spacing: Nanos,
     saved_at: Option<Timestamp>,
     due: Option<Timestamp>,
+    complete_until: Timestamp,
 }
 
 impl FlightRecorder<'_> {
-    /// Returns when the next file is due.
-    fn write(&mut self, events: &[Event]) -> Result<Timestamp> {
-        self.flight.write(events)?;
+    /// Returns when to save the next file: not before all its events are here.
+    fn write(&mut self, batch: &Batch) -> Result<Timestamp> {
+        self.flight.write(&batch.events)?;
+        self.complete_until = self.complete_until.max(batch.complete_until);
         let now = live::now();
         if let Some(trigger) = &mut self.trigger {
-            trigger.apply(events);
+            trigger.apply(&batch.events);
             if trigger.has_fired() && self.due.is_none() {
                 let earliest = self.saved_at.map(|saved_at| saved_at + self.spacing);
                 self.due = earliest.max(Some(now + AFTERMATH));
@@ -113,7 +116,7 @@ impl FlightRecorder<'_> {
         if self.signalled.swap(false, Ordering::Relaxed) {
             self.due = Some(self.due.unwrap_or(Timestamp::MAX).min(now + AFTERMATH));
         }
-        Ok(self.due.unwrap_or(Timestamp::MAX))
+        Ok(self.due.filter(|&due| due <= self.complete_until).unwrap_or(Timestamp::MAX))
     }
 
     fn save_next(&mut self, capture: &Capture) -> Result<()> {

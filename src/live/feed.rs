@@ -136,6 +136,7 @@ impl LiveFeed {
         batch.events.extend(std::mem::take(&mut self.opening));
         let fullness = self.rings.drain(&mut self.describer);
         let until = self.stacks.as_mut().map_or(until, |stacks| until.min(stacks.complete_until()));
+        batch.complete_until = until;
         let first = batch.events.len();
         self.rings.release(until, &mut batch.events);
         if let Some(stacks) = &mut self.stacks {

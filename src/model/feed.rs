@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 
 use super::{Capture, Contents, Cpu, Distribution, Event, Header, Metric, Nanos, Ready, Slice};
-use super::{Target, ThreadTotals};
+use super::{Target, ThreadTotals, Timestamp};
 
 /// What a report needs. A live feed loads nothing else.
 #[derive(Clone, Debug, Default)]
@@ -92,6 +92,8 @@ pub struct Batch {
     pub events: Vec<Event>,
     pub threads: Vec<ThreadTotals>,
     pub cpus: Vec<(Cpu, Distribution)>,
+    /// A live feed has delivered every event up to then. Naming stacks can hold events back.
+    pub complete_until: Timestamp,
 }
 
 impl Batch {
