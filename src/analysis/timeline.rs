@@ -40,12 +40,20 @@ pub struct Timeline {
     stage: WakeStage,
     target: Target,
     threads: Threads,
+    /// A row has named a waker that may only have been interrupted.
+    pub doubts_wakers: bool,
 }
 
 impl Timeline {
     pub fn new(shown: Shown, contents: &Contents, target: &Target) -> Self {
         let stage = if contents.wakings { WakeStage::Waking } else { WakeStage::Wakeup };
-        Self { shown, stage, target: target.clone(), threads: Threads::default() }
+        Self {
+            shown,
+            stage,
+            target: target.clone(),
+            threads: Threads::default(),
+            doubts_wakers: false,
+        }
     }
 
     pub fn row<'a>(&mut self, event: &'a Event) -> Option<Row<'a>> {
@@ -74,6 +82,7 @@ impl Timeline {
                 if (thread.is_target() || waker.as_ref().is_some_and(|waker| waker.is_target()))
                     && self.target.has_cpu(event.cpu)
                 {
+                    self.doubts_wakers |= by_task && wake.context == WakeContext::Unknown;
                     return Some(Row::Wake { thread, waker, context: wake.context });
                 }
             }

@@ -114,6 +114,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         capture.notices.push("Migrations are not in this capture.".into());
     }
 
+    if timeline.doubts_wakers {
+        let doubt = "This capture does not tell interrupts from tasks, so a waker may be only \
+                     the task that was interrupted.";
+        capture.notices.push(doubt.into());
+    }
+
     let threads = summary.map(RunSummary::finish);
     match format {
         TableOrJson::Json => {

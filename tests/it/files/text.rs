@@ -186,6 +186,12 @@ fn wakeups_tell_interrupts_from_tasks() {
     assert_eq!(wakers, expected.collect::<Vec<_>>());
     let migrations = events.iter().filter(|event| event.what == What::Migration);
     assert_eq!(of_type("migration", timehist).len(), migrations.count());
+
+    let caveat = |dialect| {
+        let outcome = Sample::of(written(dialect, &events)).read_by("sched timehist -w").run();
+        outcome.stderr.contains("does not tell interrupts from tasks")
+    };
+    assert_eq!([ftrace, Traced::perf_script].map(caveat), [false, true]);
 }
 
 #[test]
