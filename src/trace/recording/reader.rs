@@ -16,6 +16,8 @@ use crate::trace::replay::wants_wake;
 use crate::trace::{BATCH_EVENTS, Source, Summary};
 
 const MAX_DEFINITION_BYTES: usize = 256 << 20;
+/// What even an empty frame or stack takes in memory.
+const DEFINITION_OVERHEAD: usize = 160;
 
 const CUT_HEADER: &str = "the header of this recording is cut short or damaged; copy it again";
 
@@ -117,7 +119,10 @@ impl<R: BufRead> Reader<R> {
                 CONTENTS => self.header.as_mut()?.contents = input.take()?,
                 SUMMARY => self.summary = Some(input.take()?),
                 FRAME | STACK => {
-                    self.definition_bytes += bytes.len();
+                    self.definition_bytes += bytes.len() + DEFINITION_OVERHEAD;
+                    if self.definition_bytes > MAX_DEFINITION_BYTES {
+                        break;
+                    }
                     take_definition(kind, bytes, &mut self.definitions)?;
                 }
                 _ => {}
