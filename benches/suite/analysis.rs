@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::ring::Ring;
 use crate::spread::Spread;
 use crate::support::{Process, peeka, peeka_path, tasks};
-use crate::tracer::Tracer;
+use crate::tracer::{FLIGHT, Tracer};
 use crate::{Options, usage};
 
 const THREADS: u64 = 100;
@@ -93,4 +93,21 @@ pub fn long(options: &Options) {
         let [latency, timehist] = ["latency", "timehist"].map(|r| file.read(&peeka_path(), r).1);
         println!("    {name:22}{latency:8.1}{timehist:8.1}");
     }
+}
+
+pub fn flight(options: &Options) {
+    println!("\nResident MiB of `sched record --last 10s` on the ring, every 5 s");
+    if !FLIGHT.is_usable(options) {
+        return;
+    }
+    let mut ring = Ring::start(THREADS);
+    let (tracing, start) = (FLIGHT.start(ring.pid()), Instant::now());
+    let process = procfs::process::Process::new(tracing.process().pid().cast_signed()).unwrap();
+    for step in 1..=5 {
+        while start.elapsed() < step * Duration::from_secs(5) {
+            ring.pass(20_000);
+        }
+        print!("{:10.1}", process.status().unwrap().vmrss.unwrap() as f64 / 1024.0);
+    }
+    println!();
 }

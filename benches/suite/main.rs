@@ -30,6 +30,7 @@ const PARTS: &[(&str, Part)] = &[
     ("scrape", scrape::run),
     ("analysis", analysis::run),
     ("long", analysis::long),
+    ("flight", analysis::flight),
 ];
 
 #[derive(Parser)]

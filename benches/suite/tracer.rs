@@ -31,6 +31,7 @@ pub const PERF_SCHED: Tracer = Tracer::Perf("sched record");
 pub const LAT: Tracer = Tracer::Peeka("sched lat -d 600");
 pub const TIMEHIST: Tracer = Tracer::Peeka("sched timehist");
 pub const RECORD: Tracer = Tracer::Peeka("sched record");
+pub const FLIGHT: Tracer = Tracer::Peeka("sched record --last 10s --trigger-delay 1m");
 pub const OFFCPU: Tracer = Tracer::Peeka("offcpu -d 600 --pid PID");
 pub const WHY: Tracer = Tracer::Peeka("why -d 600 --children --pid PID");
 pub const TOP: Tracer = Tracer::Peeka("top --pid PID");
