@@ -7,7 +7,7 @@ run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
 AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test pythons test-kernels bench lint tools
+.PHONY: build run test pythons test-kernels bench fuzz lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -53,6 +53,11 @@ test-arm64: tools
 	GUESTS="$(or $(GUESTS),6.12)" scripts/cargo-arm64 test --locked --test it -- $(ONLY)
 
 .PHONY: dist test-dist test-arm64
+
+# SECONDS for each target of fuzz/, or for those that ONLY names.
+fuzz: tools
+	@scripts/install-packages test
+	@scripts/fuzz $(or $(SECONDS),60) $(ONLY)
 
 lint: tools
 	@scripts/install-packages lint

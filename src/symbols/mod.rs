@@ -10,6 +10,8 @@ mod debug_file;
 mod dwarf;
 mod elf;
 mod files;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod go;
 mod kernel;
 mod mapping;

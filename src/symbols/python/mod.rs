@@ -2,6 +2,8 @@
 
 mod collector;
 mod frames;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod layout;
 mod layouts;
 

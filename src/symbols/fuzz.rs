@@ -1,0 +1,39 @@
+//! The way in for fuzz/fuzz_targets/elf.rs.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use super::binary::Binary;
+use super::elf::Elf;
+use super::unwind::Cursor;
+use super::{LinkAddress, Memory, Notices, Registers};
+
+/// Memory that begins at address 0.
+struct Flat<'a>(&'a [u8]);
+
+impl Memory for Flat<'_> {
+    fn word(&self, address: u64) -> Option<u64> {
+        self.0.get(address as usize..)?.first_chunk().copied().map(u64::from_le_bytes)
+    }
+}
+
+/// Names and unwinds addresses throughout a binary's code.
+pub fn binary(bytes: &[u8]) {
+    let mut file = File::from(memfd_create("fuzzed", MFdFlags::empty()).unwrap());
+    file.write_all(bytes).unwrap();
+    let binary = Binary::new(Path::new("python"), Elf::new(file), &[], Notices::default());
+    binary.layer();
+    binary.code_displacement(0..4096);
+    let Some(text) = binary.elf().and_then(|elf| elf.section(".text")) else { return };
+    let cursor = Cursor::returned(Registers::from_saved(&[64; 40]));
+    for eighth in 0..8 {
+        let address = LinkAddress(text.address.0.wrapping_add(text.size / 8 * eighth));
+        binary.loads(address);
+        binary.function_start(address);
+        binary.step(address, &cursor, &Flat(bytes));
+        binary.sources(address);
+    }
+}
