@@ -9,6 +9,9 @@ use crate::model::{
     Activity, Address, Blocking, Event, EventKind, Pid, Ready, Role, Switch, Timestamp,
 };
 
+/// As many as a live feed remembers. It names any other again when that is next waited on.
+const KEPT_FUTEX_NAMES: usize = 1 << 16;
+
 pub struct Scene {
     /// With the call in which each thread is blocked.
     tracker: Tracker<Option<Blocking>>,
@@ -32,6 +35,11 @@ impl Scene {
             }
             EventKind::FutexName(name) => {
                 self.futex_names.insert((name.pid, name.address), event.clone());
+                if self.futex_names.len() >= 2 * KEPT_FUTEX_NAMES {
+                    let mut names: Vec<_> = self.futex_names.drain().collect();
+                    names.sort_by_key(|(_, name)| name.time);
+                    self.futex_names.extend(names.split_off(KEPT_FUTEX_NAMES));
+                }
             }
             _ => {}
         }

@@ -10,6 +10,7 @@ use super::records::put_event;
 use super::{Flight, Writer};
 use crate::model::*;
 use crate::trace::replay;
+use crate::trace::scene::Scene;
 
 const EVERYTHING: Contents = Contents {
     switches: true,
@@ -249,6 +250,20 @@ fn a_flight_forgets_old_bystanders_and_no_target() {
     let (_, events, _) = play(file, Window::ALWAYS);
     assert_eq!(events[0].kind, thread(7));
     assert!((8_000..20_000).contains(&events.len()), "{} threads", events.len());
+}
+
+#[test]
+fn a_flight_forgets_old_futex_names() {
+    let mut scene = Scene::new(Timestamp(0), None);
+    for address in (0..200_000).map(Address) {
+        let name = FutexName { pid: Pid(7), address, variable: None, shared: None };
+        scene.apply(&at(address.0, EventKind::FutexName(Arc::new(name))));
+    }
+    let kept = scene.describe(Timestamp(200_000)).into_iter().map(|event| match event.kind {
+        EventKind::FutexName(name) => name.address,
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(kept.min(), Some(Address(2 << 16)));
 }
 
 proptest! {
