@@ -17,6 +17,7 @@ use super::{files, output, record, warn};
 use crate::analysis::trigger::{Spike, Trigger};
 use crate::live;
 use crate::model::{Batch, Capture, Nanos, Request, Timestamp, Window};
+use crate::render::text::shell_word;
 use crate::trace::recording::Flight;
 
 const MAX_BYTES: usize = 64 << 20;
@@ -120,7 +121,8 @@ impl FlightRecorder<'_> {
     }
 
     fn save_next(&mut self, capture: &Capture) -> Result<()> {
-        let cause = match self.trigger.as_mut().and_then(Trigger::take) {
+        let spike = self.trigger.as_mut().and_then(Trigger::take);
+        let cause = match &spike {
             Some(Spike { thread, delay }) => format!(
                 "a delay of {} of {}:{} that ended at {}",
                 delay.length, thread.comm, thread.tid, delay.end
@@ -129,7 +131,15 @@ impl FlightRecorder<'_> {
         };
         (self.due, self.saved_at) = (None, Some(live::now()));
         let (file, path) = create_numbered(self.path)?;
-        self.save(file, &path, capture, &cause)
+        self.save(file, &path, capture, &cause)?;
+        if let Some(Spike { thread, delay }) = spike {
+            let input = shell_word(&path.to_string_lossy());
+            warn(format!(
+                "explain it: peeka why -i {input} --tid {} --at {}",
+                thread.tid, delay.end
+            ));
+        }
+        Ok(())
     }
 
     fn save(&mut self, file: File, path: &Path, capture: &Capture, cause: &str) -> Result<()> {

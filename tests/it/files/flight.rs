@@ -46,6 +46,27 @@ fn spikes_are_saved_up_to_the_cap() {
 }
 
 #[test]
+fn why_explains_the_spike_by_threads_outside_the_target() {
+    let Some(_live) = live() else { return };
+    let (workload, base) = (planted("noisy", 30.0), Sample::unwritten());
+    let tasks = procfs::process::Process::new(workload.pid().cast_signed()).unwrap().tasks();
+    let mut stats = tasks.unwrap().map(|task| task.unwrap().stat().unwrap());
+    let victim = stats.find(|stat| stat.comm == "pl-periodic").unwrap().pid.to_string();
+    let recorder = peeka("sched record --last 1s --trigger-delay 5ms --max-files 1 --tid");
+    let stderr = recorder.args([&victim, "-o"]).arg(&base.path).run().success().stderr;
+    workload.stop().truth();
+
+    let report = saved(&base)[0].1.read_by("why").json();
+    let finding = &report["findings"][0];
+    assert_eq!([&finding["kind"], &finding["victims"][0]["comm"]], ["cpu", "pl-periodic"]);
+    assert!(finding["culprits"].to_string().contains("pl-hog"), "{report}");
+
+    let hint = stderr.lines().find_map(|line| line.split_once("explain it: peeka ")).unwrap().1;
+    let explanation = peeka(hint).text();
+    assert!(explanation.contains("pl-periodic") && explanation.contains("pl-hog"), "{explanation}");
+}
+
+#[test]
 fn sigusr1_saves_the_recent_past_and_no_more() {
     let Some(_live) = live() else { return };
     let (workload, base) = (planted("sleeper", 30.0), Sample::unwritten());
