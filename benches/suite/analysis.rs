@@ -13,26 +13,37 @@ use crate::{Options, usage};
 
 const THREADS: u64 = 100;
 
-/// A tracer's own directory goes away with it, so these write beside that.
-const OURS: Tracer = Tracer::Peeka("sched record -o ../ring.peeka");
-const PERFS: Tracer = Tracer::Perf("sched record -o ../ring.perf");
+/// A tracer, and its file. A tracer's own directory goes away with it, so they write beside that.
+type Recorder = (Tracer, &'static str);
+
+const OURS: Recorder = (Tracer::Peeka("sched record -o ../ring.peeka"), "ring.peeka");
+const PERFS: Recorder = (Tracer::Perf("sched record -o ../ring.perf"), "ring.perf");
+
+/// Has all the recorders watch the same switches.
+fn record<const N: usize>(recorders: [Recorder; N], mut switches: f64) -> [Recorded; N] {
+    let mut ring = Ring::start(THREADS);
+    let tracings = recorders.map(|(tracer, _)| tracer.start(ring.pid()));
+    for step in 1.. {
+        switches -= ring.pass(5_000).1;
+        if switches <= 0.0 {
+            break;
+        } else if step % 200 == 0 {
+            // A ring ends itself after two minutes.
+            drop(ring);
+            ring = Ring::start(THREADS);
+        }
+    }
+    drop((tracings, ring));
+    recorders.map(Recorded::of)
+}
 
 /// A file of the ring's switches, until dropped.
 struct Recorded(PathBuf);
 
 impl Recorded {
-    fn by(tracer: Tracer, name: &str, hops: u64) -> Self {
+    fn of((tracer, name): Recorder) -> Self {
         let file = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
-        let mut ring = Ring::start(THREADS);
-        let tracing = tracer.start(ring.pid());
-        // A ring ends itself after two minutes, so a long recording takes several.
-        let mut switches = ring.pass(hops.min(1_000_000)).1;
-        while switches < hops as f64 {
-            switches += Ring::start(THREADS).pass(1_000_000).1;
-        }
-        drop(tracing);
-
-        let report = peeka("sched lat --by name -i").arg(&file.0).json();
+        let report = peeka("sched lat -i").arg(&file.0).json();
         let found: f64 = tasks(&report).iter().filter_map(|row| row["switches"].as_f64()).sum();
         let bytes = file.0.metadata().unwrap().len() as f64 / found;
         let (name, lost) = (tracer.name(), &report["capture"]["lost_events"]);
@@ -60,14 +71,17 @@ impl Drop for Recorded {
     }
 }
 
-fn record(options: &Options, hops: u64) -> Option<[Recorded; 2]> {
-    let usable = OURS.is_usable(options) && PERFS.is_usable(options);
-    usable.then(|| [Recorded::by(OURS, "ring.peeka", hops), Recorded::by(PERFS, "ring.perf", hops)])
+fn can_record(options: &Options) -> bool {
+    OURS.0.is_usable(options) && PERFS.0.is_usable(options)
 }
 
 pub fn run(options: &Options) {
     println!("\nA million switches: milliseconds to read them, the ratio to perf, and peak MiB");
-    let Some([ours, perfs]) = record(options, 1_000_000) else { return };
+    if !can_record(options) {
+        return;
+    }
+    // Apart, as perf slows the ring down and so would make peeka's task easier.
+    let [[ours], [perfs]] = [OURS, PERFS].map(|recorder| record([recorder], 1e6));
     let peeka = peeka_path();
     let rows = [
         ("perf", Path::new("perf"), &perfs),
@@ -81,14 +95,17 @@ pub fn run(options: &Options) {
         let time_of = |row: usize| rounds.iter().map(|round| round[row].0).collect::<Spread>();
         for (row, (name, ..)) in rows.iter().enumerate() {
             let (time, peak) = (time_of(row), rounds[0][row].1);
-            println!("    {name:22}{time:24}{:8.2}{peak:8.1}", time.median / time_of(0).median);
+            println!("    {name:22}{time:24}{:8.3}{peak:8.1}", time.median / time_of(0).median);
         }
     }
 }
 
 pub fn long(options: &Options) {
     println!("\nTen million switches: peeka's peak MiB in `sched latency` and `sched timehist`");
-    let Some(files) = record(options, 10_000_000) else { return };
+    if !can_record(options) {
+        return;
+    }
+    let files = record([OURS, PERFS], 1e7);
     for (name, file) in ["a recording", "perf.data"].iter().zip(files) {
         let [latency, timehist] = ["latency", "timehist"].map(|r| file.read(&peeka_path(), r).1);
         println!("    {name:22}{latency:8.1}{timehist:8.1}");
