@@ -2,10 +2,11 @@
 
 /* Go's table, with one function that covers the first 64 KiB. */
 __attribute__((section(".gopclntab"))) const unsigned go_table[] = {
-    0xfffffff1, 0x08010000, 1, 0, 1, 0, 1, 0, 72, 0, 80, 0, 72, 0, 84, 0, 92, 0, /* header */
-    0x6e69616d, 0, 0, 0xff1200, 0x7f,                                            /* names, values */
-    0, 16, 0x10000, 0,                                                           /* functions */
-    0, 0, 0, 0, 1, 1, 1, 0, 0, 7, 0,                                             /* a record */
+    0xfffffff1, 0x08010000, 1,       0,        1,    0,  1, 0, 72, 0, 80,
+    0,          72,         0,       84,       0,    92, 0,              /* header */
+    0x6e69616d, 0,          0,       0xff1200, 0x7f,                     /* names, values */
+    0,          16,         0x10000, 0,                                  /* functions */
+    0,          0,          0,       0,        1,    1,  1, 0, 0,  7, 0, /* a record */
 };
 
 static inline int inlined(volatile int *number) {

@@ -31,7 +31,14 @@ fn replay_part(file: &[u8], target: Target, time: Window) -> Option<Window> {
         target,
         totals: Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread)))),
         slices: Some(SliceFilter::default()),
-        events: Contents { switches, wakeups, wakings, migrations, wait_samples, ..Contents::default() },
+        events: Contents {
+            switches,
+            wakeups,
+            wakings,
+            migrations,
+            wait_samples,
+            ..Contents::default()
+        },
         ..Request::default()
     };
     let mut feed = trace::replay(Cursor::new(file.to_vec()), &request, time).ok()?;

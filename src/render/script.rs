@@ -31,6 +31,9 @@ fn kinds_held(header: &Header) -> Vec<&'static str> {
         (contents.wakings, "wakings"),
         (contents.wakeups, "wakeups"),
         (contents.migrations, "migrations"),
+        (contents.calls, "calls"),
+        (contents.kernel_locks, "kernel_locks"),
+        (contents.collections, "collections"),
         (contents.wait_samples, "wait_stacks"),
         (contents.cpu_sample_interval.is_some(), "cpu_stacks"),
     ];

@@ -101,3 +101,26 @@ fn a_full_disk_leaves_a_recording_that_reads() {
     assert!(kept.stdout.lines().count() > 10_000);
     assert!(text.read_by("sched timehist").text().starts_with(&kept.stdout));
 }
+
+/// The file is `planted convoy 0.2` under `sched record -g`. It is never to be made again.
+#[test]
+fn a_recording_of_version_1_still_reads() {
+    let file = Sample::of(include_bytes!("../../fixtures/v1.peeka"));
+    let header = &file.read_by("sched script --header").json_lines()[0];
+    assert_eq!([&header["host"], &header["clock"]], ["test", "monotonic"]);
+
+    let report = file.lat();
+    assert_eq!(notices(&report), "[]");
+    assert_eq!(report["capture"]["end_ns"], 3_934_375_782_010u64);
+    assert_eq!(tasks(&report).len(), 12);
+    let holder = task(&report, 29);
+    let figures = ["pid", "voluntary", "involuntary", "run_ns", "wait_ns"].map(|key| &holder[key]);
+    assert_eq!(figures, [6, 21, 1, 518_533, 221_621_299]);
+    assert_eq!(holder["delay"]["total_ns"], 755_395);
+
+    let lock = &file.read_by("locks").json()["locks"][0];
+    assert_eq!([&lock["name"], &lock["holders"][0]["comm"]], ["g_account_lock", "pl-holder"]);
+    assert!(lock["holders"][0]["stack"].to_string().contains("slow_flush_under_lock"), "{lock}");
+    // By the victims' own clocks.
+    assert_close("the wait", &lock["wait_ns"], 599_458_429, 0.01);
+}
