@@ -5,6 +5,7 @@
 #include "task.h"
 
 #define MAX_PROBES 64
+#define NEW_GENERATIONS 4
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -118,10 +119,17 @@ INLINE bool id_is_listed(s32 id) {
     return bpf_map_lookup_elem(&listed_ids, &id);
 }
 
-/* For a task that exists at the start. User space has listed the descendants. */
+/* For a task that exists at the start. User space has listed the descendants, but before it loaded
+ * this, so a few more generations may have come since. */
 INLINE bool is_listed(struct task_struct *task) {
-    return !lists_ids || id_is_listed(-visible_id(task)) ||
-           id_is_listed(visible_id(BPF_CORE_READ(task, group_leader)));
+    if (!lists_ids || id_is_listed(-visible_id(task)))
+        return true;
+    for (int up = 0; up <= (follows_children ? NEW_GENERATIONS : 0); up++) {
+        if (id_is_listed(visible_id(BPF_CORE_READ(task, group_leader))))
+            return true;
+        task = BPF_CORE_READ(task, real_parent);
+    }
+    return false;
 }
 
 /* For a task that the current one has created. Its own id may be a listed one, reused. */

@@ -65,6 +65,9 @@ pub struct LiveArgs {
     /// Track at most this many threads at once; the rest are counted as untracked
     #[arg(long, value_name = "N", default_value_t = Options::DEFAULT_MAX_TASKS, value_parser = clap::value_parser!(u32).range(1..=1 << 22))]
     pub max_tasks: u32,
+    /// Run peeka at a real-time priority, so that it loses no events on a saturated machine
+    #[arg(long)]
+    pub realtime: bool,
     /// Say when tracing begins, and show libbpf's and the verifier's messages
     #[arg(short, long)]
     pub verbose: bool,
@@ -75,14 +78,14 @@ pub struct LiveArgs {
 
 impl LiveArgs {
     pub fn options(&self) -> Options {
-        Options { max_tasks: self.max_tasks, verbose: self.verbose }
+        Options { max_tasks: self.max_tasks, verbose: self.verbose, realtime: self.realtime }
     }
 }
 
 impl Default for LiveArgs {
     fn default() -> Self {
-        let Options { max_tasks, verbose } = Options::default();
-        Self { duration: None, max_tasks, verbose, command: Vec::new() }
+        let Options { max_tasks, verbose, realtime } = Options::default();
+        Self { duration: None, max_tasks, realtime, verbose, command: Vec::new() }
     }
 }
 

@@ -12,7 +12,7 @@ use super::rings::Rings;
 use super::shared::read_global;
 use super::stacks::Stacks;
 use super::table::Table;
-use super::{Options, calls, privilege, targets};
+use super::{Options, calls, privilege, realtime, targets};
 use crate::model::{Address, Ready, Request, Role, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
 
@@ -61,6 +61,7 @@ impl LiveFeed {
         let cpus = libbpf_rs::num_possible_cpus()?;
         targets::check(&request.target, cpus)?;
         privilege::check()?;
+        options.realtime.then(realtime::enter).transpose()?;
         let kernel = Kernel::probe()?;
         let mut programs = Programs::attach(request, options, &kernel, cpus)?;
         let table = Table::map(programs.skeleton(), request)?;
@@ -72,6 +73,7 @@ impl LiveFeed {
         let slots = listings.iter().filter_map(|listing| table.listed(listing));
         let start_stacks = || Stacks::start(programs.skeleton(), request, cpus, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
+        options.realtime.then(realtime::keep_to_ourselves).transpose()?;
         let start = now();
         programs.open_window(start);
         if request.events.calls {

@@ -11,6 +11,7 @@ mod identity;
 mod kernel;
 mod privilege;
 mod programs;
+mod realtime;
 mod rings;
 mod shared;
 mod stacks;
@@ -30,6 +31,8 @@ pub struct Options {
     pub max_tasks: u32,
     /// Shows libbpf's and the verifier's messages.
     pub verbose: bool,
+    /// Peeka's own threads get a real-time priority.
+    pub realtime: bool,
 }
 
 impl Options {
@@ -38,6 +41,6 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { max_tasks: Self::DEFAULT_MAX_TASKS, verbose: false }
+        Self { max_tasks: Self::DEFAULT_MAX_TASKS, verbose: false, realtime: false }
     }
 }

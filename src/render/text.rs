@@ -143,6 +143,9 @@ pub fn write_capture(out: &mut dyn Write, palette: Palette, capture: &Capture) -
     } else {
         writeln!(out, "{}", palette.paint(Style::Yellow, format!("{}.", misses.join("; "))))?;
     }
+    if capture.lost_events > 0 && capture.source == "live" {
+        writeln!(out, "Peeka fell behind. If it lacked a CPU, --realtime gives it one.")?;
+    }
     for notice in &capture.notices {
         writeln!(out, "{}", palette.paint(Style::Yellow, printable(notice)))?;
     }

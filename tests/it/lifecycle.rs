@@ -71,3 +71,13 @@ fn a_closed_pipe_ends_peeka_quietly() {
         (Some(0), "".into())
     );
 }
+
+#[test]
+fn a_real_time_priority_is_peekas_alone() {
+    let Some(_live) = live() else { return };
+    let script = "chrt -p $PPID; chrt -p $$";
+    let text = peeka("sched lat --realtime -o /dev/null -- sh -c").arg(script).text();
+    let policies: Vec<_> =
+        text.lines().filter_map(|line| Some(line.split_once("policy: ")?.1)).collect();
+    assert_eq!(policies, ["SCHED_FIFO|SCHED_RESET_ON_FORK", "SCHED_OTHER"]);
+}

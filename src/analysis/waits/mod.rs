@@ -83,7 +83,8 @@ impl Focus {
 
     /// Kernel threads wait for a living, so they count only when asked for.
     fn covers(&self, thread: &Thread) -> bool {
-        let is_named = self.target.lists_ids() || self.target.comm.is_some();
+        let is_named =
+            self.target.lists_ids() || self.target.comm.is_some() || !self.tids.is_empty();
         thread.is_target()
             && (self.tids.is_empty() || self.tids.contains(&thread.tid))
             && (is_named || !thread.in_kernel)

@@ -130,7 +130,7 @@ fn finding(finding: &Finding) -> Value {
         Cause::Deadlock(cycle) => json!({"cycle": deadlock(cycle)}),
         Cause::Lock(lock) | Cause::Inversion(lock) => json!({"holders": causes(&lock.holders)}),
         Cause::Chain { path, .. } => json!({"chain": links(path)}),
-        Cause::Cpu { rivals, pinned_to } => json!({"ran": causes(rivals), "cpu": pinned_to}),
+        Cause::Cpu { rivals, pinned_to, .. } => json!({"ran": causes(rivals), "cpu": pinned_to}),
         Cause::Quota(quota) => json!({"quota": quota}),
         Cause::Disk => Value::Null,
     };

@@ -119,10 +119,12 @@ pub fn evidence(finding: &Finding) -> Vec<Line> {
                 labelled("likewise", wording::places(&finding.victims[path.links.len()..]));
             vec![labelled("waiter", [Line::new(text, &head.conduct.stack)]), links, others]
         }
-        Cause::Cpu { rivals, pinned_to } => {
+        Cause::Cpu { rivals, pinned_to, culprits_delay } => {
             let worst_hit = Line::new(wording::name_and_standing(&finding.victims[0]), &None);
             let pinned = pinned_to
                 .map(|cpu| Line::new(format!("the waiters may run only on CPU {cpu}"), &None));
+            let besides = (*culprits_delay >= finding.cost)
+                .then(|| format!("those who ran waited {culprits_delay} for a CPU themselves"));
             let standing = if finding.victims.len() == 1 {
                 labelled("priority", [worst_hit])
             } else {
@@ -135,6 +137,7 @@ pub fn evidence(finding: &Finding) -> Vec<Line> {
                     competition(finding, rivals).into_iter().chain(wording::rivals(rivals)),
                 ),
                 standing,
+                labelled("besides", besides.map(|text| Line::new(text, &None))),
             ]
         }
         Cause::Quota(_) | Cause::Disk => vec![waiters],

@@ -52,7 +52,8 @@ fn noisy() {
     let (report, truth) = why("noisy");
     let finding = first(&report, "cpu");
     assert_culprit(finding, &truth, "hog_spin");
-    assert_in(named(&finding["victims"], "pl-periodic"), "periodic_tick");
+    assert_eq!(comms(&finding["victims"]), ["pl-periodic"]);
+    assert_in(&finding["victims"][0], "periodic_tick");
     assert_eq!(finding["cpu"], truth.facts["cpu"]);
     assert_eq!(
         [&finding["culprits"][0]["priority"], &finding["culprits"][0]["allowed_cpus"]],

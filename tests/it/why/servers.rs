@@ -37,8 +37,10 @@ fn postgresql_waits_for_row_locks_and_not_for_clients() {
 fn stress_ng_contends_for_its_mutex() {
     let Some(_live) = live().filter(|_| has_tool("stress-ng")) else { return };
     let directory = scratch();
+    // As root, its threads would take every CPU at a real-time priority.
     let stress = Process::spawn(
-        Command::new("stress-ng")
+        Command::new("setpriv")
+            .args(["--bounding-set=-sys_nice", "stress-ng"])
             .args(["--mutex", "1", "--mutex-procs", "4", "-t", "3"])
             .current_dir(&directory),
     );

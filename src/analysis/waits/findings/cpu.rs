@@ -15,24 +15,28 @@ const STARVED: f64 = 0.1;
 const SLOW_START: Nanos = Nanos::micros(200);
 /// A culprit causes at least this share of the delay,
 const CULPRIT_SHARE: f64 = 0.1;
-/// and this many times as much as it suffers.
+/// and this many times as much as it suffers, unless it never sleeps and a victim does.
 const CULPRIT_RATIO: f64 = 1.5;
+/// Unless the culprits together cause this share, there are none.
+const CULPRITS_SHARE: f64 = 0.5;
+/// A thread sleeps if it is blocked for this share of its time.
+const SLEEPS: f64 = 0.05;
+/// With more delays than this for each wait on a lock, the lock does not explain them.
+const DELAYS_PER_LOCK_WAIT: u64 = 4;
 
 type Victim<'a> = (&'a Who, &'a ThreadBook);
 
 impl Evidence<'_> {
     /// One for each CPU that victims are pinned to, and one for the others.
-    pub(super) fn cpu_findings(&self, lock_findings: &[Finding]) -> Vec<Finding> {
+    pub(super) fn cpu_findings(&self) -> Vec<Finding> {
         let victims = self.books.iter().filter(|&victim| self.is_starved(victim));
         let groups =
             grouped(victims.map(|victim| (victim, victim.1.runnable.times.total)), |&victim| {
                 self.pinned_cpu(victim)
             });
-        let findings = groups
+        groups
             .into_iter()
-            .map(|(_, group)| self.cpu_finding(group.into_iter().map(|entry| entry.0).collect()));
-        findings
-            .filter(|finding| !lock_findings.iter().any(|lock| is_crowd_at(finding, lock)))
+            .map(|(_, group)| self.cpu_finding(group.into_iter().map(|entry| entry.0).collect()))
             .collect()
     }
 
@@ -58,45 +62,69 @@ impl Evidence<'_> {
             .filter(|_| self.world.latest(who).allowed_cpus == Some(1))
     }
 
-    fn cpu_finding(&self, mut victims: Vec<Victim>) -> Finding {
-        let rivals_of = |victims: &[Victim]| {
-            let whole = victims.iter().map(|(_, book)| book.rivals.total()).sum();
-            self.world.parties(victims.iter().flat_map(|(_, book)| book.rivals.iter()), whole)
-        };
-        let suffered = |victims: &[Victim], tid: Tid| {
-            let own = victims.iter().find(|(who, _)| who.0.tid == tid);
-            own.map_or(Nanos::ZERO, |(_, book)| book.rivals.total())
-        };
-        let is_culprit = |rival: &&Party| {
-            rival.thread.tid.is_thread()
-                && rival.share >= CULPRIT_SHARE
-                && rival.time >= suffered(&victims, rival.thread.tid).scaled(CULPRIT_RATIO)
-        };
-        let guilty: FxHashSet<Tid> =
-            rivals_of(&victims).iter().filter(is_culprit).map(|rival| rival.thread.tid).collect();
-        let pinned_to = self.pinned_cpu(victims[0]);
-        if victims.iter().any(|(who, _)| !guilty.contains(&who.0.tid)) {
-            victims.retain(|(who, _)| !guilty.contains(&who.0.tid));
+    fn cpu_finding(&self, all: Vec<Victim>) -> Finding {
+        let guilty = self.culprits(&all);
+        let pinned_to = self.pinned_cpu(all[0]);
+        let (mut culprits, mut victims): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|(who, _)| guilty.contains(&who.0.tid));
+        if victims.is_empty() {
+            std::mem::swap(&mut culprits, &mut victims);
         }
-        let rivals = rivals_of(&victims);
+        let culprits_delay = culprits.iter().map(|(_, book)| book.runnable.times.total).sum();
+        let rivals = self.rivals(&victims);
         let culprits =
             rivals.iter().filter(|rival| guilty.contains(&rival.thread.tid)).cloned().collect();
         let stalls = victims.iter().map(|&(who, book)| (who, &book.runnable));
-        self.of_stalls(Cause::Cpu { rivals, pinned_to }, Activity::Runnable, stalls, culprits)
+        self.of_stalls(
+            Cause::Cpu { rivals, pinned_to, culprits_delay },
+            Activity::Runnable,
+            stalls,
+            culprits,
+        )
+    }
+
+    fn rivals(&self, victims: &[Victim]) -> Vec<Party> {
+        let whole = victims.iter().map(|(_, book)| book.rivals.total()).sum();
+        self.world.parties(victims.iter().flat_map(|(_, book)| book.rivals.iter()), whole)
+    }
+
+    fn culprits(&self, victims: &[Victim]) -> FxHashSet<Tid> {
+        let sleeps =
+            |who: &Who| self.time_of(who).blocked().share_of(self.time_of(who).total()) >= SLEEPS;
+        let any_sleeps = victims.iter().any(|(who, _)| sleeps(who));
+        let is_culprit = |rival: &Party| {
+            let as_victim = victims.iter().find(|(who, _)| who.0.tid == rival.thread.tid);
+            let is_worse = as_victim.is_none_or(|(who, book)| {
+                (any_sleeps && !sleeps(who))
+                    || rival.time >= book.rivals.total().scaled(CULPRIT_RATIO)
+            });
+            rival.thread.tid.is_thread() && rival.share >= CULPRIT_SHARE && is_worse
+        };
+        let culprits: Vec<Party> = self.rivals(victims).into_iter().filter(is_culprit).collect();
+        let is_enough = culprits.iter().map(|culprit| culprit.share).sum::<f64>() >= CULPRITS_SHARE;
+        culprits.iter().filter(|_| is_enough).map(|culprit| culprit.thread.tid).collect()
     }
 }
 
-/// Whether the victims are a lock's waiters, who wake and preempt each other, and lose more to
-/// the lock than they would gain from more CPUs.
-fn is_crowd_at(cpu: &Finding, lock: &Finding) -> bool {
-    let Cause::Cpu { rivals, .. } = &cpu.cause else { return false };
-    let waits =
-        |party: &Party| lock.victims.iter().any(|waiter| waiter.thread.tid == party.thread.tid);
-    let within: f64 = rivals
+/// The cost of the locks that a finding follows from, if its victims are their waiters, who wake
+/// and preempt each other. More CPUs would not help those.
+pub(super) fn crowded_at(finding: &Finding, findings: &[Finding]) -> Option<Nanos> {
+    let Cause::Cpu { rivals, .. } = &finding.cause else { return None };
+    let tids = |finding: &Finding| {
+        finding.victims.iter().map(|victim| victim.thread.tid).collect::<FxHashSet<_>>()
+    };
+    let victims = tids(finding);
+    let locks = findings
         .iter()
-        .filter(|rival| waits(rival) || rival.thread.tid == Tid::IDLE)
-        .map(|rival| rival.share)
-        .sum();
+        .filter(|lock| matches!(lock.cause, Cause::Lock(_)) && !tids(lock).is_disjoint(&victims));
+    let waiters: FxHashSet<Tid> = locks.clone().flat_map(tids).collect();
+
+    let within = rivals
+        .iter()
+        .filter(|rival| waiters.contains(&rival.thread.tid) || rival.thread.tid == Tid::IDLE);
     let count = |finding: &Finding| finding.waits.as_ref().map_or(0, |waits| waits.count);
-    cpu.victims.iter().all(waits) && within >= 0.5 && count(lock) * 2 >= count(cpu)
+    let is_crowd = victims.is_subset(&waiters)
+        && within.map(|rival| rival.share).sum::<f64>() >= CULPRITS_SHARE
+        && locks.clone().map(count).sum::<u64>() * DELAYS_PER_LOCK_WAIT >= count(finding);
+    locks.map(|lock| lock.cost).max().filter(|_| is_crowd)
 }

@@ -35,10 +35,13 @@ pub enum Cause {
         path: Path,
         lock: Option<String>,
     },
-    /// Everything that ran instead, the idle task too, and the one CPU that the victims may use.
     Cpu {
+        /// Everything that ran instead, the idle task too.
         rivals: Vec<Party>,
+        /// The one CPU that the victims may use.
         pinned_to: Option<Cpu>,
+        /// How long the culprits waited themselves.
+        culprits_delay: Nanos,
     },
     /// `None` if the cgroup is gone, or hidden from here.
     Quota(Option<Quota>),
@@ -110,14 +113,19 @@ impl Evidence<'_> {
     /// The worst first.
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = self.lock_findings();
-        findings.extend(self.cpu_findings(&findings));
+        findings.extend(self.cpu_findings());
         findings.extend(self.quota_findings());
         findings.extend(self.disk_finding());
         findings.extend(self.chain_findings(findings.is_empty()));
-        findings.sort_by_key(|finding| {
-            (!matches!(finding.cause, Cause::Deadlock(_)), Reverse(finding.cost))
-        });
-        findings
+        let rank = |finding: &Finding| match (&finding.cause, cpu::crowded_at(finding, &findings)) {
+            (Cause::Deadlock(_), _) => Nanos::MAX,
+            (_, Some(lock)) => finding.cost.min(lock - Nanos(1)),
+            _ => finding.cost,
+        };
+        let ranks: Vec<Nanos> = findings.iter().map(rank).collect();
+        let mut ranked: Vec<_> = ranks.into_iter().zip(findings).collect();
+        ranked.sort_by_key(|entry| Reverse(entry.0));
+        ranked.into_iter().map(|entry| entry.1).collect()
     }
 
     fn time_of(&self, who: &Who) -> TimeSpent {
