@@ -130,6 +130,10 @@ struct carry {
     u32 count;
 };
 
+struct words {
+    u64 word[4];
+};
+
 /* Written by one CPU with interrupts off, apart from `tail`, which is user space's. */
 struct cpu_state {
     u64 on_cpu; /* the task that it last switched to; 0 before its first switch */
@@ -142,9 +146,11 @@ struct cpu_state {
     u32 packet_sender;
     u8 is_target;
     u8 longest_taken;
-    u8 pad[2];
+    u8 prev_state; /* of the switch that is under way */
+    u8 pad;
     u64 tail;
-    u64 pad_to_line[7];
+    struct words slice; /* the times of that switch's slice */
+    u64 pad_to_line[3];
 };
 
 enum event_kind {
@@ -176,10 +182,6 @@ struct event {
     u16 cpu;     /* a wake's target, a migration's origin, or a thread's allowed CPUs */
     u16 new_cpu; /* a migration's destination */
     u32 pad_to_cell;
-};
-
-struct words {
-    u64 word[4];
 };
 
 enum call_number {

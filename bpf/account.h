@@ -172,13 +172,16 @@ INLINE void add_run(struct totals *totals, const struct interval *run, u64 end, 
         totals->voluntary++;
 }
 
+/* A step of a binary search, without a branch: taken if it leaves at least 16 units. */
+INLINE u64 shift_further(u64 units, u64 shift, u64 step) {
+    return shift + (((16ULL << step) - 1 - (units >> shift)) >> 63) * step;
+}
+
 /* 16 buckets to each power of two, in units of 64 ns. BPF has no instruction for a logarithm. */
 INLINE u64 bucket_of(u64 time) {
     u64 units = time >> 6, shift = 0;
-    for (u64 step = 32; step; step /= 2) {
-        /* Branch-free: 1 if the rest is at least 16 << step. */
-        u64 taken = ((16ULL << step) - 1 - (units >> shift)) >> 63;
-        shift += taken * step;
-    }
+    if (UNLIKELY(units >> 12))
+        shift = shift_further(units, shift_further(units, shift_further(units, 0, 32), 16), 8);
+    shift = shift_further(units, shift_further(units, shift_further(units, shift, 4), 2), 1);
     return (shift << 4) + (units >> shift);
 }

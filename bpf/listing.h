@@ -57,6 +57,9 @@ int on_exec(u64 *arguments) {
     struct clock clock = old->clock;
     struct interval last_wait = old->last_wait;
     bool listed = old->identity.listed;
+    /* Without streams, its name may still be its creator's. */
+    if (!streams && !filter_can_change())
+        identify(old, task);
     old->clock.phase = PHASE_ENDED;
     retire_slot(old);
     index = create_slot(task, listed);

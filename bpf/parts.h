@@ -5,6 +5,8 @@
 #include "stack_abi.h"
 
 #define SMALLEST_PAGE 4096
+/* Each step copies a piece, or skips a page that was never touched. */
+#define MAX_COPY_STEPS 160
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -13,24 +15,14 @@ struct {
 
 u64 lost_samples;
 
-/* Reserves a part of the sample, which the caller fills and hands to `submit_part`. */
-INLINE void *reserve_part(const struct sample *sample, enum record_kind kind, u64 size) {
-    struct record_head *head = bpf_ringbuf_reserve(&samples, size, 0);
-    if (head)
-        *head = (struct record_head){sample->head.cpu, kind, sample->head.sample_kind};
-    return head;
-}
+/* The functions that are not static are verified once, rather than at each step of a loop and on
+ * each path to it. On 5.10 they can take only numbers. */
 
-INLINE void submit_part(struct sample *sample, void *part) {
-    bpf_ringbuf_submit(part, BPF_RB_NO_WAKEUP);
-    sample->head.count++;
-}
-
-/* Returns the address at which to go on. A read that meets an absent page fails whole. */
-INLINE u64 copy_piece(struct sample *sample, u64 address, u64 end) {
-    struct stack_piece *piece = reserve_part(sample, RECORD_STACK_PIECE, sizeof *piece);
+/* Returns how far it got: negative if it only skipped, as a read of an absent page fails whole. */
+__noinline s64 copy_piece(u32 cpu, u32 sample_kind, u64 address, u64 end) {
+    struct stack_piece *piece = bpf_ringbuf_reserve(&samples, sizeof *piece, 0);
     if (!piece)
-        return end;
+        return 0;
     u64 page_end = (address | (SMALLEST_PAGE - 1)) + 1;
     u64 size = earlier(page_end, end) - address;
     barrier_var(size);
@@ -38,10 +30,32 @@ INLINE u64 copy_piece(struct sample *sample, u64 address, u64 end) {
         size = PIECE_BYTES;
     if (bpf_probe_read_user(piece->bytes, size, (void *)address)) {
         bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
-        return page_end;
+        return address - page_end;
     }
+    piece->head = (struct record_head){cpu, RECORD_STACK_PIECE, sample_kind, size};
     piece->address = address;
-    piece->head.count = size;
-    submit_part(sample, piece);
-    return address + size;
+    bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
+    return size;
+}
+
+/* Returns the number of parts, inverted if the steps ran out first. */
+__noinline s32 copy_pieces(u32 cpu, u32 sample_kind, u64 address, u64 end) {
+    s32 parts = 0;
+    for (u32 step = 0; step < MAX_COPY_STEPS && address < end; step++) {
+        s64 got = copy_piece(cpu, sample_kind, address, end);
+        if (!got)
+            return parts;
+        /* Without a branch, which the verifier would follow both ways at each step. */
+        s64 skipped = got >> 63;
+        parts += 1 + skipped;
+        address += (got ^ skipped) - skipped;
+    }
+    return address < end ? ~parts : parts;
+}
+
+/* Adds user memory to the sample. Returns false if there was too much of it. */
+INLINE bool copy_range(struct sample *sample, u64 address, u64 end) {
+    s32 parts = copy_pieces(sample->head.cpu, sample->head.sample_kind, address, end);
+    sample->head.count += parts < 0 ? ~parts : parts;
+    return parts >= 0;
 }

@@ -52,8 +52,6 @@ INLINE u64 current_frame(const struct python_runtime *runtime, u64 state) {
     return is_bare ? 0 : frame;
 }
 
-/* The functions that are not static are verified once, rather than at each step of a loop. */
-
 /* Returns the thread's state, or 0 at the end of the list, or else where to go on. */
 __noinline u64 skip_other_threads(u64 state, u64 thread_id_at, u64 next_at, u64 thread_pointer) {
     for (u32 i = 0; i < SEARCH_STEPS && state && !is_state_of(state, thread_id_at, thread_pointer);
@@ -143,9 +141,7 @@ INLINE void copy_python_stack(struct sample *sample, s32 parent) {
     if (!runtime || !state)
         return;
     sample->python_thread = state;
-    u64 end = state + THREAD_STATE_BYTES, rest = copy_piece(sample, state, end);
-    if (rest < end)
-        copy_piece(sample, rest, end);
+    copy_range(sample, state, state + THREAD_STATE_BYTES);
     sample->head.count += copy_python_frames(pid, current_frame(runtime, state), sample->head.cpu,
                                              sample->head.sample_kind);
 }

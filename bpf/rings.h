@@ -27,12 +27,16 @@ struct moment {
     struct cpu_state *state;
 };
 
-INLINE bool begin(struct moment *moment) {
+INLINE bool locate(struct moment *moment) {
     u32 cpu = bpf_get_smp_processor_id();
     moment->cpu = cpu;
     moment->state = bpf_map_lookup_elem(&cpu_states, &cpu);
-    moment->now = bpf_ktime_get_ns();
     return moment->state;
+}
+
+INLINE bool begin(struct moment *moment) {
+    moment->now = bpf_ktime_get_ns();
+    return locate(moment);
 }
 
 INLINE void *cell_at(const struct moment *moment, u64 position) {

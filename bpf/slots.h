@@ -1,5 +1,5 @@
 /* The table of tasks. A task's slot is at its tid's index, where a lookup costs one load; if that
- * is taken, it is wherever `displaced` says. A task without a slot is not traced. */
+ * is taken, it is wherever `slots_by_task` says. A task without a slot is not traced. */
 #pragma once
 
 #include "task.h"
@@ -15,12 +15,13 @@ struct {
     __type(value, struct slot);
 } slots SEC(".maps");
 
+/* Holds every task, as any may leave its index: exec swaps the tids of a thread and its leader. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
     __type(key, u64);
     __type(value, u32);
-} displaced SEC(".maps");
+} slots_by_task SEC(".maps");
 
 /* Holding a key here locks that slot: 5.10 has no compare-and-swap. */
 struct {
@@ -49,7 +50,7 @@ INLINE struct slot *find_slot_at(u64 task, u32 tid, u32 *index) {
         return slot;
     if (!tid)
         return 0;
-    u32 *elsewhere = bpf_map_lookup_elem(&displaced, &task);
+    u32 *elsewhere = bpf_map_lookup_elem(&slots_by_task, &task);
     if (!elsewhere)
         return 0;
     *index = home = *elsewhere;
@@ -64,7 +65,8 @@ INLINE struct slot *current_slot(u32 *index) {
     return find_slot_at(bpf_get_current_task(), bpf_get_current_pid_tgid(), index);
 }
 
-static __noinline bool try_claim(u32 index) {
+/* These two are not static, so they are verified once rather than at every probe. */
+__noinline u32 try_claim(u32 index) {
     struct slot *slot = bpf_map_lookup_elem(&slots, &index);
     u8 held = true;
     if (!slot || slot->tenancy != SLOT_FREE ||
@@ -77,7 +79,7 @@ static __noinline bool try_claim(u32 index) {
     return claimed;
 }
 
-static __noinline u32 claim_slot(u32 tid) {
+__noinline u32 claim_slot(u32 tid) {
     /* Odd, to reach every slot, and scattered, to leave a run of consecutive tids at once. */
     u32 stride = (tid * 0x9e3779b1U >> 8) | 1;
     for (u32 probe = 0; probe < MAX_PROBES; probe++) {
@@ -91,7 +93,7 @@ static __noinline u32 claim_slot(u32 tid) {
 /* Gives the task a slot, which user space has zeroed. */
 static __noinline u32 create_slot(struct task_struct *task, bool listed) {
     u64 address = (u64)task;
-    u32 tid = task->pid, index = claim_slot(tid);
+    u32 index = claim_slot(task->pid);
     struct slot *slot = bpf_map_lookup_elem(&slots, &index);
     if (!slot)
         return NO_SLOT;
@@ -102,14 +104,13 @@ static __noinline u32 create_slot(struct task_struct *task, bool listed) {
     slot->identity.listed = listed;
     identify(slot, task);
     ONCE(slot->task) = address;
-    if (index != (tid & (slot_count - 1)))
-        bpf_map_update_elem(&displaced, &address, &index, BPF_ANY);
+    bpf_map_update_elem(&slots_by_task, &address, &index, BPF_ANY);
     return index;
 }
 
 static __noinline void retire_slot(struct slot *slot) {
     u64 address = slot->task;
-    bpf_map_delete_elem(&displaced, &address);
+    bpf_map_delete_elem(&slots_by_task, &address);
     slot->task = 0;
     ONCE(slot->tenancy) = SLOT_RETIRED;
     __sync_fetch_and_add(&retired_slots, 1);

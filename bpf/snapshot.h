@@ -6,8 +6,6 @@
 #include "python.h"
 
 #define RED_ZONE 128
-/* Each step copies a piece, or skips a page that was never touched. */
-#define MAX_COPY_STEPS 160
 #define MAX_STACK_SPAN (512 << 10)
 /* For a stack whose end is unknown or too far: a goroutine's, a coroutine's, a deep recursion. */
 #define OPEN_ENDED_SPAN (32 << 10)
@@ -37,12 +35,14 @@ INLINE u32 frames_in(long bytes) {
     return bytes > 0 ? (u64)bytes / sizeof(u64) : 0;
 }
 
-/* Reaches what the copy cannot: the rest of a deep stack, or the stack that Go has left. */
-INLINE void copy_frame_chain(struct sample *sample) {
-    struct frame_chain *chain = reserve_part(sample, RECORD_FRAME_CHAIN, sizeof *chain);
+/* Reaches what the copy cannot: the rest of a deep stack, or the stack that Go has left.
+ * Returns the number of parts. */
+__noinline u32 copy_frame_chain(u32 cpu, u32 sample_kind, u64 address) {
+    struct frame_chain *chain = bpf_ringbuf_reserve(&samples, sizeof *chain, 0);
     if (!chain)
-        return;
-    u64 address = chain->address = sample->registers[REGISTER_FP];
+        return 0;
+    chain->head = (struct record_head){cpu, RECORD_FRAME_CHAIN, sample_kind};
+    chain->address = address;
     for (u32 i = 0; i < CHAIN_LINKS; i++) {
         if (bpf_probe_read_user(chain->links[i], sizeof chain->links[i], (void *)address))
             break;
@@ -51,7 +51,8 @@ INLINE void copy_frame_chain(struct sample *sample) {
         if (!address)
             break;
     }
-    submit_part(sample, chain);
+    bpf_ringbuf_submit(chain, BPF_RB_NO_WAKEUP);
+    return 1;
 }
 
 /* 0 if the thread has none of the usual kind, which on x86 begins with its own address. */
@@ -72,11 +73,9 @@ INLINE u64 stack_end(const struct sample *sample) {
 
 INLINE void copy_user_stack(struct sample *sample) {
     u64 sp = sample->registers[REGISTER_SP], known_end = stack_end(sample);
-    u64 address = sp - RED_ZONE, end = known_end ? known_end : sp + OPEN_ENDED_SPAN;
-    for (u32 step = 0; step < MAX_COPY_STEPS && address < end; step++)
-        address = copy_piece(sample, address, end);
-    if (!known_end || address < end)
-        copy_frame_chain(sample);
+    u64 end = known_end ? known_end : sp + OPEN_ENDED_SPAN, fp = sample->registers[REGISTER_FP];
+    if (!copy_range(sample, sp - RED_ZONE, end) || !known_end)
+        sample->head.count += copy_frame_chain(sample->head.cpu, sample->head.sample_kind, fp);
 }
 
 INLINE bool ring_has_room(void) {

@@ -13,9 +13,20 @@ INLINE bool reaches(u64 time, u64 threshold) {
     return !threshold || (time != UNKNOWN_TIME && time >= threshold);
 }
 
-/* Returns whether the slice is to be streamed, and then its times. */
-INLINE bool account_run(const struct moment *moment, struct slot *slot, u32 index, u8 state,
-                        struct words *times) {
+/* The verifier does not follow values through a map. In a register, each state would have it walk
+ * the rest of the switch again, which takes old kernels many times as long. */
+INLINE u8 prev_state(const struct moment *moment) {
+    return ONCE(moment->state->prev_state);
+}
+
+INLINE bool is_final(const struct moment *moment) {
+    return prev_state(moment) >= STATE_DEAD;
+}
+
+/* Returns whether the slice is to be streamed, and then leaves its times with the CPU. */
+INLINE bool account_run(const struct moment *moment, struct slot *slot, u32 index) {
+    u8 state = prev_state(moment);
+    struct words *times = &moment->state->slice;
     struct rules rules = capture_rules();
     u64 expected = moment->state->on_cpu, since = slot->clock.since;
     enum on_cpu on_cpu = expected == slot->task ? ON_CPU_AS_EXPECTED
@@ -58,6 +69,40 @@ INLINE void account_wait(const struct moment *moment, struct slot *slot, u32 ind
         distribute(moment, slot, index, wait_of(&wait, moment->now));
 }
 
+/* Most switches end an ordinary run and an ordinary sleep. Inlined behind a test for that,
+ * the same accounting folds to a few instructions. These two serve the rest; they are not static,
+ * so their many paths are verified once. */
+__noinline u32 account_any_run(u32 index, u64 now) {
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    struct moment moment = {now};
+    return slot && locate(&moment) && account_run(&moment, slot, index);
+}
+
+__noinline u32 account_any_wait(u32 index, u64 now) {
+    struct slot *slot = bpf_map_lookup_elem(&slots, &index);
+    struct moment moment = {now};
+    if (slot && locate(&moment))
+        account_wait(&moment, slot, index);
+    return 0;
+}
+
+INLINE bool end_run(const struct moment *moment, struct slot *slot, u32 index) {
+    const struct clock *clock = &slot->clock;
+    if (LIKELY(clock->phase == PHASE_ON && !clock->damaged_wait &&
+               moment->state->on_cpu == slot->task))
+        return account_run(moment, slot, index);
+    return account_any_run(index, moment->now);
+}
+
+INLINE void end_wait(const struct moment *moment, struct slot *slot, u32 index) {
+    const struct clock *clock = &slot->clock;
+    if (LIKELY(clock->phase == PHASE_OFF && clock->activity == ACTIVITY_SLEEP &&
+               clock->woken_off_cpu && !clock->woken_throttled))
+        account_wait(moment, slot, index);
+    else
+        account_any_wait(index, moment->now);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *arguments) {
     bool preempted = (u8)arguments[0];
@@ -70,21 +115,18 @@ int on_switch(u64 *arguments) {
     struct slot *leaving = find_slot(prev, &prev_index), *entering = find_slot(next, &next_index);
     /* Read again from the task, the state races with its waker. */
     u32 raw = switch_has_state ? ONCE(arguments[3]) : raw_state(prev);
-    u8 state = state_of(prev, raw, preempted);
-    bool is_final = state >= STATE_DEAD;
+    ONCE(moment.state->prev_state) = state_of(prev, raw, preempted);
 
-    if (leaving && (streams || filter_can_change() || is_final) &&
+    if (leaving && (streams || filter_can_change() || is_final(&moment)) &&
         identity_changed(&leaving->identity, prev))
         identify(leaving, prev);
     if (entering && filter_can_change() && identity_changed(&entering->identity, next))
         identify(entering, next);
 
     if (LIKELY(in_window(moment.now))) {
-        struct words times = {};
-        bool has_slice =
-            runs_clocks && leaving && account_run(&moment, leaving, prev_index, state, &times);
+        bool has_slice = runs_clocks && leaving && end_run(&moment, leaving, prev_index);
         if (runs_clocks && entering)
-            account_wait(&moment, entering, next_index);
+            end_wait(&moment, entering, next_index);
         moment.state->on_cpu = (u64)next;
         /* Samples are taken where the event ring cannot be written. */
         if (takes_stacks && is_traced(leaving))
@@ -92,7 +134,8 @@ int on_switch(u64 *arguments) {
         if (takes_stacks && is_traced(entering))
             introduce(&moment, entering, 0);
 
-        if (streams_calls && is_traced(leaving) && state >= STATE_SLEEPING && !is_final)
+        if (streams_calls && is_traced(leaving) && prev_state(&moment) >= STATE_SLEEPING &&
+            !is_final(&moment))
             emit_call(&moment, leaving, prev_index, prev);
 
         bool has_switch = streams_switches && (is_traced(leaving) || is_traced(entering));
@@ -101,7 +144,7 @@ int on_switch(u64 *arguments) {
                 .kind = EVENT_SWITCH,
                 .tid = introduce(&moment, leaving, prev->pid),
                 .other = introduce(&moment, entering, next->pid),
-                .detail = state,
+                .detail = prev_state(&moment),
                 .priority = prev->prio,
                 .other_priority = next->prio,
             };
@@ -109,11 +152,11 @@ int on_switch(u64 *arguments) {
                 emit(&moment, event, 0);
             event.kind = EVENT_SLICE;
             if (has_slice)
-                emit(&moment, event, &times);
+                emit(&moment, event, &moment.state->slice);
         }
     }
 
-    if (UNLIKELY(is_final) && leaving)
+    if (UNLIKELY(is_final(&moment)) && leaving)
         retire_slot(leaving);
     return 0;
 }

@@ -35,10 +35,10 @@ INLINE bool is_throttled(struct task_struct *task) {
 }
 
 INLINE u8 state_of(struct task_struct *task, u32 raw, bool preempted) {
+    if (LIKELY(raw & TASK_INTERRUPTIBLE && !preempted))
+        return STATE_SLEEPING;
     if (preempted || !raw)
         return is_throttled(task) ? STATE_THROTTLED : preempted ? STATE_PREEMPTED : STATE_RUNNABLE;
-    if (raw & TASK_INTERRUPTIBLE)
-        return STATE_SLEEPING;
     if (raw & TASK_DEAD)
         return task->exit_state & EXIT_ZOMBIE ? STATE_ZOMBIE : STATE_DEAD;
     if (raw & TASK_NOLOAD)

@@ -6,6 +6,7 @@ mod capture;
 mod child;
 mod completions;
 mod demo;
+mod doctor;
 mod events;
 mod export;
 mod files;
@@ -75,6 +76,7 @@ enum Command {
     Demo(demo::Args),
     #[command(hide = true)]
     Manual(manual::Args),
+    Doctor(doctor::Args),
     Completions(completions::Args),
 }
 
@@ -109,6 +111,7 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Detach) => attach::detach(),
         Some(Command::Stat(args)) => stat::run(args),
         Some(Command::Events(args)) => events::run(args),
+        Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Completions(args)) => completions::run(args, Cli::command()),
         None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
     }

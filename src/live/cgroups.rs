@@ -38,6 +38,15 @@ fn is_v1_cpu(mount: &MountInfo) -> bool {
     !is_unified(mount) && mount.super_options.contains_key("cpu")
 }
 
+/// The hierarchies from which groups are named.
+pub fn versions() -> Result<String> {
+    let mounts = mounts();
+    let found = [(mounts.iter().any(is_v1_cpu), "v1"), (mounts.iter().any(is_unified), "v2")];
+    let names: Vec<_> = found.iter().filter(|found| found.0).map(|found| found.1).collect();
+    ensure!(!names.is_empty(), "none are mounted, so none can be named; mount /sys/fs/cgroup");
+    Ok(names.join(" and "))
+}
+
 /// Takes a directory of a cgroup file system, or a path as /proc/PID/cgroup shows it.
 pub fn find(path: &Path) -> Result<CgroupKey> {
     let mounts = mounts();

@@ -1,10 +1,10 @@
 //! A running capture.
 
 use anyhow::Result;
-use nix::time::{ClockId, clock_gettime};
 
 use super::abi::{self, types};
 use super::futexes::Futexes;
+use super::host::{self, BlindSpots, now};
 use super::identity::Describer;
 use super::kernel::Kernel;
 use super::programs::{Admit, Programs};
@@ -20,9 +20,11 @@ use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header
 const SETTLING: Nanos = Nanos::millis(2);
 const POLL_MAPS: Nanos = Nanos::millis(100);
 const POLL_RINGS: Nanos = Nanos::millis(25);
+const POLL_QUIET_RINGS: Nanos = Nanos::millis(50);
 const POLL_BUSY_RINGS: Nanos = Nanos::millis(2);
-/// A ring that was this full is polled sooner.
+/// A ring that was this full is polled sooner, and one this empty later.
 const BUSY: f64 = 0.25;
+const QUIET: f64 = 0.001;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
 
@@ -41,6 +43,7 @@ pub struct LiveFeed {
     stacks: Option<Stacks>,
     describer: Describer,
     futexes: Futexes,
+    blind_spots: BlindSpots,
     header: Header,
     ready: Ready,
     streams: bool,
@@ -51,17 +54,16 @@ pub struct LiveFeed {
     checkpoint: (Timestamp, Misses),
 }
 
-pub fn now() -> Timestamp {
-    let time = clock_gettime(ClockId::CLOCK_MONOTONIC).expect("Linux has a monotonic clock");
-    Timestamp(Nanos::from(std::time::Duration::from(time)).0)
-}
-
 impl LiveFeed {
     pub fn start(request: &Request, options: &Options) -> Result<Self> {
         let cpus = libbpf_rs::num_possible_cpus()?;
         targets::check(&request.target, cpus)?;
         privilege::check()?;
         options.realtime.then(realtime::enter).transpose()?;
+        privilege::check_lockdown()?;
+        if request.takes_stacks() {
+            host::check_proc()?;
+        }
         let kernel = Kernel::probe()?;
         let mut programs = Programs::attach(request, options, &kernel, cpus)?;
         let table = Table::map(programs.skeleton(), request)?;
@@ -89,6 +91,7 @@ impl LiveFeed {
             describer: Describer::new(request.cgroups),
             futexes: Futexes::default(),
             header: header(request, &kernel, cpus, start),
+            blind_spots: BlindSpots::of(request),
             ready: request.ready,
             streams: request.streams(),
             opening: Vec::new(),
@@ -170,7 +173,9 @@ impl LiveFeed {
             lost_events: misses.lost_events - earlier.lost_events,
             unknown_slices: misses.unknown_slices - earlier.unknown_slices,
             untracked_tasks: misses.untracked_tasks - earlier.untracked_tasks,
-            notices: self.stacks.as_ref().map_or_else(Vec::new, Stacks::notices),
+            notices: (self.stacks.iter().flat_map(Stacks::notices))
+                .chain(self.blind_spots.notices())
+                .collect(),
             ..Capture::default()
         }
     }
@@ -194,6 +199,7 @@ impl Feed for LiveFeed {
         }
         Ok(Next::After(match self.streams {
             true if fullness > BUSY => POLL_BUSY_RINGS,
+            true if fullness < QUIET => POLL_QUIET_RINGS,
             true => POLL_RINGS,
             false => POLL_MAPS,
         }))

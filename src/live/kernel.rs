@@ -1,14 +1,10 @@
 //! What the running kernel offers, read from its BTF.
 
-use std::os::unix::fs::MetadataExt;
-
 use anyhow::{Context, Result};
 use libbpf_rs::btf::types::{DataSec, FuncProto, Ptr, Struct, Typedef};
 use libbpf_rs::btf::{Btf, BtfType, ReferencesType};
 
-const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
-/// The kernel gives the first PID namespace this inode number.
-const ROOT_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
 pub struct Kernel {
     btf: Btf<'static>,
@@ -35,6 +31,16 @@ impl Kernel {
         let pointer = Ptr::try_from(typedef.referenced_type()).ok()?;
         // The first parameter is the tracer's own data.
         FuncProto::try_from(pointer.referenced_type()).ok()?.iter().count().checked_sub(1)
+    }
+
+    /// Before Linux 5.11, BPF maps count against RLIMIT_MEMLOCK.
+    pub fn counts_maps_as_locked(&self) -> bool {
+        self.btf.type_by_name::<Struct<'_>>("bpf_map_memory").is_some()
+    }
+
+    pub fn has_quotas(&self) -> bool {
+        let queue = self.btf.type_by_name::<Struct<'_>>("cfs_rq");
+        queue.is_some_and(|queue| self.member_offset(&queue, "throttle_count").is_some())
     }
 
     /// The bits of the preempt count that count hard interrupts and NMIs. They moved up a byte
@@ -76,8 +82,4 @@ impl Kernel {
             Some(i64::from(bits / 8) + inside)
         })
     }
-}
-
-pub fn in_root_pid_namespace() -> bool {
-    std::fs::metadata("/proc/self/ns/pid").is_ok_and(|file| file.ino() == ROOT_PID_NAMESPACE)
 }

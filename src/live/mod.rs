@@ -7,6 +7,8 @@ pub mod counters;
 mod distributions;
 mod feed;
 mod futexes;
+pub mod health;
+mod host;
 mod identity;
 mod kernel;
 mod privilege;
@@ -20,8 +22,9 @@ mod targets;
 #[cfg(test)]
 mod twin;
 
-pub use feed::{LiveFeed, now};
-pub use privilege::{NoPrivilege, check as check_privilege};
+pub use feed::LiveFeed;
+pub use host::now;
+pub use privilege::check as check_privilege;
 pub use targets::{check_process, has_exited, process_of};
 
 /// How to capture, as against what.

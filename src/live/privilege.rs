@@ -1,12 +1,29 @@
-//! Whether this process may trace.
+//! Whether this process may trace, and if not, why.
 
-use std::fmt;
+use std::{fmt, fs};
 
+use anyhow::{Result, anyhow, ensure};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use procfs::process::Process;
 
-const CAP_SYS_ADMIN: u32 = 21;
-const CAP_PERFMON: u32 = 38;
-const CAP_BPF: u32 = 39;
+use super::host;
+use super::kernel::Kernel;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Capability {
+    SysPtrace = 19,
+    SysAdmin = 21,
+    Perfmon = 38,
+    Bpf = 39,
+}
+
+impl Capability {
+    /// Without /proc this says yes, and the kernel decides.
+    pub fn is_held(self) -> bool {
+        let status = Process::myself().and_then(|myself| myself.status());
+        status.map_or(true, |status| status.capeff >> self as u32 & 1 == 1)
+    }
+}
 
 /// The error of a process that may not load BPF programs.
 #[derive(Debug)]
@@ -23,9 +40,36 @@ impl fmt::Display for NoPrivilege {
 
 impl std::error::Error for NoPrivilege {}
 
-/// Without /proc this passes, and the kernel decides.
 pub fn check() -> Result<(), NoPrivilege> {
-    let Ok(status) = Process::myself().and_then(|myself| myself.status()) else { return Ok(()) };
-    let has = |capability: u32| status.capeff >> capability & 1 == 1;
-    if has(CAP_SYS_ADMIN) || (has(CAP_BPF) && has(CAP_PERFMON)) { Ok(()) } else { Err(NoPrivilege) }
+    use Capability::{Bpf, Perfmon, SysAdmin};
+    let is_capable = SysAdmin.is_held() || (Bpf.is_held() && Perfmon.is_held());
+    if is_capable && !host::in_user_namespace() { Ok(()) } else { Err(NoPrivilege) }
+}
+
+/// Gives the mode of lockdown, unless it forbids reading the kernel's memory.
+pub fn check_lockdown() -> Result<String> {
+    let modes = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    let mode = modes.split(['[', ']']).nth(1).unwrap_or("none found");
+    ensure!(
+        mode != "confidentiality",
+        "lockdown is set to confidentiality, so BPF may not read the kernel's memory; boot with \
+         lockdown=integrity"
+    );
+    Ok(mode.into())
+}
+
+/// Explains an EPERM to a process that has passed [`check`].
+pub fn explain_refusal(kernel: &Kernel) -> anyhow::Error {
+    // libbpf has raised the limit if it could.
+    match getrlimit(Resource::RLIMIT_MEMLOCK) {
+        Ok((bytes, _)) if bytes != RLIM_INFINITY && kernel.counts_maps_as_locked() => anyhow!(
+            "this kernel counts BPF maps as locked memory, which is limited to {} KiB here; set \
+             `ulimit -l unlimited`, or add CAP_SYS_RESOURCE",
+            bytes >> 10
+        ),
+        _ => anyhow!(
+            "a seccomp filter or security module forbids bpf(2), although the capabilities are \
+             there; allow it in the profile, or run peeka on the host"
+        ),
+    }
 }

@@ -9,8 +9,8 @@ use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, OpenObject, PrintLevel
 use plain::Plain;
 
 use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
-use super::kernel::{self, Kernel};
-use super::{NoPrivilege, Options, cgroups, stacks, targets};
+use super::kernel::Kernel;
+use super::{Options, cgroups, host, privilege, stacks, targets};
 use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
 
 /// The event rings of all CPUs share this much, within the bounds below.
@@ -42,6 +42,7 @@ impl Programs {
         let print = |_, message: String| eprint!("{message}");
         libbpf_rs::set_print(options.verbose.then_some((PrintLevel::Info, print)));
 
+        let explain = |error| explain(error, kernel);
         let mut storage = Box::new(MaybeUninit::uninit());
         // SAFETY: the box keeps its address when moved, and nothing else touches it. It outlives
         // the skeleton, both here and in `Self`, which lends the skeleton only for its own life.
@@ -103,10 +104,10 @@ fn walk<T: Plain + Default>(iterator: &Link) -> Result<Vec<T>> {
     Ok(bytes.chunks_exact(size_of::<T>()).map(super::abi::copy_from).collect())
 }
 
-fn explain(error: libbpf_rs::Error) -> anyhow::Error {
-    // The verifier refuses with EACCES, and missing privilege is EPERM: the same kind.
+fn explain(error: libbpf_rs::Error, kernel: &Kernel) -> anyhow::Error {
+    // The verifier refuses with EACCES, and all else with EPERM: the same kind.
     if error.kind() == ErrorKind::PermissionDenied && format!("{error:#}").contains("os error 1)") {
-        return NoPrivilege.into();
+        return privilege::explain_refusal(kernel);
     }
     anyhow!("the kernel refused peeka's BPF programs ({error:#}); --verbose shows why")
 }
@@ -127,7 +128,7 @@ fn configure_target(open: &mut OpenPeekaSkel<'_>, request: &Request) -> Result<(
     config.follows_children = target.children || target.command;
     config.follows_command = target.command;
     config.outsider_role = if request.context { Role::Context } else { Role::Bystander } as u8;
-    config.in_root_pid_namespace = kernel::in_root_pid_namespace();
+    config.in_root_pid_namespace = host::in_root_pid_namespace();
     if let Some(name) = target.comm_bytes() {
         let mut comm = [[0; 8]; 2];
         comm.as_flattened_mut()[..name.len()].copy_from_slice(name);
@@ -201,8 +202,8 @@ fn size_maps(
     let config = constants(open);
     (config.slot_count, config.ring_cells) = (slots, ring_cells as u32);
     open.maps.slots.set_max_entries(slots)?;
-    open.maps.displaced.set_max_entries(slots)?;
     open.maps.contentions.set_max_entries(if request.events.kernel_locks { slots } else { 1 })?;
+    open.maps.slots_by_task.set_max_entries(slots)?;
     open.maps.distributions.set_max_entries(rows)?;
     open.maps.cpu_states.set_max_entries(cpus as u32)?;
     open.maps.cells.set_max_entries((cpus * ring_cells).try_into()?)?;

@@ -9,6 +9,9 @@ use crate::model::{Pid, Target, Tid};
 
 /// Fails if the target names a process, thread or CPU that does not exist.
 pub fn check(target: &Target, cpus: usize) -> Result<()> {
+    if !target.pids.is_empty() || !target.tids.is_empty() {
+        super::host::check_proc()?;
+    }
     target.pids.iter().copied().try_for_each(check_process)?;
     for &tid in &target.tids {
         ensure!(Process::new(tid.0).is_ok(), "no thread has tid {tid}; look it up with `ps -eL`");

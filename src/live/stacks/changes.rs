@@ -15,6 +15,9 @@ use crate::symbols::{FileId, Mapping};
 /// For each CPU: the mappings of about 300 execs.
 const BUFFER_BYTES: usize = 256 << 10;
 
+const REFUSED: &str = "stacks need perf_event_open; run as root, or have CAP_PERFMON with \
+                       kernel.perf_event_paranoid below 3";
+
 pub enum Change {
     Forked { parent: Pid, child: Pid },
     Executed(Pid),
@@ -41,7 +44,7 @@ impl ChangeLog {
         attributes.set_use_clockid(1);
         let events = open_on_cpus(attributes, (0..cpus as u16).map(Cpu));
         let buffers = events.and_then(|events| events.into_iter().map(Buffer::map).collect());
-        Ok(Self { buffers: buffers.context("cannot follow what processes map (perf_event_open)")? })
+        Ok(Self { buffers: buffers.context(REFUSED)? })
     }
 
     pub fn drain(&mut self, mut take: impl FnMut(Timestamp, Change)) {
