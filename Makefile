@@ -7,7 +7,7 @@ run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
 AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test pythons test-kernels bench fuzz lint tools
+.PHONY: build run test pythons test-kernels stress bench fuzz lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -31,6 +31,13 @@ pythons:
 test-kernels: tools
 	@scripts/install-packages kernels
 	$(CARGO) test --locked --test it $(call run_through,guest/run) -- $(ONLY)
+
+# STRESS_SECONDS sets the length of the long run.
+STRESS_SECONDS ?= 600
+stress: tools
+	@scripts/install-packages test
+	PEEKA_STRESS_SECONDS=$(STRESS_SECONDS) $(CARGO) test --locked --test it $(AS_ROOT) -- \
+	    --include-ignored --nocapture --test-threads=1 $(or $(ONLY),stress:: limits:: identity::)
 
 # ONLY=part runs one part, and PEEKA=path measures another binary.
 bench: tools $(if $(PEEKA),,build)

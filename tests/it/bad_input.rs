@@ -5,13 +5,6 @@ use std::process::Command;
 
 use crate::support::*;
 
-#[track_caller]
-fn assert_mentions(message: &str, words: &[&str]) {
-    for word in words {
-        assert!(message.contains(word), "no {word:?} in: {message}");
-    }
-}
-
 #[test]
 fn bad_usage_exits_with_2() {
     let cases: &[(&str, &[&str])] = &[

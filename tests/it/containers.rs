@@ -63,3 +63,23 @@ fn cgroups_are_shown_by_unit_name_or_short_container_id() {
     assert!(table.contains("shop.service") && table.contains("0123456789ab"), "{table}");
     assert!(!table.contains("0123456789abc"), "{table}");
 }
+
+#[test]
+fn a_container_says_that_it_sees_only_itself_and_trusts_no_foreign_proc() {
+    let Some(_live) = live() else { return };
+    let contained = |words| peeka(words).under(["unshare", "--pid", "--fork"]);
+    let report = contained("sched lat --all -- sleep 0.01").json();
+    assert_eq!(tids(&report), [1, 2].into());
+    assert_mentions(&report["capture"]["notices"].to_string(), &["PID namespace", "--pid=host"]);
+    assert_mentions(&contained("sched lat --pid 1").run().error(1), &["/proc", "--mount-proc"]);
+}
+
+#[test]
+fn a_time_namespace_does_not_shift_the_window() {
+    let Some(_live) = live() else { return };
+    let shifted = ["unshare", "--time", "--fork", "--monotonic", "86400"];
+    let report = peeka("sched lat -- sleep 0.05").under(shifted).json();
+    let sleep = task_named(&report, "sleep");
+    assert_between("switches", &sleep["switches"], 1, 1_000);
+    assert_between("run", &sleep["run_ns"], 0, 10e9);
+}

@@ -1,21 +1,10 @@
 //! Many threads, many exits and a stalled reader: nothing is lost, or the loss is counted.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
 use crate::support::*;
-
-fn ring(threads: u32) -> Process {
-    start_workload(Command::new(build("ring.c")).args([&threads.to_string(), "sem"]))
-}
-
-fn pass_token(ring: &mut Process, hops: u32) {
-    let answers = ring.stdout().lines().count();
-    ring.send(format!("{hops}\n"));
-    ring.wait_until("an answer", |ring| ring.stdout().lines().count() > answers);
-}
 
 #[test]
 fn all_of_12000_threads_are_reported_and_past_the_limit_the_rest_are_counted() {
@@ -47,10 +36,7 @@ fn short_processes_do_not_crowd_out_later_threads() {
     play(&mut crowd);
     let report = tracer.stop().json();
 
-    let threads = |name: &str| {
-        let row = tasks(&report).iter().find(|task| task["comm"] == name).unwrap();
-        row["threads"].as_u64().unwrap()
-    };
+    let threads = |name| task_named(&report, name)["threads"].as_u64().unwrap();
     assert_eq!(threads("pt-sleeper"), 200);
     assert_eq!(report["capture"]["untracked_tasks"], 30_002 - threads("pt-short"));
 }

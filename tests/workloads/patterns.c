@@ -1,21 +1,24 @@
 /* Patterns of sleeping and waking that have misled other tracers.
  *
- *   patterns naps|bursts|workers|crowd|wakes
+ *   patterns naps|bursts|workers|crowd|storm|churn|wakes|reuse|exec
  *
  * Prints "ready PID" on stderr, waits for a line on stdin, plays the pattern, and prints "done".
  * Its threads then stay parked until stdin ends, so /proc gives their final counts.
  */
 #define _GNU_SOURCE
+#include <linux/sched.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define ANY_CPU -1
+#define LIFETIME_SECONDS 120
 
 typedef struct {
     const char *name;
@@ -134,8 +137,11 @@ static void workers(void) {
     await(4);
 }
 
+static int short_processes;
+
+/* One at a time, so the machine is never short of pids or memory. */
 static void spawn_short_processes(void) {
-    for (int i = 0; i < 15000; i++) {
+    for (int i = 0; i < short_processes; i++) {
         pid_t child = vfork();
         if (child == 0)
             _exit(0);
@@ -144,15 +150,74 @@ static void spawn_short_processes(void) {
     }
 }
 
-/* 30,000 short processes, then 200 sleepers. */
-static void crowd(void) {
-    await_signal_to_start();
+static void spawn_on_two_cpus(int processes) {
+    short_processes = processes / 2;
     spawn("pt-short", spawn_short_processes, allowed_cpu_from(0, 1));
     spawn("pt-short", spawn_short_processes, allowed_cpu_from(CPU_SETSIZE - 1, -1));
     await(2);
+}
+
+/* 30,000 short processes, then 200 sleepers. */
+static void crowd(void) {
+    await_signal_to_start();
+    spawn_on_two_cpus(30000);
     for (int i = 0; i < 200; i++)
         spawn("pt-sleeper", work, ANY_CPU);
     await(200);
+}
+
+static void storm(void) {
+    await_signal_to_start();
+    spawn_on_two_cpus(100000);
+}
+
+/* 50 short processes for each line on stdin. */
+static void churn(void) {
+    short_processes = 50;
+    await_signal_to_start();
+    do {
+        alarm(LIFETIME_SECONDS);
+        spawn_short_processes();
+    } while (getchar() != EOF);
+}
+
+/* Five processes have one pid in turn. "pt-life-N" sleeps 20 * N times. */
+static void reuse(void) {
+    await_signal_to_start();
+    pid_t pid = 0;
+    for (int life = 1; life <= 5; life++) {
+        struct clone_args same_pid = {
+            .exit_signal = SIGCHLD, .set_tid = (size_t)&pid, .set_tid_size = 1};
+        pid_t child = pid ? syscall(SYS_clone3, &same_pid, sizeof same_pid) : fork();
+        if (child == 0) {
+            char name[] = "pt-life-N";
+            name[8] = '0' + life;
+            pthread_setname_np(pthread_self(), name);
+            while (life--)
+                work();
+            _exit(0);
+        }
+        if (child < 0 || waitpid(pid = child, NULL, 0) < 0)
+            die("clone3");
+    }
+}
+
+static void work_then_exec(void) {
+    work();
+    execl("/proc/self/exe", "patterns", "reborn", NULL);
+    die("exec");
+}
+
+/* A thread that is not the leader calls exec, and so takes the leader's tid. */
+static void exec_from_thread(void) {
+    await_signal_to_start();
+    spawn("pt-exec", work_then_exec, ANY_CPU);
+    await(1);
+}
+
+static void reborn(void) {
+    pthread_setname_np(pthread_self(), "pt-reborn");
+    work();
 }
 
 /* Wakes a child process 1,000 times. The child's pid is on stdout. */
@@ -183,11 +248,13 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } table[] = {
-        {"naps", naps},   {"bursts", bursts}, {"workers", workers},
-        {"crowd", crowd}, {"wakes", wakes},
+        {"naps", naps},     {"bursts", bursts}, {"workers", workers},
+        {"crowd", crowd},   {"storm", storm},   {"churn", churn},
+        {"wakes", wakes},   {"reuse", reuse},   {"exec", exec_from_thread},
+        {"reborn", reborn},
     };
 
-    alarm(120);
+    alarm(LIFETIME_SECONDS);
     sched_getaffinity(0, sizeof allowed, &allowed);
     sem_init(&finished, 0, 0);
     sem_init(&ping, 0, 0);
@@ -201,6 +268,6 @@ int main(int argc, char **argv) {
         }
         return 0;
     }
-    fputs("usage: patterns naps|bursts|workers|crowd|wakes\n", stderr);
+    fputs("usage: patterns naps|bursts|workers|crowd|storm|churn|wakes|reuse|exec\n", stderr);
     return 2;
 }

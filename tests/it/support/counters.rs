@@ -106,6 +106,12 @@ pub fn task(report: &Value, tid: u32) -> &Value {
     found.unwrap_or_else(|| panic!("no thread {tid} in {report}"))
 }
 
+#[track_caller]
+pub fn task_named<'a>(report: &'a Value, name: &str) -> &'a Value {
+    let found = tasks(report).iter().find(|task| task["comm"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {report}"))
+}
+
 /// How many slices a report calls unknown, which bounds how far its counts may fall short.
 /// Some hosts hide a few switches from every tracer; the guest kernels hide none.
 #[track_caller]

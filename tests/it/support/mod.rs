@@ -23,14 +23,15 @@ mod workload;
 
 pub use build::{build, build_with, scratch, workload_source};
 pub use cgroup::Cgroup;
-pub use counters::{Counters, Snapshot, task, tasks, tids, unknown_slices};
+pub use counters::{Counters, Snapshot, task, task_named, tasks, tids, unknown_slices};
 pub use needs::{Live, guest, has_tool, in_guest, live, unavailable};
 pub use peeka::{Peeka, peeka, peeka_path};
 pub use postgres::{Postgres, free_port};
 pub use process::{Outcome, Process, run};
 pub use pythons::{Python, py_spy};
-pub use tolerance::{assert_between, assert_close, assert_within};
+pub use tolerance::{assert_between, assert_close, assert_mentions, assert_within};
 pub use truth::{Stat, ThreadTruth, Truth};
 pub use workload::{
-    pattern, planted, planted_command, planted_held, play, start_held, start_workload,
+    pass_token, pattern, planted, planted_command, planted_held, play, ring, start_held,
+    start_workload,
 };

@@ -35,6 +35,13 @@ pub fn assert_between(
 }
 
 #[track_caller]
+pub fn assert_mentions(message: &str, words: &[&str]) {
+    for word in words {
+        assert!(message.contains(word), "no {word:?} in: {message}");
+    }
+}
+
+#[track_caller]
 fn number(what: &str, value: impl Serialize) -> f64 {
     let value = serde_json::to_value(value).unwrap();
     let Some(number) = value.as_f64() else { panic!("{what}: {value} is not a number") };

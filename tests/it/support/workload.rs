@@ -56,3 +56,16 @@ pub fn start_held(command: &mut Command) -> Process {
     process.wait_for_line("held");
     process
 }
+
+/// Starts tests/workloads/ring.c, whose threads wait for `pass_token`.
+#[track_caller]
+pub fn ring(threads: u32) -> Process {
+    start_workload(Command::new(build("ring.c")).args([&threads.to_string(), "sem"]))
+}
+
+#[track_caller]
+pub fn pass_token(ring: &mut Process, hops: u32) {
+    let answers = ring.stdout().lines().count();
+    ring.send(format!("{hops}\n"));
+    ring.wait_until("an answer", |ring| ring.stdout().lines().count() > answers);
+}

@@ -1,0 +1,82 @@
+//! Every command, on a planted workload.
+
+use std::fs;
+
+use super::{assert_waits_in, stacks_of};
+use crate::support::*;
+
+#[test]
+#[ignore = "for guest kernels"]
+fn a_recording_of_the_whole_machine_feeds_every_report() {
+    let _guest = guest();
+    let directory = scratch();
+    let file = directory.path().join("peeka.data");
+    let mut convoy = planted_held("convoy", 1.0);
+    let recorder = peeka("sched record -g -o").arg(&file).start();
+    convoy.release();
+    let truth = convoy.wait().truth();
+    recorder.stop().success();
+    let from_file = |command: &str| peeka(command).arg("--input").arg(&file);
+
+    let (lat, holder) = (from_file("sched lat --per-thread").json(), truth.thread("pl-holder"));
+    assert_eq!([&lat["capture"]["lost_events"], &lat["capture"]["unknown_slices"]], [0, 0]);
+    assert_within("sleeps", &task(&lat, holder.tid)["voluntary"], holder.voluntary + 2, 2);
+    for command in ["sched timehist -w", "sched hist --by thread", "sched script", "sched map"] {
+        assert_mentions(&from_file(command).text(), &["pl-holder"]);
+    }
+    let trace = directory.path().join("trace.pftrace");
+    from_file("export -o").arg(&trace).run().success();
+    assert_mentions(&String::from_utf8_lossy(&fs::read(trace).unwrap()), &["pl-holder"]);
+
+    let waits = from_file("offcpu").json();
+    assert_waits_in(&waits, "pl-holder", &["nanosleep", "slow_flush_under_lock < commit_batch"]);
+    assert_waits_in(&waits, "kthreadd", &["schedule < kthreadd"]);
+    assert!(!stacks_of(&waits, "init").is_empty(), "{waits}");
+
+    let lock = &from_file("locks").pid(truth.pid).json()["locks"][0];
+    assert_eq!([&lock["name"], &lock["holders"][0]["comm"]], ["g_account_lock", "pl-holder"]);
+    let finding = &from_file("why").pid(truth.pid).json()["findings"][0];
+    assert_eq!([&finding["kind"], &finding["culprits"][0]["comm"]], ["lock", "pl-holder"]);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn locks_finds_a_deadlock_that_began_before_it() {
+    let _guest = guest();
+    let deadlock = planted("deadlock", 120.0);
+    let report = peeka("locks -d 0.5").pid(deadlock.pid()).json();
+    let cycle = ["pl-dead-LR", "pl-dead-RL", "g_lock_left", "g_lock_right"];
+    assert_mentions(&report["deadlocks"][0].to_string(), &cycle);
+    assert_mentions(&report["locks"].to_string(), &["transfer_left_to_right"]);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn top_and_stat_watch_a_busy_process() {
+    let _guest = guest();
+    let busy = planted("cpusplit", 60.0);
+    peeka("attach").arg(busy.pid().to_string()).run().success();
+    let snapshot = peeka("top -d 1.5").json_lines().pop().unwrap();
+    assert_mentions(&peeka("detach").text(), &["Detached"]);
+    assert_eq!(snapshot["functions"][0]["name"], "split_D", "{snapshot}");
+
+    assert_mentions(&peeka("events").text(), &["task-clock"]);
+    let report = peeka("stat -d 0.2 -e task-clock").pid(busy.pid()).json();
+    assert_between("CPU time", &report["counts"][0]["count"], 20e6, 2e9);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn a_quota_is_told_from_a_busy_cpu() {
+    let _guest = guest();
+    let mut workload = planted_held("throttle", 1.5);
+    let tracer = peeka("why --json -d 100").pid(workload.pid()).start();
+    workload.release();
+    let truth = workload.wait().truth();
+    let report = tracer.stop().json();
+    let threads = report["threads"].as_array().unwrap();
+    let victim = threads.iter().find(|thread| thread["comm"] == "pl-throttled").unwrap();
+    let throttled = &victim["throttled_ns"];
+    assert_eq!(report["findings"][0]["kind"], "quota", "{report}");
+    assert_close("throttled time", throttled, &truth.facts["throttled_ns"], 0.1);
+}

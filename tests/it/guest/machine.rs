@@ -1,0 +1,93 @@
+//! Peeka under settings that are the whole machine's.
+
+use std::fs;
+
+use super::{assert_waits_in, notices, stacks_of};
+use crate::doctor::check;
+use crate::privileges::{maps_are_locked_memory, to_trace};
+use crate::support::*;
+
+/// Puts the old value back when dropped.
+struct Setting(&'static str, String);
+
+impl Setting {
+    fn set(path: &'static str, value: &str) -> Self {
+        let old = fs::read_to_string(path).unwrap();
+        fs::write(path, value).unwrap();
+        Self(path, old)
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        fs::write(self.0, &self.1).unwrap();
+    }
+}
+
+const SECOND_CPU: &str = "/sys/devices/system/cpu/cpu1/online";
+
+#[test]
+#[ignore = "for guest kernels"]
+fn cpus_go_offline_before_and_during_a_capture() {
+    let _guest = guest();
+    let mut workers = pattern("workers");
+    let recorder = peeka("sched record -g -o -").pid(workers.pid());
+    let during = recorder.clone().start();
+    let offline = Setting::set(SECOND_CPU, "0");
+    let before = recorder.start();
+    let kernel = play(&mut workers);
+    let during = during.stop();
+    drop(offline);
+
+    for recorded in [during, before.stop()].map(Outcome::success) {
+        assert_mentions(&recorded.stderr, &["CPUs that are online have changed"]);
+        let read = |command| peeka(command).run_with_stdin(&recorded.stdout_bytes).json();
+        kernel.assert_switches_match(&read("sched lat --per-thread --json -i -"));
+        assert_waits_in(&read("offcpu --json -i -"), "pt-late", &["usleep"]);
+    }
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn hidden_kernel_addresses_cost_only_kernel_frames() {
+    let _guest = guest();
+    let _hidden = Setting::set("/proc/sys/kernel/kptr_restrict", "2");
+    let sleeper = planted("sleeper", 60.0);
+    let report = peeka("offcpu -d 0.3").pid(sleeper.pid()).json();
+    assert_waits_in(&report, "pl-sleeper", &["sleep_ten_ms < sleeper_loop"]);
+    assert!(!stacks_of(&report, "pl-sleeper").concat().contains("schedule"));
+    assert_mentions(&notices(&report), &["kptr_restrict"]);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn each_need_beyond_two_capabilities_is_named() {
+    let _guest = guest();
+    let sleeper = planted("sleeper", 60.0);
+    let offcpu = peeka("offcpu -d 0.3").pid(sleeper.pid());
+    let with = |more: &[&str]| offcpu.clone().by_nobody(&[&to_trace(), more].concat());
+    if maps_are_locked_memory() {
+        let message = offcpu.clone().by_nobody(&["bpf", "perfmon"]).run().error(1);
+        assert_mentions(&message, &["ulimit -l", "CAP_SYS_RESOURCE"]);
+        // Debian's 5.10 has this level, and lets only CAP_SYS_ADMIN past it.
+        let _closed = Setting::set("/proc/sys/kernel/perf_event_paranoid", "3");
+        assert_mentions(&with(&[]).run().error(1), &["perf_event_paranoid"]);
+    }
+
+    let _open = Setting::set("/proc/sys/kernel/perf_event_paranoid", "2");
+    assert_mentions(&notices(&with(&[]).json()), &["CAP_SYS_PTRACE", "CAP_SYSLOG"]);
+    let report = with(&["sys_ptrace", "syslog"]).json();
+    assert_waits_in(&report, "pl-sleeper", &["do_nanosleep", "sleep_ten_ms < sleeper_loop"]);
+    assert_eq!(notices(&report), "[]");
+}
+
+/// Nothing undoes lockdown, so scripts/guest/run runs this last.
+#[test]
+#[ignore = "for guest kernels"]
+fn lockdown_is_named() {
+    let _guest = guest();
+    fs::write("/sys/kernel/security/lockdown", "confidentiality").unwrap();
+    assert_mentions(&peeka("sched lat").run().error(1), &["lockdown=integrity"]);
+    let report = peeka("doctor --json").run().exits_with(1).stdout;
+    assert_eq!(check(&serde_json::from_str(&report).unwrap(), "lockdown").0, "failed");
+}
