@@ -7,6 +7,7 @@ use nix::sys::signal::Signal;
 
 use crate::ring::Ring;
 use crate::spread::Spread;
+use crate::support::planted;
 use crate::tracer::*;
 use crate::{Options, usage};
 
@@ -42,6 +43,20 @@ pub fn memory(options: &Options) {
         let resident = usage::peak_resident_mib(tracing.process());
         let (total, report) = (resident + maps, stopped.elapsed().as_millis());
         println!("    {:22}{resident:6.1} +{maps:6.1} ={total:6.1}{report:8}", tracer.name());
+    }
+}
+
+pub fn growth(options: &Options) {
+    println!("\nPeak resident MiB on hotlock, after 3 s and after 30 s");
+    for tracer in [WHY].into_iter().filter(|tracer| tracer.is_usable(options)) {
+        let [short, long] = [3, 30].map(|seconds| {
+            let workload = planted("hotlock", 40.0);
+            let tracing = tracer.start(workload.pid());
+            sleep(Duration::from_secs(seconds));
+            tracing.process().signal(Signal::SIGINT);
+            usage::peak_resident_mib(tracing.process())
+        });
+        println!("    {:22}{short:8.1}{long:8.1}", tracer.name());
     }
 }
 

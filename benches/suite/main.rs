@@ -25,6 +25,7 @@ const PARTS: &[(&str, Part)] = &[
     ("switch", switch::run),
     ("startup", footprint::startup),
     ("memory", footprint::memory),
+    ("growth", footprint::growth),
     ("cpu", footprint::cpu),
     ("slowdown", slowdown::run),
     ("scrape", scrape::run),

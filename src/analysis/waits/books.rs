@@ -238,6 +238,8 @@ impl ThreadBook {
         let lock_of = |link: &Link| {
             link.via.lock.filter(|&id| world.locks.get(id).is_some_and(|lock| lock.is_lock()))
         };
+        let awaited = wait.doing.via.lock.and_then(|id| world.locks.get(id));
+        let is_parked = awaited.is_some_and(|lock| lock.primitive() == Primitive::Park);
         Trail::to_root(world, who.0.tid, |links: &[Link], span, doing| {
             let (first, last) = (&links[0], &links[links.len() - 1]);
             let root = match (lock_of(first), links[1..].iter().rev().find_map(lock_of)) {
@@ -249,7 +251,10 @@ impl ThreadBook {
                 _ if doing.is_disk() || doing.activity.is_queued() => {
                     Root::Hindered(last.who.clone())
                 }
-                _ if links.len() > 1 || wait.asked == Some(first.who.0.tid) => {
+                // The workers of a pool wake each other all the time.
+                _ if is_parked => return,
+                _ if wait.asked == Some(first.who.0.tid) => Root::Slow(last.who.clone()),
+                _ if links.len() > 1 && first.via.call == Some(Call::Read) => {
                     Root::Slow(last.who.clone())
                 }
                 _ => return,

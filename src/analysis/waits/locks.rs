@@ -8,8 +8,8 @@ use super::history::History;
 use super::primitives::{CONTENDED, Primitive, Reading};
 use crate::analysis::profile::is_runtime;
 use crate::model::{
-    Address, Blocking, Call, FutexName, Layer, Layout, Pid, SharedPlace, Stack, StackId, Tid,
-    Timestamp, Window,
+    Address, Blocking, Call, FutexName, FutexOperation, Layer, Layout, Pid, SharedPlace, Stack,
+    StackId, Tid, Timestamp, Window,
 };
 
 /// Of each lock's waiters, this many are remembered.
@@ -41,6 +41,7 @@ pub struct Lock {
     /// Who ended each stretch between two releases.
     pub releasers: History<Tid>,
     pub released: Timestamp,
+    operation: Option<FutexOperation>,
     by_futex: Option<Primitive>,
     by_stack: Option<Primitive>,
     waiters: FxHashSet<Tid>,
@@ -148,7 +149,9 @@ impl Locks {
             (lock.pid, lock.address) = (Some(futex.pid), Some(futex.address));
             lock.name = name.and_then(|name| name.variable.as_deref().map(Arc::from));
         }
-        lock.by_futex = Primitive::of_futex(&futex).or(lock.by_futex);
+        // The memory may have been freed, and now hold something else.
+        let is_same = lock.operation.replace(futex.operation) == Some(futex.operation);
+        lock.by_futex = Primitive::of_futex(&futex).or(lock.by_futex.filter(|_| is_same));
         if is_new {
             lock.add_waiter(blocking.tid);
             lock.contended_waits += u64::from(futex.value == CONTENDED);

@@ -83,12 +83,15 @@ impl Focus {
 
     /// Kernel threads wait for a living, so they count only when asked for.
     fn covers(&self, thread: &Thread) -> bool {
-        let is_named =
-            self.target.lists_ids() || self.target.comm.is_some() || !self.tids.is_empty();
         thread.is_target()
             && (self.tids.is_empty() || self.tids.contains(&thread.tid))
-            && (is_named || !thread.in_kernel)
+            && (self.is_named() || !thread.in_kernel)
             && !self.is_own(thread)
+    }
+
+    /// As against a whole machine or cgroup.
+    fn is_named(&self) -> bool {
+        self.target.lists_ids() || self.target.comm.is_some() || !self.tids.is_empty()
     }
 
     fn is_own(&self, thread: &Thread) -> bool {

@@ -127,7 +127,8 @@ impl Scene {
     }
 
     pub fn picking(&self, pick: Pick) -> Report {
-        let focus = Focus { pick, ..Focus::default() };
+        let target = Target { pids: vec![Pid(1)], ..Target::default() };
+        let focus = Focus { pick, target, ..Focus::default() };
         let contents = Contents { exact_states: true, ..focus.request().events };
         let mut waits = Waits::new(&Header { contents, ..Header::default() }, focus);
         waits.add(&self.events);

@@ -12,7 +12,7 @@ use crate::model::{Activity, Cpu, Nanos, Tid};
 /// Any busy machine causes some delay. From this share of a thread's time it is a finding.
 const STARVED: f64 = 0.1;
 /// A thread that runs little is hurt by less, if it waits longer than it runs, and this long a time.
-const SLOW_START: Nanos = Nanos::micros(200);
+const SLOW_START: Nanos = Nanos::millis(1);
 /// A culprit causes at least this share of the delay,
 const CULPRIT_SHARE: f64 = 0.1;
 /// and this many times as much as it suffers, unless it never sleeps and a victim does.

@@ -116,7 +116,7 @@ impl Evidence<'_> {
         findings.extend(self.cpu_findings());
         findings.extend(self.quota_findings());
         findings.extend(self.disk_finding());
-        findings.extend(self.chain_findings(findings.is_empty()));
+        findings.extend(self.chain_findings(findings.is_empty() && self.focus.is_named()));
         let rank = |finding: &Finding| match (&finding.cause, cpu::crowded_at(finding, &findings)) {
             (Cause::Deadlock(_), _) => Nanos::MAX,
             (_, Some(lock)) => finding.cost.min(lock - Nanos(1)),
