@@ -1,11 +1,13 @@
-/* Which waits get a stack. It touches no kernel type, so a test compiles it for the host.
+/* Which waits get a stack.
  *
  * A wait is sampled if it contains a multiple of the quantum. One at least that long always does,
  * and stands for itself; a shorter one does in proportion to its length, and stands for a quantum.
  * So time is sampled without bias, and without state for each thread.
  *
- * Each sample runs up a debt, which passing time pays off. Beyond a first burst, the quantum
- * doubles with each step of debt, and so settles wherever it yields the rate that is paid for. */
+ * Each sample runs up a debt, which passing time pays off. The quantum doubles with each step of
+ * debt, and so settles wherever it yields the rate that is paid for. It pauses at 1 ms for a burst,
+ * so that a crowd of long waits is caught whole and a storm of short ones cannot spend that fast.
+ */
 #pragma once
 
 #include "types.h"
@@ -14,8 +16,10 @@
 #define SAMPLE_COST (1 * MILLISECONDS)
 #define PART_COST (SAMPLE_COST / 32)
 #define BURST (2000 * MILLISECONDS)
+#define FINE_STEP_SHIFT 24   /* 17 ms */
 #define DEBT_STEP_SHIFT 26   /* 67 ms */
 #define MIN_QUANTUM_SHIFT 18 /* 262 us */
+#define BURST_QUANTUM_SHIFT 20
 #define MAX_QUANTUM_SHIFT 40
 
 /* CPUs may overwrite each other's charges, which costs a few samples too many. */
@@ -33,8 +37,9 @@ INLINE void charge(struct budget *budget, u64 now, u64 parts) {
 
 /* The time that a wait's sample stands for; 0 if it is passed over. */
 INLINE u64 weight_of(const struct budget *budget, u32 tid, u64 start, u64 end) {
-    u64 steps = debt_beyond_burst(budget, end) >> DEBT_STEP_SHIFT;
-    u64 shift = earlier(MIN_QUANTUM_SHIFT + steps, MAX_QUANTUM_SHIFT);
+    u64 debt = later(budget->paid_off_at, end) - end;
+    u64 shift = earlier(MIN_QUANTUM_SHIFT + (debt >> FINE_STEP_SHIFT), BURST_QUANTUM_SHIFT);
+    shift = earlier(shift + (debt_beyond_burst(budget, end) >> DEBT_STEP_SHIFT), MAX_QUANTUM_SHIFT);
     /* Otherwise all threads would be due at once. */
     u64 offset = tid * 0x9e3779b97f4a7c15ULL >> (64 - shift);
     bool is_due = (start + offset) >> shift != (end + offset) >> shift;

@@ -60,9 +60,7 @@ INLINE void describe_wait(struct sample *sample, const struct interval *wait, u6
     sample->weight = weight;
 }
 
-INLINE void on_resume(void *context) {
-    u32 index;
-    struct slot *slot = current_slot(&index);
+INLINE void on_resume(void *context, struct slot *slot) {
     if (!slot || slot->role != ROLE_TARGET)
         return;
 
@@ -104,15 +102,18 @@ INLINE void on_resume(void *context) {
 
 SEC("tp_btf/sched_exit_tp")
 int on_scheduler_exit(u64 *arguments) {
+    u32 index;
+    /* Kernels with this tracepoint inline the helper, which `current_slot` cannot count on. */
     if ((u8)arguments[0])
-        on_resume(arguments);
+        on_resume(arguments, find_slot(bpf_get_current_task_btf(), &index));
     return 0;
 }
 
 /* On finish_task_switch, where the kernel lacks that tracepoint. */
 SEC("kprobe")
 int on_switch_finished(void *registers) {
-    on_resume(registers);
+    u32 index;
+    on_resume(registers, current_slot(&index));
     return 0;
 }
 

@@ -151,6 +151,39 @@ FRAME void tiny_sleeps(void) {
         usleep(100);
 }
 
+static _Atomic long brief_total, longer_total;
+
+FRAME void brief_sleep(void) {
+    long start = microseconds(CLOCK_MONOTONIC);
+    usleep(100);
+    brief_total += microseconds(CLOCK_MONOTONIC) - start;
+}
+
+FRAME void longer_sleep(void) {
+    long start = microseconds(CLOCK_MONOTONIC);
+    usleep(900);
+    longer_total += microseconds(CLOCK_MONOTONIC) - start;
+}
+
+FRAME void *two_sleeps(void *unused) {
+    for (int i = 0; i < 1500; i++) {
+        for (int j = 0; j < 2; j++)
+            brief_sleep();
+        longer_sleep();
+    }
+    return unused;
+}
+
+/* Far more waits than can be sampled. Prints the share of the time that the brief ones took. */
+FRAME void crowd(void) {
+    pthread_t threads[16];
+    for (int i = 0; i < 16; i++)
+        pthread_create(&threads[i], NULL, two_sleeps, NULL);
+    for (int i = 0; i < 16; i++)
+        pthread_join(threads[i], NULL);
+    fprintf(stderr, "%f\n", (double)brief_total / (brief_total + longer_total));
+}
+
 FRAME void loads_library(const char *path) {
     pause_briefly();
     int (*nap)(int) = dlsym(dlopen(path, RTLD_NOW), "nap_in_library");
@@ -200,6 +233,8 @@ int main(int argc, char **argv) {
         spawns();
     else if (!strcmp(scenario, "paths"))
         all_paths();
+    else if (!strcmp(scenario, "crowd"))
+        crowd();
     else if (!strcmp(scenario, "lengths"))
         three_lengths();
     else if (!strcmp(scenario, "tiny")) {

@@ -57,6 +57,7 @@ pub struct Probe {
 
 impl Runtime {
     /// The interpreter's own `gc__start` and `gc__done`, or else the collector's function, or none.
+    /// Attached in this order, they give no start without its end.
     pub fn collector_probes(&self) -> Vec<Probe> {
         let Some(elf) = self.binary.elf() else { return Vec::new() };
         let mut sites = static_probes(elf).unwrap_or_default();
@@ -99,7 +100,9 @@ fn static_probes(elf: &Elf) -> Option<Vec<(ProbeKind, LinkAddress, Option<LinkAd
         };
         Some((kind, address(0), Some(address(2)).filter(|semaphore| semaphore.0 != 0)))
     });
-    Some(probes.collect())
+    let mut probes: Vec<_> = probes.collect();
+    probes.sort_by_key(|probe| probe.0 != ProbeKind::Done);
+    Some(probes)
 }
 
 impl Argument {
