@@ -189,6 +189,14 @@ enum call_number {
     NO_CALL,
 };
 
+/* What a call's `memory` holds. */
+enum call_memory {
+    MEMORY_UNREAD,
+    MEMORY_OF_FUTEX,
+    MEMORY_OF_GIL,         /* the holder's tid, or 0 */
+    MEMORY_OF_PYTHON_LOCK, /* nothing */
+};
+
 /* What a task blocks in. Only a futex has more than a number and an operation. */
 struct call {
     u64 address;

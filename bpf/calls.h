@@ -2,6 +2,7 @@
  * A tracepoint on system calls, or a probe on a lock, would slow those that do not block. */
 #pragma once
 
+#include "python_locks.h"
 #include "registers.h"
 #include "rings.h"
 #include "stacks.h"
@@ -117,9 +118,11 @@ INLINE void emit_call(const struct moment *moment, struct slot *slot, u32 index,
 
     if (call.address && slot->role == ROLE_TARGET) {
         /* Now or never: by the wakeup, a lock's owner field is 0. */
-        if (call.number == SYS_FUTEX)
+        if (call.number == SYS_FUTEX) {
             call.has_memory =
                 !bpf_probe_read_user(call.memory, sizeof call.memory, (void *)call.address);
+            recognise_python_lock(&call, slot->identity.pid);
+        }
         /* It takes a stack to tell what kind of thing a futex is. */
         u64 key = call.address ^ (u64)slot->identity.pid << 40;
         u64 *seen = &seen_locks[key * 0x9e3779b97f4a7c15 >> 52];

@@ -8,7 +8,7 @@
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1024);
-    __type(key, struct probe_site);
+    __type(key, struct process_address);
     __type(value, struct probe_argument);
 } probe_arguments SEC(".maps");
 
@@ -19,7 +19,7 @@ INLINE u64 user_register(u32 index) {
 }
 
 INLINE s32 generation_at_probe(s32 pid) {
-    struct probe_site site = {user_register(REGISTER_PC), pid};
+    struct process_address site = {user_register(REGISTER_PC), pid};
     const struct probe_argument *argument = bpf_map_lookup_elem(&probe_arguments, &site);
     if (!argument)
         return UNKNOWN_GENERATION;

@@ -55,6 +55,7 @@ const volatile struct {
     enum phase phase;
     enum tenancy tenancy;
     enum event_kind event_kind;
+    enum call_memory call_memory;
     enum call_number call_number;
     struct words words;
     struct listing listing;

@@ -33,6 +33,14 @@ struct {
     __type(value, u64);
 } python_threads SEC(".maps");
 
+/* The other way round: tids, by the addresses of their states. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1);
+    __type(key, struct process_address);
+    __type(value, s32);
+} python_thread_ids SEC(".maps");
+
 INLINE u64 user_word(u64 address) {
     u64 word;
     bpf_probe_read_user(&word, sizeof word, (void *)address);
@@ -140,6 +148,10 @@ INLINE void copy_python_stack(struct sample *sample, s32 parent) {
     u64 state = runtime ? find_thread_state(pid, sample->tid, sample->thread_pointer) : 0;
     if (!runtime || !state)
         return;
+    struct process_address key = {state, sample->pid};
+    s32 tid = sample->tid, *known = bpf_map_lookup_elem(&python_thread_ids, &key);
+    if (!known || *known != tid)
+        bpf_map_update_elem(&python_thread_ids, &key, &tid, BPF_ANY);
     sample->python_thread = state;
     copy_range(sample, state, state + THREAD_STATE_BYTES);
     sample->head.count += copy_python_frames(pid, current_frame(runtime, state), sample->head.cpu,

@@ -89,6 +89,8 @@ struct python_frame {
 /* The offsets are those of src/symbols/python/layout.rs. */
 struct python_runtime {
     u64 first_interpreter; /* the address of the pointer to it */
+    u64 only_gil;          /* its address; 0 if each interpreter points to one */
+    u16 gil;
     u16 next_interpreter;
     u16 first_thread;
     u16 next_thread;
@@ -99,7 +101,8 @@ struct python_runtime {
     u16 code;
     u16 name;
     u16 file;
-    u32 has_markers;
+    u8 has_markers;
+    u8 parks;
 };
 
 #define UNKNOWN_GENERATION (-1)
@@ -111,7 +114,7 @@ struct collection {
     s32 generation;
 };
 
-struct probe_site {
+struct process_address {
     u64 address;
     s64 pid;
 };

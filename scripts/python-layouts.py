@@ -108,6 +108,7 @@ def published_fields() -> dict[str, str]:
 def match_arm(minor: int) -> str:
     fields = fixed_fields(minor) if minor <= 12 else published_fields()
     fields["wide_text"] = value("sizeof(PyCompactUnicodeObject)")
+    fields["parks"] = "true" if minor >= 13 else "false"
     lines = [f"            {name}: {text}," for name, text in fields.items()]
     # Fails if a release has inserted a member, or a build has larger objects.
     canary = f"{published('unicode_object.size')} == {value('sizeof(PyUnicodeObject)')}"

@@ -5,6 +5,9 @@ use crate::ring::Ring;
 use crate::spread::Spread;
 use crate::tracer::*;
 
+/// Takes a tracer of stacks past its first sight of every thread, and its reading of symbols.
+const SETTLING_HOPS: u64 = 100_000;
+
 /// Each tracer, and the peer that it is compared with.
 const ROWS: &[(Tracer, Option<Tracer>)] = &[
     (Tracer::EmptyHooks, Some(RUNQLAT)),
@@ -33,6 +36,9 @@ pub fn run(options: &Options) {
             for ((tracer, _), added) in rows.iter().zip(&mut added) {
                 let before = ring.sample();
                 let tracing = tracer.start(ring.pid());
+                if [OFFCPUTIME, OFFCPU].contains(tracer) {
+                    ring.pass(SETTLING_HOPS);
+                }
                 let traced = ring.sample();
                 drop(tracing);
                 let baseline = before.midpoint(ring.sample());

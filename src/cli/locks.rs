@@ -9,7 +9,7 @@ use super::args::SourceArgs;
 use super::capture::{DEFAULT_DURATION, Run};
 use super::output::{OutputArgs, TableOrJson};
 use super::waits;
-use crate::analysis::waits::Waits;
+use crate::analysis::waits::{Focus, Waits};
 use crate::render;
 
 const DEFAULT_TOP: usize = 10;
@@ -34,6 +34,9 @@ pub struct Args {
     /// Only the first N locks [default: 10 in a table, else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// Show the Python interpreter's own frames too
+    #[arg(long)]
+    native: bool,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -41,9 +44,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let focus = waits::focus(&args.source);
+    let focus = Focus { native: args.native, ..waits::focus(&args.source) };
     let mut request = focus.request();
-    request.events.kernel_locks = args.kernel;
+    (request.events.kernel_locks, request.events.collections) = (args.kernel, false);
     let mut out = args.output.open(args.source.input.input.as_deref())?;
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let contents = run.header().contents;

@@ -39,6 +39,9 @@ pub struct Args {
     /// Only the first N findings [default: 5 as text, else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// Show the Python interpreter's own frames too
+    #[arg(long)]
+    native: bool,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -80,8 +83,10 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (focus, format) =
-        (Focus { pick: args.pick()?, ..waits::focus(&args.source) }, args.output.format());
+    let (focus, format) = (
+        Focus { pick: args.pick()?, native: args.native, ..waits::focus(&args.source) },
+        args.output.format(),
+    );
     let mut out = args.output.open(args.source.input.input.as_deref())?;
     let mut run = Run::start(&args.source, &focus.request(), DEFAULT_DURATION)?;
     let header = run.header().clone();
@@ -134,5 +139,5 @@ fn profilers(header: &Header, focus: &Focus) -> [Profiler; 2] {
     let scope = Scope { without: focus.own, ..Scope::default() };
     let period = header.contents.cpu_sample_interval.map(Period::Time);
     [Scope { waits: Some(WaitFilter::default()), ..scope.clone() }, Scope { period, ..scope }]
-        .map(Profiler::new)
+        .map(|scope| Profiler::new(scope).with_native(focus.native))
 }

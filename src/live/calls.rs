@@ -9,6 +9,8 @@ use crate::model::{
     Address, Blocking, Call, Futex, FutexOperation, KernelLock, Layout, Pid, Thread, Tid,
 };
 
+type Memory = types::call_memory;
+
 const FUTEX_TID_MASK: u32 = 0x3fff_ffff;
 const FUTEX_WAITERS: u32 = 0x8000_0000;
 /// The bits of a glibc mutex's word below its priority ceiling.
@@ -23,7 +25,7 @@ const SEMAPHORE_SHARED: u32 = 128;
 const CONTENTION_READS_OR_WRITES: u32 = 6;
 const TID_LIMIT: u32 = 1 << 22;
 
-/// An owner is still numbered as its own PID namespace numbers it.
+/// An owner is still numbered as its own PID namespace numbers it, unless it holds a GIL.
 pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
     if u32::from(raw.number) == types::call_number::KERNEL_LOCK.0 {
         let has_readers = raw.value & CONTENTION_READS_OR_WRITES != 0;
@@ -40,7 +42,12 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
     };
     let futex = operation.map(|operation| {
         let shared = i32::from(raw.operation) & libc::FUTEX_PRIVATE_FLAG == 0;
-        let found = layout(operation, shared, raw).filter(|_| raw.has_memory != 0);
+        let found = match types::call_memory(raw.has_memory.into()) {
+            Memory::MEMORY_OF_FUTEX => layout(operation, shared, raw),
+            Memory::MEMORY_OF_GIL => Some((Layout::Gil, raw.memory[0])),
+            Memory::MEMORY_OF_PYTHON_LOCK => Some((Layout::PythonLock, 0)),
+            _ => None,
+        };
         let owner = found.map(|found| found.1).filter(|owner| (1..TID_LIMIT).contains(owner));
         Futex {
             pid,
@@ -49,9 +56,10 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
             value: raw.value,
             shared,
             timed: raw.timed != 0,
-            layout: found
-                .map(|found| found.0)
-                .filter(|&layout| owner.is_some() || layout == Layout::Semaphore),
+            layout: found.map(|found| found.0).filter(|&layout| {
+                owner.is_some()
+                    || matches!(layout, Layout::Semaphore | Layout::Gil | Layout::PythonLock)
+            }),
             owner: owner.map(|owner| Tid(owner as i32)),
         }
     });
@@ -60,7 +68,11 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
 
 /// What the thread in a listing is blocked in. A target's futex is read here, as the kernel reads
 /// it at a switch.
-pub fn listed(thread: &Thread, mut raw: types::call) -> Option<Blocking> {
+pub fn listed(
+    thread: &Thread,
+    mut raw: types::call,
+    gil_around: impl Fn(u64) -> Option<u64>,
+) -> Option<Blocking> {
     let number = types::call_number(raw.number.into());
     if number == types::call_number::NO_CALL {
         return None;
@@ -72,6 +84,9 @@ pub fn listed(thread: &Thread, mut raw: types::call) -> Option<Blocking> {
         let read = process_vm_readv(nix::unistd::Pid::from_raw(thread.tid.0), local, &remote);
         raw.has_memory = (read == Ok(remote[0].len)).into();
         raw.memory = memory.map(u32::from_ne_bytes);
+        if let Some(gil) = gil_around(raw.address) {
+            (raw.address, raw.has_memory, raw.memory[0]) = (gil, Memory::MEMORY_OF_GIL.0 as u8, 0);
+        }
     }
     Some(blocking(thread.tid, thread.pid?, &raw))
 }

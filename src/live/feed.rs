@@ -124,7 +124,9 @@ impl LiveFeed {
                     activity: abi::activity(listing.activity),
                 };
                 let thread = self.describer.slot(&slot);
-                let blocking = calls::listed(&thread, listing.call).map(EventKind::Blocking);
+                let gil_around = |at| self.stacks.as_ref()?.gil_around(thread.pid?, thread.tid, at);
+                let blocking =
+                    calls::listed(&thread, listing.call, gil_around).map(EventKind::Blocking);
                 let kinds = [EventKind::Thread(thread), listed].into_iter().chain(blocking);
                 events.extend(kinds.map(|kind| Event { time, cpu: Cpu(listing.cpu), kind }));
             }

@@ -101,7 +101,8 @@ impl Futexes {
             self.named.clear();
             self.processes.clear();
         }
-        if let Some(owner) = futex.owner {
+        let is_gil = futex.layout == Some(Layout::Gil);
+        if let Some(owner) = futex.owner.filter(|_| !is_gil) {
             let renumber = |tids: &Option<FxHashMap<Tid, Tid>>| {
                 tids.as_ref().map_or(Some(owner), |tids| tids.get(&owner).copied())
             };
@@ -115,7 +116,7 @@ impl Futexes {
         let shared = (futex.shared)
             .then(|| mappings.find(now, || shared_mappings(pid), |all| place_in(all, address)))
             .flatten();
-        let variable = variable(pid, address);
+        let variable = if is_gil { Some("GIL".into()) } else { variable(pid, address) };
         (variable.is_some() || shared.is_some()).then_some(FutexName {
             pid,
             address,

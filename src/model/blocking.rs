@@ -96,6 +96,10 @@ pub enum Layout {
     RwLock,
     Join,
     Semaphore,
+    /// Python's global lock. Only the timed waits are for its holder; the others are part of a handover.
+    Gil,
+    /// The address is the lock's, and not that of the semaphore on which this waiter is parked.
+    PythonLock,
 }
 
 /// A byte of a file or of shared memory: the same in every process that maps it.

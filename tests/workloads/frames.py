@@ -120,6 +120,15 @@ def timed(depth=30):
     print(usual / spent)
 
 
+def nested():
+    from concurrent import interpreters
+
+    Shelf(0.05)
+    other = interpreters.create()
+    other.exec("import time\ndef inner(): time.sleep(0.05)\ninner()")
+    Shelf(0.05)
+
+
 def deep():
     bottomless(700)
 

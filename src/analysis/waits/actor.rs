@@ -77,6 +77,8 @@ pub struct Wait {
     pub doing: Doing,
     pub queued_as: Activity,
     pub has_timeout: bool,
+    /// It is only a step in passing on the GIL, of a few microseconds.
+    pub is_handover: bool,
     pub woken_in: Option<WakeContext>,
     /// Whom the thread last woke before it blocked.
     pub asked: Option<Tid>,

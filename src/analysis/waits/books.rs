@@ -59,6 +59,8 @@ pub struct ThreadBook {
     /// Of its cgroup, when it was last throttled.
     pub quota: Option<Quota>,
     pub disk: Stalls,
+    /// The parts of its waits for the GIL during which garbage was collected.
+    pub collected: Stalls,
     pub roots: Heaviest<Root, 64>,
     pub routes: Heaviest<Route, 128>,
     /// The latest wait, if a timeout ended it.
@@ -102,7 +104,7 @@ impl Books {
         book.add_queued(world, who, &wait);
         let earlier = book.timed_out.take();
         let earlier = earlier.filter(|earlier| !wait.continues(earlier));
-        if wait.has_timeout
+        if (wait.has_timeout || wait.is_handover)
             && wait.doing.waker.is_none()
             && wait.doing.via.lock.is_some()
             && !wait.cut[1]
@@ -147,7 +149,7 @@ impl Books {
         let lost = wait.queued_window().length() + if is_lost { wait.blocked } else { Nanos::ZERO };
         self.heat.add(wait.window.end, lost);
         self.explainer.offer(world, who, wait, lost);
-        if wait.blocked == Nanos::ZERO {
+        if wait.blocked == Nanos::ZERO || wait.is_handover {
             return;
         }
 
@@ -164,6 +166,13 @@ impl Books {
             }
         }
         let book = self.threads.entry(who.clone()).or_default();
+        let gil = lock.filter(|(_, lock)| lock.primitive() == Primitive::Gil);
+        if let Some(collector) = gil.and_then(|(_, gil)| world.collectors.get(&gil.pid?)) {
+            let stalled = collector.paused(wait.blocked_window()).min(wait.blocked);
+            if stalled > Nanos::ZERO {
+                book.collected.add(Window::new(wait.ready - stalled, wait.ready), wait);
+            }
+        }
         let is_idle = lock.is_some_and(|(_, lock)| {
             lock.primitive() == Primitive::Join || (!lock.is_lock() && lock.has_several_waiters())
         }) || matches!(
@@ -194,6 +203,7 @@ impl Wait {
             (self.window.start, self.cut[0]) = (earlier.window.start, earlier.cut[0]);
             (self.asked, self.successor) = (earlier.asked, earlier.successor);
             self.blocked += earlier.blocked;
+            self.is_handover &= earlier.is_handover;
             self.doing.stack = self.doing.stack.take().or_else(|| earlier.doing.stack.clone());
         }
         is_retry

@@ -75,7 +75,10 @@ impl Contended {
             waiters.iter().map(|party| (party.thread.tid, party.time)).collect();
         let is_culprit = |holder: &&Party| {
             let suffered = waited.get(&holder.thread.tid).copied().unwrap_or_default();
-            holder.share >= CULPRIT_SHARE && holder.time.0 / CULPRIT_RATIO >= suffered.0
+            // Whoever computes with the GIL is the cause of the others' waiting, however it fares itself.
+            let gains =
+                lock.primitive() == Primitive::Gil || holder.time.0 / CULPRIT_RATIO >= suffered.0;
+            holder.share >= CULPRIT_SHARE && gains
         };
         let mut culprits: Vec<Party> = holders.iter().filter(is_culprit).cloned().collect();
         if culprits.iter().map(|culprit| culprit.share).sum::<f64>() < CULPRITS_SHARE {

@@ -56,6 +56,8 @@ impl Lock {
         match (self.by_stack, self.by_futex) {
             // A condvar takes its mutex again before it returns.
             (Some(Primitive::Condvar), Some(Primitive::Mutex)) => Primitive::Mutex,
+            (_, Some(Primitive::Gil)) => Primitive::Gil,
+            (Some(Primitive::Semaphore), Some(Primitive::PythonLock)) => Primitive::PythonLock,
             (by_stack, by_futex) => by_stack.or(by_futex).unwrap_or(Primitive::Futex),
         }
     }
@@ -161,6 +163,10 @@ impl Locks {
         if let Some(owner) =
             owner.filter(|&owner| lock.owner.is_none_or(|known| is_new && known.0 != owner))
         {
+            // The GIL may change hands while its waiters are awake between two timeouts.
+            if let Some((earlier, _)) = lock.owner.filter(|_| lock.primitive() == Primitive::Gil) {
+                lock.release(earlier, now);
+            }
             lock.owner = Some((owner, now));
         }
         Some(id)
@@ -192,7 +198,10 @@ impl Locks {
                 let reading = self.readings.entry(stack.id).or_insert_with(|| Reading::of(stack));
                 if let Some(lock) = id.and_then(|id| self.locks.get_mut(&id)) {
                     lock.by_stack = reading.primitive.or(lock.by_stack);
-                    if matches!(lock.primitive(), Primitive::Mutex | Primitive::RwLock) {
+                    if matches!(
+                        lock.primitive(),
+                        Primitive::Mutex | Primitive::RwLock | Primitive::Gil
+                    ) {
                         return id;
                     }
                     lock.is_beneath_custom |= reading.custom.is_some();

@@ -17,6 +17,7 @@ mod history;
 mod locks;
 mod parties;
 mod primitives;
+mod python;
 #[cfg(test)]
 pub mod scenes;
 #[cfg(test)]
@@ -35,6 +36,7 @@ pub use self::findings::{Cause, Finding};
 pub use self::heat::Heat;
 pub use self::parties::{Block, Conduct, Party};
 pub use self::primitives::Primitive;
+pub use self::python::Pauses;
 use self::world::World;
 use crate::model::{
     Contents, Event, Header, Nanos, Pid, Request, Target, Thread, Tid, TimeSpent, Timestamp,
@@ -53,6 +55,8 @@ pub struct Focus {
     /// The process of the peeka that is tracing.
     pub own: Option<Pid>,
     pub pick: Pick,
+    /// Stacks keep a Python interpreter's own frames.
+    pub native: bool,
 }
 
 impl Focus {
@@ -73,6 +77,7 @@ impl Focus {
                 calls,
                 kernel_locks,
                 cpu_sample_interval,
+                collections: true,
                 ..Contents::default()
             },
             context: true,
@@ -128,7 +133,7 @@ pub struct Waits {
 impl Waits {
     pub fn new(header: &Header, focus: Focus) -> Self {
         Self {
-            world: World::new(header, &focus.target),
+            world: World::new(header, &focus.target, focus.native),
             books: Books::new(header.start, Explainer::new(focus.pick)),
             header: header.clone(),
             now: header.start,

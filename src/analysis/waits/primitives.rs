@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
+use super::python;
 use crate::model::{Frame, Futex, FutexOperation, Layer, Layout, Stack};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +19,9 @@ pub enum Primitive {
     KernelRwsem,
     /// A program's own lock, known by the function that acquires it.
     Custom,
+    Gil,
+    /// `threading.Lock` or `RLock`.
+    PythonLock,
     Semaphore,
     Condvar,
     Join,
@@ -72,6 +76,8 @@ impl Primitive {
             Self::KernelMutex => "kernel_mutex",
             Self::KernelRwsem => "kernel_rwsem",
             Self::Custom => "custom",
+            Self::Gil => "gil",
+            Self::PythonLock => "python_lock",
             Self::Semaphore => "semaphore",
             Self::Condvar => "condvar",
             Self::Join => "join",
@@ -85,6 +91,8 @@ impl Primitive {
     pub fn of_futex(futex: &Futex) -> Option<Self> {
         match (futex.layout, futex.operation) {
             (Some(Layout::Mutex), _) | (_, FutexOperation::LockPi) => Some(Self::Mutex),
+            (Some(Layout::Gil), _) => Some(Self::Gil),
+            (Some(Layout::PythonLock), _) => Some(Self::PythonLock),
             (Some(Layout::RwLock), _) => Some(Self::RwLock),
             (Some(Layout::Join), _) => Some(Self::Join),
             (Some(Layout::Semaphore), _) => Some(Self::Semaphore),
@@ -130,6 +138,8 @@ impl Reading {
         let calls = named.iter().enumerate().filter(|(_, frame)| !frame.inlined);
         let near = calls.map(|(index, _)| index + 1).nth(DEPTH - 1).unwrap_or(named.len());
         let primitive = named[..near].iter().find_map(|frame| primitive_of(frame));
+        let may_be_pythons = matches!(primitive, None | Some(Primitive::Semaphore));
+        let primitive = python::use_of_semaphore(stack).filter(|_| may_be_pythons).or(primitive);
 
         let is_plain_lock =
             primitive.is_some_and(|known| !known.is_signal() && !known.is_ambiguous());

@@ -9,7 +9,11 @@ use super::actor::{Actor, Via, Wait, Who};
 use super::deadlock::{self, Cycle};
 use super::history::History;
 use super::locks::Locks;
+use super::primitives::Primitive;
+use super::python::Collector;
 use crate::account::{Interval, Observer, Tracked, Tracker};
+use crate::analysis::abridge::Abridger;
+use crate::model::Pid;
 use crate::model::{
     Activity, Blocking, Cpu, Event, EventKind, Header, Ready, Switch, Target, Thread, Tid,
     TimeSpent, Timestamp,
@@ -41,6 +45,8 @@ pub struct World {
     pub tracker: Tracker<Actor>,
     pub lanes: Vec<Lane>,
     pub locks: Locks,
+    pub collectors: FxHashMap<Pid, Collector>,
+    abridger: Abridger,
     pub log: Log,
     /// Deadlocks that a signal or an exit has ended.
     pub broken_cycles: Vec<Cycle>,
@@ -62,11 +68,13 @@ pub struct Log {
 }
 
 impl World {
-    pub fn new(header: &Header, target: &Target) -> Self {
+    pub fn new(header: &Header, target: &Target, native: bool) -> Self {
         Self {
             tracker: Tracker::new(header.start, header.contents.ready(Ready::Wakeup)),
             lanes: Vec::new(),
             locks: Locks::default(),
+            collectors: FxHashMap::default(),
+            abridger: Abridger::unless(native),
             log: Log { target: target.clone(), ..Log::default() },
             broken_cycles: Vec::new(),
             waker_stage: if header.contents.wakings {
@@ -118,13 +126,14 @@ impl World {
                 }
             }
             EventKind::Blocking(blocking) => self.block(now, blocking),
+            EventKind::Collection(collection) => self.collect(now, collection),
             EventKind::FutexName(name) => self.locks.learn(name),
             EventKind::WaitSample(sample) => self.add_stack(now, sample),
             EventKind::CpuSample(sample) => {
                 if let (Some(tracked), Some(stack)) =
                     (self.tracker.get_mut(sample.tid), &sample.stack)
                 {
-                    tracked.data.add_sample(now, stack);
+                    tracked.data.add_sample(now, &self.abridger.abridge(stack));
                 }
             }
             _ => {}
@@ -179,7 +188,18 @@ impl World {
         let Some(woken) = self.tracker.get(wake.tid) else { return };
         let id =
             woken.data.wait.doing.via.lock.filter(|_| woken.clock.open(now).first.is_blocked());
-        let owner = id.and_then(|id| self.locks.get(id)?.owner);
+        let is_gil = id
+            .and_then(|id| self.locks.get(id))
+            .is_some_and(|lock| lock.primitive() == Primitive::Gil);
+        if is_gil && !woken.data.wait.has_timeout {
+            // This wake releases nothing.
+            self.tracker
+                .get_mut(wake.tid)
+                .into_iter()
+                .for_each(|woken| woken.data.wait.is_handover = true);
+            return;
+        }
+        let owner = id.and_then(|id| self.locks.get(id)?.owner).filter(|_| !is_gil);
         if owner.is_some_and(|(owner, since)| waker != Some(owner) && now - since >= deadlock::AGE)
         {
             // Only the owner can release it, so this is a signal, a timeout or the process's end.
@@ -241,6 +261,7 @@ impl World {
             doing.via.lock,
             doing.waker.is_some(),
         );
+        let stack = &self.abridger.abridge(stack);
         (doing.stack, wait.weight) = (Some(Arc::clone(stack)), sample.weight);
         for recorded in actor.history.since_mut(start) {
             recorded.stack = Some(Arc::clone(stack));

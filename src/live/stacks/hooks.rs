@@ -34,6 +34,7 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
         open.maps.samples.set_max_entries(RING_BYTES)?;
         open.maps.python_runtimes.set_max_entries(MAX_PYTHON_PROCESSES)?;
         open.maps.python_threads.set_max_entries(CACHED_PYTHON_THREADS)?;
+        open.maps.python_thread_ids.set_max_entries(CACHED_PYTHON_THREADS)?;
     }
     Ok(())
 }

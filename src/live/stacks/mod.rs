@@ -24,6 +24,7 @@ use libbpf_rs::Link;
 use self::changes::ChangeLog;
 use self::collector::{Collector, SharedProcesses, lock};
 pub use self::hooks::configure;
+use self::memory::Remote;
 use self::probes::Probes;
 use self::python::Runtimes;
 use self::ring::SampleRing;
@@ -144,6 +145,11 @@ impl Stacks {
 
     pub fn notices(&self) -> Vec<String> {
         self.notices.list()
+    }
+
+    /// The address of the GIL that an address is in, in the process of a live thread.
+    pub fn gil_around(&self, pid: Pid, tid: Tid, address: u64) -> Option<u64> {
+        lock(&self.processes).get(pid)?.python()?.gil_around(address, &Remote::new(tid))
     }
 
     /// The variable at an address in a process, as `name` or `name+offset`.

@@ -72,7 +72,7 @@ impl Probes {
 
 fn attach_one(skeleton: &PeekaSkel<'_>, pid: Pid, probe: &Probe) -> libbpf_rs::Result<Link> {
     if let ProbeKind::Start(Some(generation)) = probe.kind {
-        let site = types::probe_site { address: probe.address, pid: pid.0.into() };
+        let site = types::process_address { address: probe.address, pid: pid.0.into() };
         let argument = types::probe_argument {
             offset: generation.offset.unwrap_or(0),
             register_index: generation.register_index,

@@ -128,7 +128,7 @@ pub fn full_stack(place: &Ranked) -> Vec<String> {
 
 fn located(frame: &Frame) -> String {
     let inlined = if frame.inlined { " (inlined)" } else { "" };
-    let place = match (&frame.file, frame.line) {
+    let place = match (&frame.file, frame.line.or(frame.definition_line)) {
         (Some(file), Some(line)) => format!("{file}:{line}"),
         _ if frame.layer == Layer::Kernel => "[kernel]".into(),
         _ => frame.module.clone(),

@@ -10,7 +10,7 @@ use super::{timeline, verdicts};
 use crate::analysis::waits::{
     Block, Cause, Contended, Deadlock, Explanation, Finding, Party, Path, Report,
 };
-use crate::model::{Capture, Stack, Thread};
+use crate::model::{Capture, Distribution, Stack, Thread};
 use crate::render::json::report as write_report;
 
 /// With `with_idle`, condvars, joins and pools follow the locks.
@@ -128,13 +128,27 @@ fn finding(finding: &Finding) -> Value {
     });
     let own = match &finding.cause {
         Cause::Deadlock(cycle) => json!({"cycle": deadlock(cycle)}),
-        Cause::Lock(lock) | Cause::Inversion(lock) => json!({"holders": causes(&lock.holders)}),
+        Cause::Lock(lock) | Cause::Inversion(lock) | Cause::Gil(lock) => {
+            json!({"holders": causes(&lock.holders)})
+        }
         Cause::Chain { path, .. } => json!({"chain": links(path)}),
         Cause::Cpu { rivals, pinned_to, .. } => json!({"ran": causes(rivals), "cpu": pinned_to}),
         Cause::Quota(quota) => json!({"quota": quota}),
         Cause::Disk => Value::Null,
+        Cause::Gc(pid, pauses) => {
+            let each = pauses.by_generation.iter();
+            let generations: Value = each
+                .map(|(number, pauses)| with(json!({"generation": number}), lengths(pauses)))
+                .collect();
+            json!({"pid": pid, "pauses": with(lengths(&pauses.all), json!({"generations": generations}))})
+        }
     };
     with(common, own)
+}
+
+fn lengths(pauses: &Distribution) -> Value {
+    let [p50, p95] = pauses.quantiles([0.5, 0.95]);
+    json!({"count": pauses.count, "total_ns": pauses.total, "p50_ns": p50, "p95_ns": p95, "max_ns": pauses.max()})
 }
 
 fn explanation(wait: &Explanation) -> Value {

@@ -1,8 +1,8 @@
 //! A finding in words: one sentence, and the evidence.
 
 use super::wording::{self, Line, labelled, percent};
-use crate::analysis::waits::{Cause, Deadlock, Finding, Party};
-use crate::model::{Nanos, Tid};
+use crate::analysis::waits::{Cause, Deadlock, Finding, Party, Pauses};
+use crate::model::{Activity, Distribution, Nanos, Tid};
 use crate::render::text::{counted, printable};
 
 /// A share from which one thing is said to be the cause.
@@ -70,7 +70,43 @@ pub fn summary(finding: &Finding) -> String {
             format!("{kind} of a cgroup that cannot be read: {}", lost("throttled", "stall"))
         }
         Cause::Disk => format!("{kind}: {}", lost("waited for I/O", "wait")),
+        Cause::Gil(gil) => {
+            let process = gil.pid.map(|pid| format!(" of process {pid}")).unwrap_or_default();
+            format!("{kind}{process}: {}", lost("waited for it", "wait"))
+        }
+        Cause::Gc(pid, pauses) => {
+            format!(
+                "{kind} of process {pid}: {} of the time in {}",
+                percent(finding.share),
+                lengths(&pauses.all)
+            )
+        }
     }
+}
+
+/// `7 pauses, 1.05 s; p50 148 ms, p95 160 ms, worst 161 ms`
+fn lengths(pauses: &Distribution) -> String {
+    let [p50, p95] = pauses.quantiles([0.5, 0.95]).map(Option::unwrap_or_default);
+    let worst = pauses.max().unwrap_or_default();
+    format!(
+        "{}, {}; p50 {p50}, p95 {p95}, worst {worst}",
+        counted(pauses.count, "pause"),
+        pauses.total
+    )
+}
+
+fn collections(finding: &Finding, pauses: &Pauses) -> Vec<Vec<Line>> {
+    let generations = pauses.by_generation.iter().map(|(generation, pauses)| {
+        let generation = generation.map_or("unknown".into(), |number| number.to_string());
+        Line::new(format!("generation {generation}: {}", lengths(pauses)), &None)
+    });
+    let is_other = |victim: &&Party| victim.conduct.activity != Activity::Running;
+    let stalled: Vec<Party> = finding.victims.iter().filter(is_other).cloned().collect();
+    vec![
+        labelled("pauses", generations),
+        labelled("in", wording::places(&finding.culprits)),
+        labelled("stalled", wording::places(&stalled)),
+    ]
 }
 
 pub fn evidence(finding: &Finding) -> Vec<Line> {
@@ -91,7 +127,8 @@ pub fn evidence(finding: &Finding) -> Vec<Line> {
             let behind: Vec<Party> = finding.victims.iter().filter(is_behind).cloned().collect();
             vec![cycle(deadlock), labelled("behind", wording::places(&behind))]
         }
-        Cause::Lock(lock) => vec![waiters, wording::holders(lock)],
+        Cause::Lock(lock) | Cause::Gil(lock) => vec![waiters, wording::holders(lock)],
+        Cause::Gc(_, pauses) => collections(finding, pauses),
         Cause::Inversion(lock) => {
             let standing = [&finding.victims[0], &lock.holders[0]].map(wording::name_and_standing);
             let ranks = Line::new(standing.join(" waits for "), &None);

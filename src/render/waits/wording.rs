@@ -107,6 +107,7 @@ pub fn primitive(primitive: Primitive) -> &'static str {
     match primitive {
         Primitive::Custom => "the program's own lock",
         Primitive::File => "file lock",
+        Primitive::PythonLock => "Python lock",
         Primitive::Stdio => "stdio lock",
         Primitive::KernelMutex => "kernel mutex",
         Primitive::KernelRwsem => "kernel rwsem",
@@ -118,6 +119,7 @@ pub fn primitive(primitive: Primitive) -> &'static str {
 pub fn block(block: &Block) -> Option<String> {
     Some(match (&block.on, block.call?) {
         (Some((Primitive::Join, _)), _) => "joining a thread".into(),
+        (Some((Primitive::Gil, _)), _) => "on the GIL".into(),
         (Some((Primitive::Custom | Primitive::File, name)), _) => format!("on {}", printable(name)),
         (Some((kind, name)), _) => format!("on {} {}", primitive(*kind), printable(name)),
         (None, Call::Futex) => "on a futex".into(),

@@ -29,6 +29,8 @@ pub struct Layout {
     pub wide_text: u16,
 
     pub calls: Calls,
+    /// Whether a lock's waiters each sleep on a semaphore of their own.
+    pub parks: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

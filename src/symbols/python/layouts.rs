@@ -23,6 +23,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             string_state: 32,
             ascii_text: 48,
             wide_text: 72,
+            parks: false,
             calls: Calls::OneFrameEach { current: 48, outer: 8 },
         },
         11 => Layout {
@@ -43,6 +44,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             string_state: 32,
             ascii_text: 48,
             wide_text: 72,
+            parks: false,
             calls: Calls::Flagged { flag: 68, outer: 16 },
         },
         12 => Layout {
@@ -63,6 +65,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             string_state: 32,
             ascii_text: 40,
             wide_text: 56,
+            parks: false,
             calls: Calls::Marked { owner: 70, first_marker: 3 },
         },
         13 if published(536)? == 64 => Layout {
@@ -83,6 +86,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             string_state: published(544)?,
             ascii_text: published(560)?,
             wide_text: 56,
+            parks: true,
             calls: Calls::Marked { owner: published(264)?, first_marker: 3 },
         },
         14 if published(616)? == 64 => Layout {
@@ -103,6 +107,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             string_state: published(624)?,
             ascii_text: published(640)?,
             wide_text: 56,
+            parks: true,
             calls: Calls::Marked { owner: published(288)?, first_marker: 3 },
         },
         15 if published(712)? == 64 => Layout {
@@ -123,6 +128,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             string_state: published(720)?,
             ascii_text: published(736)?,
             wide_text: 56,
+            parks: true,
             calls: Calls::Marked { owner: published(352)?, first_marker: 3 },
         },
         _ => return None,

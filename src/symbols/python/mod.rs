@@ -12,8 +12,7 @@ use std::sync::Arc;
 
 pub use self::collector::{Probe, ProbeKind};
 pub(super) use self::frames::Code;
-use self::layout::Gil;
-pub use self::layout::{Calls, Layout};
+pub use self::layout::{Calls, Gil, Layout};
 use super::binary::Binary;
 use super::{LinkAddress, Memory};
 use crate::model::{Frame, Layer};
@@ -91,16 +90,16 @@ impl Runtime {
         &self.binary.path
     }
 
-    /// The address of the pointer to the newest interpreter.
-    pub fn first_interpreter(&self) -> u64 {
-        self.address.wrapping_add(self.layout.first_interpreter.into())
+    /// Of a member of `_PyRuntime`.
+    pub fn address_of(&self, offset: u16) -> u64 {
+        self.address.wrapping_add(offset.into())
     }
 
     /// The address of the GIL that `address` is in, if it is in one.
     pub fn gil_around(&self, address: u64, memory: &dyn Memory) -> Option<u64> {
         let is_around = |gil: &u64| address.wrapping_sub(*gil) < GIL_BYTES as u64;
         match self.layout.gil {
-            Gil::InRuntime(at) => Some(self.address.wrapping_add(at.into())).filter(is_around),
+            Gil::InRuntime(at) => Some(self.address_of(at)).filter(is_around),
             Gil::OfInterpreter(at) => {
                 self.interpreters(memory).filter_map(|each| field(memory, each, at)).find(is_around)
             }
@@ -108,7 +107,7 @@ impl Runtime {
     }
 
     fn interpreters(&self, memory: &dyn Memory) -> impl Iterator<Item = u64> {
-        let first = memory.word(self.first_interpreter());
+        let first = field(memory, self.address, self.layout.first_interpreter);
         list(memory, first, self.layout.next_interpreter).take(MAX_INTERPRETERS)
     }
 }

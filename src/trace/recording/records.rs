@@ -75,7 +75,7 @@ codes!(Role { 0 => Target, 1 => Context, 2 => Bystander });
 codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter });
 codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq });
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi });
-codes!(Layout { 0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore });
+codes!(Layout { 0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock });
 codes!(Call {
     0 => Other, 1 => Futex, 2 => Sleep, 3 => Poll, 4 => Read, 5 => Write, 6 => Accept, 7 => Sync,
     8 => FileLock, 9 => Child, 10 => Signal, 11 => KernelLock

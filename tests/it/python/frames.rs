@@ -170,3 +170,27 @@ fn a_recording_keeps_both_kinds_of_frame() {
     assert_callback_is_in_order(&Report::of(peeka("offcpu -i").arg(&recording)), &Python::system());
     Report::of(peeka("offcpu --native -i").arg(&recording)).rows("_PyEval_EvalFrameDefault");
 }
+
+#[test]
+fn a_subinterpreter_shows_its_own_functions() {
+    let Some(_live) = live() else { return };
+    let mut pythons = Python::all();
+    pythons.retain(|python| python.name.as_str() >= "3.14" && python.name != "system");
+    let all = offcpu("", &pythons, "nested");
+    for python in &pythons {
+        all.of_threads(&python.name).assert_waits("inner < <module>", 50 * MS);
+        all.of_threads(&python.name).assert_waits("Shelf.__init__ < nested", 100 * MS);
+    }
+}
+
+#[test]
+fn the_table_of_layouts_is_what_the_headers_give() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let table = fs::read_to_string(root.join("src/symbols/python/layouts.rs")).unwrap();
+    for python in &Python::all()[1..] {
+        let made =
+            run(Command::new(root.join("scripts/python-layouts.py")).arg(&python.program)).text();
+        let (_, arm) = made.split_once("match minor {").unwrap();
+        assert!(table.contains(arm.split_once("        _ =>").unwrap().0), "{made}");
+    }
+}

@@ -114,9 +114,9 @@ pub(super) fn crowded_at(finding: &Finding, findings: &[Finding]) -> Option<Nano
         finding.victims.iter().map(|victim| victim.thread.tid).collect::<FxHashSet<_>>()
     };
     let victims = tids(finding);
-    let locks = findings
-        .iter()
-        .filter(|lock| matches!(lock.cause, Cause::Lock(_)) && !tids(lock).is_disjoint(&victims));
+    let locks = findings.iter().filter(|lock| {
+        matches!(lock.cause, Cause::Lock(_) | Cause::Gil(_)) && !tids(lock).is_disjoint(&victims)
+    });
     let waiters: FxHashSet<Tid> = locks.clone().flat_map(tids).collect();
 
     let within = rivals

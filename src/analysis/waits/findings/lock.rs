@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::{Cause, Evidence, Finding};
 use crate::analysis::waits::actor::Who;
-use crate::analysis::waits::{Contended, Deadlock, Party};
+use crate::analysis::waits::{Contended, Deadlock, Party, Primitive};
 use crate::model::{Activity, Nanos};
 
 /// A waiter is a victim from this share of the longest waiter's time.
-const VICTIM: f64 = 0.05;
+pub(super) const VICTIM: f64 = 0.05;
 /// It is an inversion if others kept the holder from its CPU for this share of the waiting.
 const STARVED: f64 = 0.5;
 /// The least share of a thread that is named for that.
@@ -30,7 +30,10 @@ impl Evidence<'_> {
                 && !is_deadlocked
                 && (hits_one || self.matters(&lock.waits, self.lifetime(&lock.waiters)))
         };
-        let contended = self.locks.iter().filter(matters).map(|lock| self.lock_finding(lock));
+        let contended = self.locks.iter().filter(matters).filter_map(|lock| match lock.primitive {
+            Primitive::Gil => self.gil_finding(lock),
+            _ => Some(self.lock_finding(lock)),
+        });
         self.deadlocks
             .iter()
             .map(|deadlock| self.deadlock_finding(deadlock))

@@ -3,6 +3,7 @@
 mod chain;
 mod cpu;
 mod lock;
+mod python;
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -16,7 +17,9 @@ use super::contention::{Contended, Deadlock};
 use super::explain::Path;
 use super::heaviest::grouped;
 use super::parties::{Conduct, Party, usual_stack};
+use super::python::Pauses;
 use super::world::World;
+use crate::model::Pid;
 use crate::model::{Activity, Cpu, Distribution, Nanos, Quota, Tid, TimeSpent, Window};
 
 /// A cost matters from this share of its victims' time,
@@ -46,6 +49,8 @@ pub enum Cause {
     /// `None` if the cgroup is gone, or hidden from here.
     Quota(Option<Quota>),
     Disk,
+    Gil(Arc<Contended>),
+    Gc(Pid, Pauses),
 }
 
 #[derive(Debug)]
@@ -71,6 +76,8 @@ impl Finding {
             Cause::Cpu { .. } => "cpu",
             Cause::Quota(_) => "quota",
             Cause::Disk => "disk",
+            Cause::Gil(_) => "gil",
+            Cause::Gc(..) => "gc",
         }
     }
 
@@ -78,9 +85,9 @@ impl Finding {
     pub fn lock(&self) -> Option<&str> {
         match &self.cause {
             Cause::Deadlock(deadlock) => Some(&deadlock.steps[0].1.name),
-            Cause::Lock(lock) | Cause::Inversion(lock) => Some(&lock.name),
+            Cause::Lock(lock) | Cause::Inversion(lock) | Cause::Gil(lock) => Some(&lock.name),
             Cause::Chain { lock, .. } => lock.as_deref(),
-            Cause::Cpu { .. } | Cause::Quota(_) | Cause::Disk => None,
+            Cause::Cpu { .. } | Cause::Quota(_) | Cause::Disk | Cause::Gc(..) => None,
         }
     }
 
@@ -116,6 +123,7 @@ impl Evidence<'_> {
         findings.extend(self.cpu_findings());
         findings.extend(self.quota_findings());
         findings.extend(self.disk_finding());
+        findings.extend(self.gc_findings());
         findings.extend(self.chain_findings(findings.is_empty() && self.focus.is_named()));
         let rank = |finding: &Finding| match (&finding.cause, cpu::crowded_at(finding, &findings)) {
             (Cause::Deadlock(_), _) => Nanos::MAX,

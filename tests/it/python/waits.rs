@@ -1,0 +1,188 @@
+//! The GIL, `threading.Lock` and the collector, in `locks` and `why`.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Traces a scenario of planted.py from its first thread to its end.
+fn trace(command: &str, python: &Python, scenario: &str, seconds: f64) -> (Value, Truth) {
+    let mut workload = start_held(&mut python.running("planted.py", scenario, seconds));
+    let tracer = peeka(command).args(["--json", "-d", "60"]).pid(workload.pid()).start();
+    workload.release();
+    let truth = workload.wait().truth();
+    (tracer.stop().json(), truth)
+}
+
+#[track_caller]
+fn first_finding<'a>(report: &'a Value, kind: &str, python: &Python) -> &'a Value {
+    let finding = &report["findings"][0];
+    assert_eq!(finding["kind"], kind, "on {}: {report:#}", python.name);
+    finding
+}
+
+/// The party with this name, which must be in this function.
+#[track_caller]
+fn party<'a>(parties: &'a Value, name: &str, function: &str) -> &'a Value {
+    let found = parties.as_array().unwrap().iter().find(|party| party["comm"] == name);
+    let party = found.unwrap_or_else(|| panic!("no {name} in {parties:#}"));
+    let stack = party["stack"].as_array().unwrap_or_else(|| panic!("no stack in {party:#}"));
+    assert!(stack.contains(&function.into()), "{party:#}");
+    assert!(!stack.contains(&"_PyEval_EvalFrameDefault".into()), "{party:#}");
+    party
+}
+
+fn victims(truth: &Truth) -> impl Iterator<Item = &ThreadTruth> {
+    truth.threads.iter().filter(|thread| thread.role == "victim")
+}
+
+#[test]
+fn the_gil_has_waiters_and_holders() {
+    let Some(_live) = live() else { return };
+    for python in Python::all() {
+        let (report, truth) = trace("why", &python, "gil", 0.5);
+        let finding = first_finding(&report, "gil", &python);
+        assert_eq!(finding["lock"], "GIL");
+        for thread in victims(&truth) {
+            let waited = &party(&finding["victims"], &thread.name, "crunch_numbers")["wait_ns"];
+            assert_close(&python.name, waited, thread.blocked_ns, 0.1);
+            let held = &party(&finding["culprits"], &thread.name, "crunch_numbers")["share"];
+            assert_within(&python.name, held, 0.5, 0.1);
+        }
+    }
+}
+
+#[test]
+fn each_turn_at_the_gil_is_one_wait() {
+    let Some(_live) = live() else { return };
+    let workload = start_workload(&mut Python::system().running("planted.py", "gil", 30));
+    let report = peeka("locks --idle -d 0.5").pid(workload.pid()).json();
+    let [gil] = &report["locks"].as_array().unwrap()[..] else { panic!("{report:#}") };
+    // A turn lasts at least 5 ms, and takes a waiter two or three system calls.
+    assert_between("waits", &gil["waits"], 50, 110);
+}
+
+#[test]
+fn a_hog_of_the_gil_is_named_and_timeouts_are_one_wait() {
+    let Some(_live) = live() else { return };
+    let pythons = Python::all();
+    for python in [&pythons[0], &pythons[pythons.len() - 1]] {
+        let (report, truth) = trace("locks", python, "hog", 0.6);
+        let gil = &report["locks"][0];
+        assert_eq!((&gil["name"], &gil["kind"]), (&"GIL".into(), &"gil".into()), "{report:#}");
+        assert_between(
+            "its share",
+            &party(&gil["holders"], "pl-hog", "sum_everything")["share"],
+            0.9,
+            1,
+        );
+        let longest = victims(&truth).map(|thread| thread.wait.max_ns).max().unwrap();
+        assert_between("the victims' longest wait", longest, 20_000_000, u64::MAX);
+        assert_between(
+            "the longest wait",
+            &gil["max_ns"],
+            longest / 2,
+            truth.end_ns - truth.start_ns,
+        );
+    }
+}
+
+#[test]
+fn a_convoy_names_its_holder() {
+    let Some(_live) = live() else { return };
+    for python in Python::all() {
+        let (report, truth) = trace("why", &python, "lock", 0.4);
+        let finding = first_finding(&report, "lock", &python);
+        assert!(finding["lock"].as_str().unwrap().ends_with(" in read_balance"), "{finding:#}");
+        let share = &party(&finding["culprits"], "pl-holder", "slow_flush_under_lock")["share"];
+        assert_between(&python.name, share, 0.9, 1);
+        for thread in victims(&truth) {
+            let waited = &party(&finding["victims"], &thread.name, "read_balance")["wait_ns"];
+            assert_close(&python.name, waited, thread.wait.total_ns, 0.1);
+        }
+    }
+}
+
+#[test]
+fn idle_pools_queues_and_joins_are_no_finding() {
+    let Some(_live) = live() else { return };
+    let pythons = Python::all();
+    let start = |python: &Python| start_held(&mut python.running("planted.py", "idle", 0.5));
+    let mut workloads: Vec<_> = pythons.iter().map(start).collect();
+    let tracer =
+        workloads.iter().fold(peeka("locks --idle --json -d 60"), |p, w| p.pid(w.pid())).start();
+    workloads.iter_mut().for_each(Process::release);
+    workloads.into_iter().for_each(|workload| _ = workload.wait().success());
+    let report = tracer.stop().json();
+    let long = report["locks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|lock| lock["wait_ns"].as_u64() > Some(200_000_000));
+    let (idle, contended): (Vec<_>, Vec<_>) = long.partition(|lock| lock["idle"] == true);
+    assert!(idle.len() >= 2 * pythons.len() && contended.is_empty(), "{contended:#?}");
+}
+
+#[track_caller]
+fn assert_pauses(report: &Value, truth: &Truth, python: &Python) {
+    let finding = first_finding(report, "gc", python);
+    let (pauses, own) = (&finding["pauses"], &truth.facts["pauses"]);
+    assert_eq!(pauses["count"], own["n"], "{finding:#}");
+    assert_eq!(pauses["generations"][0]["generation"], 2, "{finding:#}");
+    for figure in ["total_ns", "max_ns"] {
+        assert_close(&format!("{figure} on {}", python.name), &pauses[figure], &own[figure], 0.1);
+    }
+    party(&finding["culprits"], "pl-collector", "collect_garbage");
+    let stalled = &party(&finding["victims"], "pl-heartbeat", "heartbeat")["wait_ns"];
+    assert_close("the stalls", stalled, &own["total_ns"], 0.1);
+    assert!(report["findings"].as_array().unwrap().iter().all(|other| other["kind"] != "gil"));
+}
+
+/// The system's interpreter has the static probes, and the others a symbol.
+#[test]
+fn collector_pauses() {
+    let Some(_live) = live() else { return };
+    for python in Python::all() {
+        let (report, truth) = trace("why", &python, "gc", 0.3);
+        assert_pauses(&report, &truth, &python);
+    }
+}
+
+#[test]
+fn a_recording_keeps_the_pauses() {
+    let Some(_live) = live() else { return };
+    let (directory, python) = (scratch(), Python::system());
+    let recording = directory.path().join("gc.data");
+    let mut workload = start_held(&mut python.running("planted.py", "gc", 0.3));
+    let recorder = peeka("sched record -g -o").arg(&recording).pid(workload.pid()).start();
+    workload.release();
+    let truth = workload.wait().truth();
+    recorder.stop().success();
+    assert_pauses(&peeka("why -i").arg(&recording).json(), &truth, &python);
+}
+
+#[test]
+fn a_collector_that_cannot_be_probed_is_said_to_be_missing() {
+    let Some(_live) = live() else { return };
+    let directory = scratch();
+    let program = directory.path().join("python3");
+    let mut strip = Command::new("objcopy");
+    run(strip
+        .args([
+            "--strip-all",
+            "-R",
+            ".note.stapsdt",
+            "-R",
+            ".note.gnu.build-id",
+            "-R",
+            ".gnu_debuglink",
+        ])
+        .arg(Python::system().program)
+        .arg(&program))
+    .success();
+    let (report, _) = trace("why", &Python { program, ..Python::system() }, "gc", 0.3);
+    let notices = report["capture"]["notices"].to_string();
+    assert!(notices.contains("neither the gc__start probe"), "{notices}");
+    party(&report["findings"][0]["culprits"], "pl-collector", "collect_garbage");
+}
