@@ -120,7 +120,7 @@ int on_switch_finished(void *registers) {
 /* Too large for the stack. */
 struct sample listed_wait;
 
-/* After the end: the threads that still wait. User space reads their user stacks itself. */
+/* The threads that wait now, or did at the end. User space reads their user stacks itself. */
 SEC("iter/task")
 int list_open_waits(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
@@ -129,14 +129,15 @@ int list_open_waits(struct bpf_iter__task *context) {
     if (!slot || slot->role != ROLE_TARGET || slot->clock.phase == PHASE_ON ||
         slot->last_wait.offered == OFFERED_WITH_OPEN_WAIT || activity_of(task) == ACTIVITY_RUNNING)
         return 0;
-    struct interval wait = wait_until(slot, window_end);
-    if (!is_wanted(&wait, window_end) || !is_target_cpu(cpu_of(task)))
+    u64 end = earlier(window_end, bpf_ktime_get_ns());
+    struct interval wait = wait_until(slot, end);
+    if (!is_wanted(&wait, end) || !is_target_cpu(cpu_of(task)))
         return 0;
 
     struct sample *sample = &listed_wait;
     sample->head = (struct record_head){cpu_of(task), RECORD_SAMPLE, SAMPLE_OPEN_WAIT};
-    sample->time = window_end;
-    describe_wait(sample, &wait, window_end - wait.start);
+    sample->time = end;
+    describe_wait(sample, &wait, end - wait.start);
     describe(sample, task, slot);
     sample->kernel_frames =
         frames_in(bpf_get_task_stack(task, sample->kernel, sizeof sample->kernel, 0));

@@ -9,7 +9,8 @@ use super::child::TracedCommand;
 use super::progress::Progress;
 use super::signals::Signals;
 use crate::live::{self, LiveFeed};
-use crate::model::{Batch, Capture, Feed, Header, Nanos, Next, Request, Target, Timestamp, Window};
+use crate::model::{Batch, Capture, Event, Feed, Header, Nanos, Next, Request, Target};
+use crate::model::{Timestamp, Window};
 use crate::trace;
 
 /// How long a one-report command captures unless told otherwise.
@@ -109,6 +110,14 @@ impl Run {
         }
         self.finished = true;
         self.report(Feed::finish, fold)
+    }
+
+    /// See [`Feed::open_waits`].
+    pub fn open_waits(&mut self, fold: impl FnOnce(&Batch)) -> Result<Vec<Event>> {
+        self.batch.clear();
+        let open = self.feed.open_waits(&mut self.batch)?;
+        fold(&self.batch);
+        Ok(open)
     }
 
     fn report(

@@ -1,6 +1,7 @@
 //! A running capture.
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
 
 use super::abi::{self, types};
 use super::futexes::Futexes;
@@ -214,6 +215,30 @@ impl Feed for LiveFeed {
         let window = Window::new(self.header.start, now());
         self.table.deliver_all(window, &listings, true, &mut self.describer, batch)?;
         Ok(self.capture_until(window.end))
+    }
+
+    fn open_waits(&mut self, batch: &mut Batch) -> Result<Vec<Event>> {
+        let Some(stacks) = &self.stacks else { return Ok(Vec::new()) };
+        stacks.sample_open_waits(|| self.programs.list_open_waits())?;
+        let (first, sampled) = (batch.events.len(), now());
+        let mut is_ready = false;
+        while !is_ready {
+            std::thread::sleep(POLL_BUSY_RINGS.into());
+            is_ready = self.stacks.as_mut().is_none_or(|stacks| stacks.complete_until() >= sampled);
+            self.deliver_events(now() - SETTLING, batch);
+        }
+        let mut open = FxHashMap::default();
+        for event in &batch.events[first..] {
+            match &event.kind {
+                EventKind::WaitSample(sample) if sample.open => open.insert(sample.tid, event),
+                // It has ended meanwhile.
+                EventKind::WaitSample(sample) => open.remove(&sample.tid),
+                _ => None,
+            };
+        }
+        let open = open.into_values().cloned().collect();
+        batch.events.retain(|event| !is_open_wait(event));
+        Ok(open)
     }
 
     fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {

@@ -122,6 +122,12 @@ pub trait Feed {
     /// Delivers all totals up to now, and describes the time since the last checkpoint.
     fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture>;
 
+    /// Delivers the events up to now. Returns samples of the waits that are still under way, for a
+    /// report that cannot await their ends: their real samples follow. A file has none.
+    fn open_waits(&mut self, _batch: &mut Batch) -> Result<Vec<Event>> {
+        Ok(Vec::new())
+    }
+
     /// The last checkpoint: ends the capture, and delivers the remaining events too.
     fn finish(&mut self, batch: &mut Batch) -> Result<Capture>;
 }

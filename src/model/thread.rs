@@ -129,7 +129,7 @@ impl Thread {
 }
 
 /// The latest description of each tid, kept from [`super::EventKind::Thread`] events.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Threads(FxHashMap<Tid, Arc<Thread>>);
 
 impl Threads {

@@ -86,30 +86,37 @@ impl Collector {
     }
 
     /// The last samples, with those of the threads that `list` finds still waiting.
-    ///
-    /// A stack that is read from here is valid if a second listing shows that its thread has not
-    /// run. One that has run was sampled as it resumed.
+    /// One that has run meanwhile was sampled as it resumed.
     pub fn finish(mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<Vec<Unwound>> {
         let mut unwound = self.collect(now());
-        let waiting = list()?;
-        let mut read = Vec::new();
-        for threads in waiting.chunk_by(|a, b| a.pid == b.pid) {
-            let mut memory = Remote::new(Tid(threads[0].tid));
-            for raw in threads {
-                memory.tid = Tid(raw.tid);
-                read.push(Unwound::new(raw, &memory, &mut lock(&self.processes)));
-            }
-        }
-        let unmoved: FxHashSet<_> = list()?.iter().map(|raw| (raw.tid, raw.switches)).collect();
+        let mut waiting = read_waiting(&self.processes, list)?;
         unwound.extend(self.collect(now()));
 
         let resumed: FxHashSet<Tid> = unwound.iter().filter_map(Unwound::open_wait_of).collect();
-        for (raw, sample) in waiting.iter().zip(read) {
-            if !resumed.contains(&Tid(raw.tid)) {
-                let is_valid = unmoved.contains(&(raw.tid, raw.switches));
-                unwound.push(if is_valid { sample } else { sample.without_stack() });
-            }
-        }
+        waiting.retain(|sample| sample.open_wait_of().is_none_or(|tid| !resumed.contains(&tid)));
+        unwound.append(&mut waiting);
         Ok(unwound)
     }
+}
+
+/// Unwinds the threads that `list` finds waiting. A stack that is read from here is valid if a
+/// second listing shows that its thread has not run.
+pub fn read_waiting(
+    processes: &SharedProcesses,
+    list: impl Fn() -> Result<Vec<types::sample>>,
+) -> Result<Vec<Unwound>> {
+    let waiting = list()?;
+    let mut read = Vec::new();
+    for threads in waiting.chunk_by(|a, b| a.pid == b.pid) {
+        let mut memory = Remote::new(Tid(threads[0].tid));
+        for raw in threads {
+            memory.tid = Tid(raw.tid);
+            read.push(Unwound::new(raw, &memory, &mut lock(processes)));
+        }
+    }
+    let unmoved: FxHashSet<_> = list()?.iter().map(|raw| (raw.tid, raw.switches)).collect();
+    let checked = |(raw, sample): (&types::sample, Unwound)| {
+        if unmoved.contains(&(raw.tid, raw.switches)) { sample } else { sample.without_stack() }
+    };
+    Ok(waiting.iter().zip(read).map(checked).collect())
 }

@@ -55,7 +55,8 @@ pub struct Stacks {
 }
 
 struct Collecting {
-    thread: JoinHandle<(Collector, Sender<Delivery<Unwound>>)>,
+    thread: JoinHandle<Collector>,
+    to_namer: Sender<Delivery<Unwound>>,
     /// Dropping it stops the thread.
     _running: Sender<()>,
 }
@@ -111,7 +112,7 @@ impl Stacks {
     pub fn complete_until(&mut self) -> Timestamp {
         for (events, until) in self.named.try_iter() {
             self.pending.extend(events);
-            self.complete_until = until;
+            self.complete_until = self.complete_until.max(until);
         }
         self.complete_until
     }
@@ -128,13 +129,22 @@ impl Stacks {
         self.released_until = until;
     }
 
+    /// Adds samples of the waits that are under way. They are ready once the present is.
+    pub fn sample_open_waits(&self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
+        let Some(collecting) = &self.collecting else { return Ok(()) };
+        let waiting = collector::read_waiting(&self.processes, list)?;
+        collecting.to_namer.send((waiting, Timestamp(0))).map_err(|_| anyhow!("naming failed"))
+    }
+
     /// Makes all samples ready, once the window is closed. `list` runs `list_open_waits`.
     pub fn finish(&mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
-        let Some(Collecting { thread, _running }) = self.collecting.take() else { return Ok(()) };
+        let Some(Collecting { thread, to_namer, _running }) = self.collecting.take() else {
+            return Ok(());
+        };
         drop(_running);
-        let (collector, unwound) = thread.join().map_err(|_| anyhow!("unwinding failed"))?;
-        let sent = unwound.send((collector.finish(list)?, Timestamp::MAX));
-        drop(unwound);
+        let collector = thread.join().map_err(|_| anyhow!("unwinding failed"))?;
+        let sent = to_namer.send((collector.finish(list)?, Timestamp::MAX));
+        drop(to_namer);
         for (events, until) in self.named.iter() {
             self.pending.extend(events);
             self.complete_until = until;
@@ -161,7 +171,7 @@ impl Stacks {
 }
 
 fn spawn_collector(mut collector: Collector, out: Sender<Delivery<Unwound>>) -> Result<Collecting> {
-    let (running, stop) = mpsc::channel();
+    let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
         while stop.recv_timeout(COLLECT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let until = now();
@@ -169,9 +179,9 @@ fn spawn_collector(mut collector: Collector, out: Sender<Delivery<Unwound>>) -> 
                 break;
             }
         }
-        (collector, out)
+        collector
     })?;
-    Ok(Collecting { thread, _running: running })
+    Ok(Collecting { thread, to_namer, _running: running })
 }
 
 fn spawn_namer(notices: Notices) -> Result<(Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>)> {
