@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use procfs::process::{Process, all_processes};
+use procfs::FromBufRead;
+use procfs::process::{Process, Status, all_processes};
 
 use crate::model::{Pid, Target, Tid};
 
@@ -23,7 +24,9 @@ pub fn check(target: &Target, cpus: usize) -> Result<()> {
 }
 
 pub fn check_process(pid: Pid) -> Result<()> {
-    match Process::new(pid.0).and_then(|process| process.status()) {
+    // `Process::status` fails on a name that is not UTF-8, such as one that the kernel has cut.
+    let bytes = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    match Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()) {
         Ok(status) if status.tgid == pid.0 => Ok(()),
         Ok(status) => {
             bail!("{pid} is a thread of process {0}; use --tid {pid} or --pid {0}", status.tgid)
