@@ -9,6 +9,7 @@ mod model;
 mod render;
 mod symbols;
 mod trace;
+mod tui;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::model::{Contents, Event, EventKind, Migration, Slice, Target, Thread, Threads, Tid};
-use crate::model::{WakeContext, WakeStage};
+use crate::model::{Stack, Timestamp, WakeContext, WakeStage};
 
 pub enum Row<'a> {
     Slice {
         thread: Arc<Thread>,
         next: Arc<Thread>,
         slice: &'a Slice,
+        /// Where the thread spent the slice's wait, if that was sampled.
+        stack: Option<Arc<Stack>>,
     },
     /// `waker` is `None` if it was an interrupt.
     Wake {
@@ -40,6 +44,8 @@ pub struct Timeline {
     stage: WakeStage,
     target: Target,
     threads: Threads,
+    /// Each thread's latest sampled wait, with its end.
+    waits: FxHashMap<Tid, (Timestamp, Option<Arc<Stack>>)>,
     /// A row has named a waker that may only have been interrupted.
     pub doubts_wakers: bool,
 }
@@ -47,24 +53,26 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(shown: Shown, contents: &Contents, target: &Target) -> Self {
         let stage = if contents.wakings { WakeStage::Waking } else { WakeStage::Wakeup };
-        Self {
-            shown,
-            stage,
-            target: target.clone(),
-            threads: Threads::default(),
-            doubts_wakers: false,
-        }
+        let (threads, waits) = Default::default();
+        Self { shown, stage, target: target.clone(), threads, waits, doubts_wakers: false }
     }
 
     pub fn row<'a>(&mut self, event: &'a Event) -> Option<Row<'a>> {
         match &event.kind {
             EventKind::Thread(thread) => self.threads.update(thread),
             EventKind::Loss { events, .. } => return Some(Row::Loss { events: *events }),
+            EventKind::WaitSample(sample) => {
+                self.waits.insert(sample.tid, (event.time, sample.stack.clone()));
+            }
             EventKind::Slice(slice) => {
+                // An earlier one belongs to a slice that a filter has dropped.
+                let is_its_own = |end| slice.run.is_none_or(|run| end >= event.time - run);
+                let wait = self.waits.remove(&slice.tid).filter(|wait| is_its_own(wait.0));
                 let row = Row::Slice {
                     thread: self.thread(slice.tid),
                     next: self.thread(slice.next),
                     slice,
+                    stack: wait.and_then(|wait| wait.1),
                 };
                 if slice.state.is_final() {
                     self.threads.forget(slice.tid);

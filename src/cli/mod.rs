@@ -28,6 +28,7 @@ mod signals;
 mod stat;
 mod timehist;
 mod top;
+mod ui;
 mod waits;
 mod why;
 
@@ -52,9 +53,12 @@ Examples:
 /// Finds out why threads wait: scheduler latency and off-CPU analysis with eBPF
 #[derive(Debug, Parser)]
 #[command(name = "peeka", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    ui: ui::Args,
 }
 
 #[derive(Debug, Subcommand)]
@@ -91,8 +95,8 @@ enum Sched {
     Map(map::Args),
 }
 
-fn dispatch(command: Option<Command>) -> Result<ExitCode> {
-    match command {
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    match cli.command {
         Some(Command::Sched(Sched::Lat(args))) => lat::run(args),
         Some(Command::Sched(Sched::Timehist(args))) => timehist::run(args),
         Some(Command::Sched(Sched::Hist(args))) => hist::run(args),
@@ -113,12 +117,13 @@ fn dispatch(command: Option<Command>) -> Result<ExitCode> {
         Some(Command::Events(args)) => events::run(args),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Completions(args)) => completions::run(args, Cli::command()),
+        None if crate::tui::is_available() || !cli.ui.is_empty() => ui::run(cli.ui),
         None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
     }
 }
 
 fn run_words(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<ExitCode> {
-    dispatch(Cli::try_parse_from(words)?.command)
+    dispatch(Cli::try_parse_from(words)?)
 }
 
 pub fn main() -> ExitCode {

@@ -13,7 +13,7 @@ use super::profile::{self, LayerArgs, ProfileFormat};
 use super::usage;
 use crate::analysis::profile::{FunctionOrder, Profiler, Scope, WAITING, WaitFilter};
 use crate::model::{Activity, Contents, Nanos, Request, TotalsRequest};
-use crate::render::profile::{json, ranked, table};
+use crate::render::profile::{NO_STACKS, json, ranked, table};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -156,10 +156,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// What a file lacks for this report.
 fn absences(contents: &Contents) -> impl Iterator<Item = String> {
     let absences = [
-        (
-            contents.wait_samples,
-            "Stacks are not in this capture: `peeka sched record -g` has them.",
-        ),
+        (contents.wait_samples, NO_STACKS),
         (contents.exact_states, "Here io counts as uninterruptible, and throttled as runnable."),
     ];
     absences.into_iter().filter(|absence| !absence.0).map(|absence| absence.1.into())

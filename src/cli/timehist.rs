@@ -11,6 +11,7 @@ use super::output::{self, OutputArgs, TableOrJson};
 use crate::analysis::run_summary::RunSummary;
 use crate::analysis::timeline::{Row, Shown, Timeline};
 use crate::model::{Contents, Nanos, Request, SliceFilter};
+use crate::render::profile::NO_STACKS;
 use crate::render::timehist::{Columns, JsonRows, Rows, TextRows};
 use crate::render::{self, json};
 
@@ -21,7 +22,10 @@ Examples:
   sudo peeka sched timehist -p 4242 --state           every slice of one process
   sudo peeka sched timehist --min-delay 5ms           only the long waits for a CPU
   sudo peeka sched timehist -p 4242 -d 5 | sort -k 4 -nr | head
+  sudo peeka sched timehist -p 4242 -g --min-wait 1s  long waits, and where they were
   peeka sched timehist -i perf.data --wakeups         who woke whom";
+
+const DEFAULT_FRAMES: usize = 5;
 
 /// One row for each stay of a thread on a CPU, as `perf sched timehist`
 #[derive(Debug, Default, clap::Args)]
@@ -36,6 +40,12 @@ pub struct Args {
     /// Show the thread's priority
     #[arg(long)]
     pub show_prio: bool,
+    /// Show where the thread waited; short waits are sampled
+    #[arg(short = 'g', long, visible_alias = "stacks")]
+    pub call_graph: bool,
+    /// Show at most this many frames in a row of text [default: 5]
+    #[arg(long, value_name = "N", requires = "call_graph")]
+    pub max_stack: Option<usize>,
     /// Show who woke whom
     #[arg(short, long)]
     pub wakeups: bool,
@@ -76,6 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             // A file may have only these.
             wakeups: args.wakeups && input.is_some(),
             migrations: args.migrations,
+            wait_samples: args.call_graph,
             ..Contents::default()
         },
         ..Request::default()
@@ -87,7 +98,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let format = args.output.format();
-    let columns = Columns { state: args.state, next: args.next, priority: args.show_prio };
+    let frames = args.max_stack.unwrap_or(DEFAULT_FRAMES);
+    let columns = Columns { state: args.state, next: args.next, priority: args.show_prio, frames };
     let mut rows: Option<Box<dyn Rows>> = match format {
         _ if args.summary => None,
         TableOrJson::Table => Some(Box::new(TextRows::begin(&mut out, columns)?)),
@@ -112,6 +124,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     if args.migrations && !contents.migrations {
         capture.notices.push("Migrations are not in this capture.".into());
+    }
+    if args.call_graph && !contents.wait_samples {
+        capture.notices.push(NO_STACKS.into());
     }
 
     if timeline.doubts_wakers {

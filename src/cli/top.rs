@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::args::{self, SourceArgs};
+use super::args::{self, InputArgs, SourceArgs};
 use super::attach::Attachment;
 use super::capture::Run;
 use super::output::OutputArgs;
@@ -15,8 +15,9 @@ use super::{usage, warn};
 use crate::analysis::profile::{FunctionOrder, Period, Profiler, Scope, WaitFilter};
 use crate::live::{self, counters};
 use crate::model::{Capture, Contents, Nanos, PerfEvent, Request, Target, Timestamp};
-use crate::model::{CpuSampling, SampledEvent, TotalsRequest, Uncounted};
+use crate::model::{CpuSampling, SampledEvent, TotalsRequest, Uncounted, Window};
 use crate::render::profile::{json::Snapshots, table};
+use crate::tui::{self, Opening, Plan};
 
 const EXAMPLES: &str = "\
 On a terminal it opens the UI, or with --cycles, --duration or a COMMAND prints one table.
@@ -28,6 +29,7 @@ Examples:
   sudo peeka top --wall -o wall.svg -- ./server          running and waiting in one flame graph
   sudo peeka top -p 4242 -e page-faults --period 10 -d 5 who touches new memory";
 
+pub const DEFAULT_INTERVAL: Nanos = Nanos::millis(10);
 const SNAPSHOT_INTERVAL: Nanos = Nanos::millis(1_000);
 const SHORTEST_INTERVAL: Nanos = Nanos::micros(100);
 
@@ -35,10 +37,10 @@ const SHORTEST_INTERVAL: Nanos = Nanos::micros(100);
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("input", |input| input.short(None)))]
 pub struct Args {
-    /// CPU time between samples: seconds, or a time such as 1ms
-    #[arg(short, long, value_name = "TIME", default_value = "0.01", conflicts_with = "input")]
+    /// CPU time between samples: seconds, or a time such as 1ms [default: 0.01]
+    #[arg(short, long, value_name = "TIME", conflicts_with = "input")]
     #[arg(value_parser = parse_interval)]
-    interval: Nanos,
+    interval: Option<Nanos>,
     /// Stop after N snapshots, of one second each; -1 for never
     #[arg(short, long, value_name = "N", default_value_t = -1, conflicts_with = "input")]
     #[arg(allow_negative_numbers = true, value_parser = parse_cycles)]
@@ -88,19 +90,23 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let limit = Nanos(SNAPSHOT_INTERVAL.0.saturating_mul(cycles));
         args.source.live.duration = Some(args.source.live.duration.unwrap_or(limit).min(limit));
     }
+    let attachment = args.attachment()?;
+    args.source.target.pid.extend(attachment.as_ref().map(Attachment::pid));
+    if args.wants_ui() {
+        return open_ui(&args, attachment.is_some());
+    }
     let input = args.source.input.input.clone();
     let mut out = profile::open(&args.output, input.as_deref())?;
     let is_stream = args.output.output.is_none() && !out.is_terminal;
     let default_format = if is_stream { ProfileFormat::Json } else { ProfileFormat::Table };
     let format = args.output.chosen_format().unwrap_or(default_format);
 
-    if let Some(attachment) = args.attachment()? {
+    if let Some(attachment) = attachment {
         warn(format!("showing the attached process {attachment}; `peeka detach` forgets it"));
-        args.source.target.pid.push(attachment.pid());
     }
     let mut run = Run::start(&args.source, &args.request()?, None)?;
     let mut profiler =
-        Profiler::new(args.scope(&run.header().contents)?).with_native(args.layers.native);
+        Profiler::new(args.scope_for(&run.header().contents)?).with_native(args.layers.native);
     let start = run.header().start;
     let top_id = format!("top_{:x}", start.0);
     let snapshots = Snapshots { top_id, order: args.order(), rows: args.top };
@@ -119,7 +125,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             Ok(())
         })?;
         capture.extend(latest);
-        let profile = profiler.profile(capture.lost_events > 0 || !run.is_finished());
+        let open_waits = match args.wall && !run.is_finished() {
+            true => run.open_waits(|batch| profiler.add(batch))?,
+            false => Vec::new(),
+        };
+        let profile = profiler.profile_with(&open_waits, capture.lost_events > 0);
         match format {
             ProfileFormat::Json => snapshots.write(&mut out, &profile, capture)?,
             ProfileFormat::Table => {
@@ -134,7 +144,25 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     Ok(run.exit_code())
 }
 
+fn open_ui(args: &Args, attached: bool) -> Result<ExitCode> {
+    let InputArgs { input, time } = args.source.input.clone();
+    let plan = Plan {
+        request: args.request()?,
+        options: args.source.live.options(),
+        input: input.map(|path| (path, time.unwrap_or(Window::ALWAYS))),
+        scope: args.scope(),
+    };
+    let by_total = matches!(args.sort, Some(Sort::Total | Sort::TotalTime));
+    tui::run(plan, Opening::Capture { attached, by_total }).map(|()| ExitCode::SUCCESS)
+}
+
 impl Args {
+    fn wants_ui(&self) -> bool {
+        let (output, live) = (&self.output, &self.source.live);
+        let wants_report = output.chosen_format().is_some() || output.output.is_some();
+        !wants_report && live.duration.is_none() && live.command.is_empty() && tui::is_available()
+    }
+
     /// It is in force only where nothing else names a target.
     fn attachment(&self) -> Result<Option<Attachment>> {
         let unnamed = Target { children: self.source.target.children, ..Target::default() };
@@ -144,7 +172,7 @@ impl Args {
 
     fn request(&self) -> Result<Request> {
         let (cpu_sample_interval, event) = match self.event.zip(self.period) {
-            None => (Some(self.interval), None),
+            None => (Some(self.interval.unwrap_or(DEFAULT_INTERVAL)), None),
             Some((event, period)) if event.is_clock() => {
                 (Some(check_interval(Nanos(period)).map_err(usage)?), None)
             }
@@ -170,22 +198,26 @@ impl Args {
         })
     }
 
-    fn scope(&self, contents: &Contents) -> Result<Scope> {
-        let missing = "this capture has no stack samples; make one with `peeka sched record -g`";
-        ensure!(contents.wait_samples || !self.wall, missing);
-        let period = match self.event.zip(self.period) {
-            Some((event, count)) if !event.is_clock() => {
-                Period::Events { name: &event.name, count }
-            }
-            _ => Period::Time(contents.cpu_sample_interval.context(missing)?),
-        };
+    /// Without a period if that is the source's to tell.
+    fn scope(&self) -> Scope {
+        let sampled = self.event.filter(|event| !event.is_clock()).zip(self.period);
         let filters_peeka = !self.no_filter_peeka && self.source.input.input.is_none();
-        Ok(Scope {
-            period: Some(period),
+        Scope {
+            period: sampled.map(|(event, count)| Period::Events { name: &event.name, count }),
             waits: self.wall.then(WaitFilter::default),
             layers: self.layers.into(),
             without: filters_peeka.then(profile::own_pid),
-        })
+        }
+    }
+
+    fn scope_for(&self, contents: &Contents) -> Result<Scope> {
+        let mut scope = self.scope();
+        scope.period = scope.period.or(contents.cpu_sample_interval.map(Period::Time));
+        ensure!(
+            scope.period.is_some() && (contents.wait_samples || !self.wall),
+            "this capture has no stack samples; make one with `peeka sched record -g`"
+        );
+        Ok(scope)
     }
 
     fn order(&self) -> FunctionOrder {

@@ -128,7 +128,21 @@ pub fn write_capture(out: &mut dyn Write, palette: Palette, capture: &Capture) -
         capture.source
     );
     writeln!(out, "{}", palette.paint(Style::Dim, summary))?;
+    if misses(capture).is_none() {
+        writeln!(out, "{}", palette.paint(Style::Dim, "Nothing lost, unknown or untracked."))?;
+    }
+    warnings(capture).try_for_each(|line| writeln!(out, "{}", palette.paint(Style::Yellow, line)))
+}
 
+/// What a capture misses, and its notices.
+pub fn warnings(capture: &Capture) -> impl Iterator<Item = String> {
+    let advice = (capture.lost_events > 0 && capture.source == "live")
+        .then(|| "Peeka fell behind. If it lacked a CPU, --realtime gives it one.".into());
+    let notices = capture.notices.iter().map(|text| printable(text).into());
+    misses(capture).into_iter().chain(advice).chain(notices)
+}
+
+fn misses(capture: &Capture) -> Option<String> {
     let misses = [
         (capture.lost_events, "event", "lost"),
         (capture.unknown_slices, "slice", "unknown (a switch or wake event is missing)"),
@@ -138,18 +152,7 @@ pub fn write_capture(out: &mut dyn Write, palette: Palette, capture: &Capture) -
     let misses: Vec<String> = (misses.into_iter().filter(|miss| miss.0 > 0))
         .map(|(count, noun, what)| format!("{} {what}", counted(count, noun)))
         .collect();
-    if misses.is_empty() {
-        writeln!(out, "{}", palette.paint(Style::Dim, "Nothing lost, unknown or untracked."))?;
-    } else {
-        writeln!(out, "{}", palette.paint(Style::Yellow, format!("{}.", misses.join("; "))))?;
-    }
-    if capture.lost_events > 0 && capture.source == "live" {
-        writeln!(out, "Peeka fell behind. If it lacked a CPU, --realtime gives it one.")?;
-    }
-    for notice in &capture.notices {
-        writeln!(out, "{}", palette.paint(Style::Yellow, printable(notice)))?;
-    }
-    Ok(())
+    (!misses.is_empty()).then(|| format!("{}.", misses.join("; ")))
 }
 
 #[cfg(test)]

@@ -9,8 +9,9 @@ use serde_json::json;
 
 use super::json;
 use super::text::{counted, printable};
+use crate::analysis::profile::Brief;
 use crate::analysis::timeline::Row;
-use crate::model::{Cpu, Nanos, Priority, Thread, Tid, Timestamp, WakeContext};
+use crate::model::{Cpu, Nanos, Priority, Stack, Thread, Tid, Timestamp, WakeContext};
 
 const LABEL_WIDTH: usize = 30;
 /// Labels are cached for this many threads at most.
@@ -41,6 +42,8 @@ pub struct Columns {
     pub state: bool,
     pub next: bool,
     pub priority: bool,
+    /// The most frames of a stack.
+    pub frames: usize,
 }
 
 /// There may be millions of rows, so slices bypass `std::fmt`, which would take most of the time.
@@ -96,6 +99,14 @@ impl TextRows {
         self.line.extend_from_slice(cached.1.as_bytes());
     }
 
+    /// Leaf first, as perf writes a call chain.
+    fn push_stack(&mut self, stack: &Stack) -> io::Result<()> {
+        let Brief { kernel, mut calls } = Brief::of(&stack.frames);
+        calls.truncate(self.columns.frames);
+        let kernel = kernel.map(|name| format!("[{name}] ")).unwrap_or_default();
+        write!(self.line, "  {}{}", printable(&kernel), printable(&calls.join(" <- ")))
+    }
+
     /// Fills the columns of a slice with blanks, before the text of another kind of row.
     fn push_remark(&mut self, remark: std::fmt::Arguments<'_>) -> io::Result<()> {
         let width =
@@ -119,7 +130,7 @@ impl Rows for TextRows {
             b' ', b'[', digits[0], digits[1], digits[2], digits[3], b']', b' ', b' ',
         ]);
         match row {
-            Row::Slice { thread, next, slice } => {
+            Row::Slice { thread, next, slice, stack } => {
                 self.push_label(thread);
                 if self.columns.priority {
                     write!(self.line, "  {:<8}", slice.priority)?;
@@ -136,6 +147,9 @@ impl Rows for TextRows {
                 }
                 if self.columns.next {
                     write!(self.line, "  next: {}", label(next))?;
+                }
+                if let Some(stack) = stack {
+                    self.push_stack(stack)?;
                 }
             }
             Row::Wake { thread, waker, context } => {
@@ -222,9 +236,11 @@ impl Rows for JsonRows {
             state: &'a str,
             prio: Priority,
             next: &'a Thread,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            stack: Option<Vec<&'a str>>,
         }
         match row {
-            Row::Slice { thread, next, slice } => {
+            Row::Slice { thread, next, slice, stack } => {
                 let (wait_ns, delay_ns, run_ns) = (slice.wait, slice.delay, slice.run);
                 let details = Times {
                     wait_ns,
@@ -233,6 +249,7 @@ impl Rows for JsonRows {
                     state: slice.state.letters(),
                     prio: slice.priority,
                     next,
+                    stack: stack.as_ref().map(|s| s.frames.iter().map(|f| &*f.name).collect()),
                 };
                 json::record(out, "slice", About { time_ns: time, cpu, thread, details })
             }

@@ -62,6 +62,11 @@ impl<'a> Brief<'a> {
     }
 }
 
+/// Without the runtime's frames at the leaf, unless there are no others.
+pub fn from_application(user: &[Arc<Frame>]) -> &[Arc<Frame>] {
+    &user[user.iter().position(|frame| !is_runtime(frame)).unwrap_or(0)..]
+}
+
 /// `schedule`, `io_schedule`, `schedule_timeout` and the like say only that the thread waits.
 fn is_scheduler(frame: &Frame) -> bool {
     frame.name.split(['_', '.']).any(|word| word == "schedule")

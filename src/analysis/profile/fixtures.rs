@@ -9,7 +9,7 @@ use crate::model::{Nanos, Pid, Ready, Serial, Stack, StackId, Thread, ThreadTota
 use crate::model::{Tid, Timestamp, Totals, WaitSample, Window};
 
 /// Stacks are written leaf first, as `k:futex_wait < c:pthread_mutex_lock < main`, where `k:`
-/// marks the kernel and `c:` the C library. Times are milliseconds.
+/// marks the kernel, `c:` the C library and `i:` an inlined call. Times are milliseconds.
 #[derive(Default)]
 pub struct Script {
     pub batch: Batch,
@@ -81,13 +81,15 @@ impl Script {
 
     pub fn stack(&mut self, text: &str) -> Arc<Stack> {
         let frame = |name: &str| {
+            let inlined = name.starts_with("i:");
             let (layer, module, name) = match name.split_at_checked(2) {
                 Some(("k:", name)) => (Layer::Kernel, "[kernel]", name),
                 Some(("c:", name)) => (Layer::Native, "/lib/libc.so.6", name),
+                Some(("i:", name)) => (Layer::Native, "/bin/bank", name),
                 _ => (Layer::Native, "/bin/bank", name),
             };
             let (named, module) = (!name.contains("+0x"), module.into());
-            Arc::new(Frame { named, layer, module, ..Frame::clone(&placeholder(name)) })
+            Arc::new(Frame { named, layer, module, inlined, ..Frame::clone(&placeholder(name)) })
         };
         let id = StackId(self.stacks.len() as u32);
         let frames = text.split(" < ").map(frame).collect();
@@ -131,7 +133,7 @@ pub fn capture() -> Capture {
 pub fn bank() -> Script {
     let syscall = "k:do_syscall_64 < k:entry_SYSCALL_64_after_hwframe";
     let entry = "c:start_thread < c:clone3";
-    let futex = format!("k:__schedule < k:schedule < k:futex_wait < k:do_futex < {syscall}");
+    let futex = format!("k:futex_wait < k:do_futex < {syscall}");
     let lock = "c:__lll_lock_wait < c:pthread_mutex_lock";
     let mut script = Script::default();
     for tid in 2..5 {
@@ -142,7 +144,7 @@ pub fn bank() -> Script {
         script.run(tid, &format!("format_reply < serve < {entry}"), 50);
     }
     script.thread(5, "auditor");
-    let disk = format!("k:__schedule < k:schedule < k:io_schedule < k:ext4_sync_file < {syscall}");
+    let disk = format!("k:io_schedule < k:ext4_sync_file < {syscall}");
     script.wait(5, &format!("{disk} < c:fsync < commit < audit < {entry}"), Activity::Io, 1600);
     script.run(5, &format!("checksum < commit < audit < {entry}"), 30);
     script.unsampled(5, Activity::Runnable, 100);

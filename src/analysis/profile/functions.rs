@@ -57,15 +57,14 @@ impl Profile {
         // Each with the entry that it was last counted for.
         let mut functions = FxHashMap::<_, (Function, Option<usize>)>::default();
         for (index, entry) in self.entries.iter().enumerate() {
-            for (depth, frame) in self.charged_frames(entry).iter().enumerate() {
-                // Python names repeat from file to file.
-                let file = frame.file.as_ref().filter(|_| frame.layer == Layer::Python);
-                let (function, counted) =
-                    functions.entry((&frame.name, &frame.module, file)).or_insert_with(|| {
-                        let (own, total) = Default::default();
-                        (Function { frame: Arc::clone(frame), own, total }, None)
-                    });
-                if depth == 0 {
+            let frames = self.frames(entry);
+            let top = frames.iter().position(|frame| owns_its_time(frame)).unwrap_or(0);
+            for (depth, frame) in frames.iter().enumerate() {
+                let (function, counted) = functions.entry(identity(frame)).or_insert_with(|| {
+                    let (own, total) = Default::default();
+                    (Function { frame: Arc::clone(frame), own, total }, None)
+                });
+                if depth == top {
                     function.own.add(self, entry);
                 }
                 if counted.replace(index) != Some(index) {
@@ -86,17 +85,32 @@ impl Profile {
         functions
     }
 
-    /// Every wait ends in the scheduler, so its caller is the one to charge.
-    fn charged_frames<'a>(&self, entry: &'a Entry) -> &'a [Arc<Frame>] {
-        let frames = self.frames(entry);
-        let is_scheduler = |frame: &Arc<Frame>| {
-            frame.layer == Layer::Kernel && matches!(&*frame.name, "__schedule" | "schedule")
-        };
-        match frames.iter().position(|frame| !is_scheduler(frame)) {
-            Some(caller) if entry.samples == 0 => &frames[caller..],
-            _ => frames,
+    /// Who calls a function, heaviest first. A recursion counts for its outermost caller.
+    pub fn callers(&self, function: &Function) -> Vec<(&str, Weight)> {
+        let mut callers = FxHashMap::<&str, Weight>::default();
+        for entry in &self.entries {
+            let frames = self.frames(entry);
+            let at = frames.iter().rposition(|frame| identity(frame) == identity(&function.frame));
+            if let Some(caller) = at.and_then(|at| frames.get(at + 1)) {
+                let sum = callers.entry(&caller.name).or_default();
+                *sum = sum.saturating_add(self.weight(entry));
+            }
         }
+        let mut callers = Vec::from_iter(callers);
+        callers.sort_by_key(|&(name, weight)| (Reverse(weight), name));
+        callers
     }
+}
+
+fn identity(frame: &Frame) -> (&str, &str, Option<&str>) {
+    // Python names repeat from file to file.
+    (&frame.name, &frame.module, frame.file.as_deref().filter(|_| frame.layer == Layer::Python))
+}
+
+/// Inlined code is its host's own, as in perf, so that debug information changes no figure. Go's
+/// profiler charges the inlined function, and its users compare with that.
+fn owns_its_time(frame: &Frame) -> bool {
+    !frame.inlined || frame.file.as_ref().is_some_and(|file| file.ends_with(".go"))
 }
 
 #[cfg(test)]
@@ -116,7 +130,17 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_is_charged_to_the_caller_of_the_scheduler() {
+    fn inlined_code_is_its_hosts_own() {
+        let mut script = Script::default();
+        script.thread(1, "hasher");
+        script.run(1, "i:rotate < hash < main", 4);
+        let functions = script.on_cpu().functions(FunctionOrder::OwnSamples);
+        let rows = functions.iter().map(|f| (&*f.frame.name, f.own.samples, f.total.samples));
+        assert_eq!(rows.collect::<Vec<_>>(), [("hash", 4, 4), ("main", 0, 4), ("rotate", 0, 4)]);
+    }
+
+    #[test]
+    fn only_the_orders_by_time_count_waits() {
         let first = |order| bank().wall().functions(order).remove(0);
         let longest = first(FunctionOrder::OwnTime);
         assert_eq!(longest.frame.name, "futex_wait");

@@ -10,7 +10,7 @@ mod ranking;
 use std::sync::{Arc, LazyLock};
 
 pub use brief::{Brief, is_runtime};
-pub use functions::{Function, FunctionOrder, Split};
+pub use functions::{Function, FunctionOrder};
 pub use profiler::{Profiler, Scope, WaitFilter};
 pub use ranking::Ranked;
 
@@ -51,6 +51,8 @@ pub enum Layers {
     Both,
     User,
     Kernel,
+    /// From the application's innermost function, if the stack has one.
+    Application,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,6 +116,7 @@ impl Profile {
         let (shown, missing) = match self.layers {
             Layers::User if !all.is_empty() => (user, &NO_USER),
             Layers::Kernel if !all.is_empty() => (kernel, &NO_KERNEL),
+            Layers::Application if !user.is_empty() => (brief::from_application(user), &NO_USER),
             _ => (all, &NO_STACK),
         };
         if shown.is_empty() { std::slice::from_ref(missing) } else { shown }

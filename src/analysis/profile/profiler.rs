@@ -39,7 +39,7 @@ impl Default for WaitFilter {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Profiler {
     scope: Scope,
     abridger: Abridger,
@@ -48,7 +48,7 @@ pub struct Profiler {
     accounts: FxHashMap<(Tid, Option<Pid>), Account>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Account {
     thread: Arc<Thread>,
     total: TimeSpent,
@@ -85,8 +85,17 @@ impl Profiler {
         }
     }
 
-    /// With `samples_missing`, because they were lost or are yet to come, estimates are not
-    /// stretched over the time that those stand for.
+    /// The profile so far, with the samples of [`crate::model::Feed::open_waits`].
+    pub fn profile_with(&self, open_waits: &[Event], samples_missing: bool) -> Profile {
+        if open_waits.is_empty() {
+            return self.profile(samples_missing);
+        }
+        let mut profiler = self.clone();
+        open_waits.iter().for_each(|event| profiler.add_event(event));
+        profiler.profile(samples_missing)
+    }
+
+    /// With `samples_missing`, estimates are not stretched over the time that those stand for.
     pub fn profile(&self, samples_missing: bool) -> Profile {
         let activities = self.scope.waits.as_ref().map_or(&[][..], |filter| &filter.activities);
         let mut profile = Profile {

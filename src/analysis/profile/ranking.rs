@@ -23,6 +23,11 @@ pub struct Ranked<'a> {
 }
 
 impl Ranked<'_> {
+    /// Waits that left no stack are not counted.
+    pub fn has_stack(&self) -> bool {
+        self.waits.count > 0 && !self.frames[0].module.is_empty()
+    }
+
     /// Kernel threads with nothing to do have the longest waits on any machine, and are no fault.
     pub fn is_idle_kernel_thread(&self) -> bool {
         self.threads.iter().all(|thread| thread.in_kernel)

@@ -241,7 +241,8 @@ mod tests {
         assert_eq!(report["threads"][1]["total_ns"], 1_700_000_000);
         let stacks = report["stacks"].as_array().unwrap().iter().filter(|row| row["tid"] == 5);
         let stacks = stacks.map(|row| json!([row["stack"][0], row["total_ns"], row["waits"]]));
-        let expected = json!([["__schedule", 1_600_000_000, 1], ["[no stack]", 100_000_000, null]]);
+        let expected =
+            json!([["io_schedule", 1_600_000_000, 1], ["[no stack]", 100_000_000, null]]);
         assert_eq!(stacks.collect::<Value>(), expected);
     }
 

@@ -13,6 +13,8 @@ use super::text::counted;
 use crate::analysis::profile::{Period, Profile, WAITING, Weight};
 use crate::model::{Activity, Capture, Nanos, TimeSpent};
 
+pub const NO_STACKS: &str = "Stacks are not in this capture: `peeka sched record -g` has them.";
+
 /// With fewer samples, a share of one half is uncertain by ten points or more.
 const FEW_SAMPLES: u64 = 100;
 

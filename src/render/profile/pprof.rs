@@ -1,6 +1,7 @@
 //! The gzipped protocol buffer that `go tool pprof` reads.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -123,7 +124,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
     let samples = (!profile.has_waits).then(|| tables.value_type("samples", "count"));
 
     for entry in &profile.entries {
-        let locations: Vec<_> = profile.frames(entry).iter().map(|f| tables.location(f)).collect();
+        let calls = profile.frames(entry).split_inclusive(|frame| !frame.inlined);
+        let locations: Vec<_> = calls.map(|frames| tables.location(frames)).collect();
         for (activity, weight) in profile.parts(entry) {
             let values = samples.map(|_| entry.samples).into_iter().chain([weight]).collect();
             let labels = tables.labels(entry, activity);
@@ -155,7 +157,7 @@ struct Tables<'a> {
     strings: FxHashMap<String, u64>,
     mappings: FxHashMap<u64, u64>,
     functions: FxHashMap<(u64, u64), u64>,
-    locations: FxHashMap<&'a Frame, u64>,
+    locations: FxHashMap<&'a [Arc<Frame>], u64>,
 }
 
 impl<'a> Tables<'a> {
@@ -205,15 +207,20 @@ impl<'a> Tables<'a> {
         })
     }
 
-    fn location(&mut self, frame: &'a Frame) -> u64 {
-        if let Some(&id) = self.locations.get(frame) {
+    /// `frames` are those of one address: inlined calls, then their host.
+    fn location(&mut self, frames: &'a [Arc<Frame>]) -> u64 {
+        if let Some(&id) = self.locations.get(frames) {
             return id;
         }
         let id = self.message.locations.len() as u64 + 1;
-        let (function, line) = (self.function(frame), frame.line.unwrap_or_default());
-        let (mapping, lines) = (self.mapping(&frame.module), vec![proto::Line { function, line }]);
+        let line = |frame: &Arc<Frame>| proto::Line {
+            function: self.function(frame),
+            line: frame.line.unwrap_or_default(),
+        };
+        let lines = frames.iter().map(line).collect();
+        let mapping = self.mapping(&frames[0].module);
         self.message.locations.push(proto::Location { id, mapping, lines });
-        self.locations.insert(frame, id);
+        self.locations.insert(frames, id);
         id
     }
 }

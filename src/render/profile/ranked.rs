@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{by_activity, percent, summary};
 use crate::analysis::profile::{Profile, Ranked};
-use crate::model::{Capture, Frame, Layer, Nanos};
+use crate::model::{Capture, Frame, Layer, Nanos, Window};
 use crate::render::names::{shortened, thread_names};
 use crate::render::text::{Palette, Style, counted, printable, write_capture};
 
@@ -12,6 +12,7 @@ use crate::render::text::{Palette, Style, counted, printable, write_capture};
 const INDENT: &str = "                 ";
 /// The lines that an abridged stack may take.
 const STACK_LINES: usize = 2;
+const LONG_WAIT: Nanos = Nanos::millis(1_000);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -49,7 +50,7 @@ pub fn write(
         let threads = shortened(&thread_names(place.threads.iter().copied()), room / 2);
         let headline = palette.paint(Style::Bold, format!("{figures}  {threads}"));
         write!(out, "{headline}  {}", palette.paint(Style::Dim, details(place)))?;
-        match still_blocked(place) {
+        match still_blocked(place, capture.window) {
             Some(mark) => writeln!(out, ", {}", palette.paint(Style::Yellow, mark))?,
             None => writeln!(out)?,
         }
@@ -80,8 +81,7 @@ pub fn details(place: &Ranked) -> String {
         })
         .collect();
     let waits = place.waits;
-    // Waits that left no stack are not counted.
-    if waits.count > 0 && !place.frames[0].module.is_empty() {
+    if place.has_stack() {
         let about = if waits.estimated { "~" } else { "" };
         parts.push(format!("{about}{}", counted(waits.count, "wait")));
         if waits.count > 1 {
@@ -91,8 +91,10 @@ pub fn details(place: &Ranked) -> String {
     parts.join(", ")
 }
 
-pub fn still_blocked(place: &Ranked) -> Option<String> {
+/// The end of a capture finds most threads in some short wait, so only long ones are marked.
+pub fn still_blocked(place: &Ranked, window: Window) -> Option<String> {
     match place.waits.still_blocked {
+        _ if place.waits.longest < LONG_WAIT.min(window.length().scaled(0.9)) => None,
         0 => None,
         _ if place.threads.len() == 1 => Some("still blocked".into()),
         count => Some(format!("{count} still blocked")),
@@ -100,7 +102,7 @@ pub fn still_blocked(place: &Ranked) -> Option<String> {
 }
 
 /// `[futex_wait] pthread_mutex_lock < read_balance < main`, wrapped to `room` columns.
-pub fn brief_stack(place: &Ranked, room: usize) -> Vec<String> {
+fn brief_stack(place: &Ranked, room: usize) -> Vec<String> {
     let kernel = place.brief.kernel.map(|name| format!("[{}] ", printable(name)));
     let mut lines = vec![kernel.unwrap_or_default()];
     let calls = place.brief.calls.iter().copied().chain(place.cut.then_some("[cut short]"));
@@ -121,19 +123,21 @@ pub fn brief_stack(place: &Ranked, room: usize) -> Vec<String> {
     lines
 }
 
-pub fn full_stack(place: &Ranked) -> Vec<String> {
+fn full_stack(place: &Ranked) -> Vec<String> {
     let cut = place.cut.then(|| "[cut short]".into());
-    place.frames.iter().map(|frame| printable(&located(frame)).into_owned()).chain(cut).collect()
+    let line = |frame: &Frame| printable(&(frame.name.clone() + &location(frame))).into_owned();
+    place.frames.iter().map(|frame| line(frame)).chain(cut).collect()
 }
 
-fn located(frame: &Frame) -> String {
+/// What follows a frame's name in a full stack.
+pub fn location(frame: &Frame) -> String {
     let inlined = if frame.inlined { " (inlined)" } else { "" };
     let place = match (&frame.file, frame.line.or(frame.definition_line)) {
         (Some(file), Some(line)) => format!("{file}:{line}"),
         _ if frame.layer == Layer::Kernel => "[kernel]".into(),
         _ => frame.module.clone(),
     };
-    format!("{}{inlined}  {place}", frame.name).trim_end().into()
+    format!("{inlined}  {place}").trim_end().into()
 }
 
 #[cfg(test)]

@@ -67,8 +67,12 @@ fn cell(profile: &Profile, weight: u64) -> String {
     format!("{:>9}", if weight == 0 { "0".into() } else { amount(profile, weight) })
 }
 
-fn mark(function: &Function) -> &'static str {
-    if function.frame.layer == Layer::Kernel { " [kernel]" } else { "" }
+pub fn mark(function: &Function) -> &'static str {
+    match function.frame.layer {
+        Layer::Kernel => " [kernel]",
+        _ if function.frame.inlined && function.own.weight() == 0 => " (inlined)",
+        _ => "",
+    }
 }
 
 #[cfg(test)]
