@@ -9,6 +9,7 @@ mod analysis;
 mod footprint;
 mod machine;
 mod ring;
+mod sampling;
 mod scrape;
 mod slowdown;
 mod spread;
@@ -29,6 +30,7 @@ const PARTS: &[(&str, Part)] = &[
     ("cpu", footprint::cpu),
     ("slowdown", slowdown::run),
     ("scrape", scrape::run),
+    ("sampling", sampling::run),
     ("analysis", analysis::run),
     ("long", analysis::long),
     ("flight", analysis::flight),

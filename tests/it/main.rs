@@ -15,6 +15,7 @@ mod limits;
 mod live_reports;
 mod perf_live;
 mod privileges;
+mod profiles;
 mod python;
 mod serve;
 mod stacks;

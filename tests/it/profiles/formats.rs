@@ -1,0 +1,126 @@
+//! Other tools read each format, with the same totals, whatever the names hold.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{function, go_pprof, pprof_top, record, rows};
+use crate::support::*;
+
+/// A recording of tests/workloads/hostile.c, with its report by function.
+struct Hostile {
+    directory: TempDir,
+    recording: PathBuf,
+    report: Value,
+}
+
+impl Hostile {
+    fn record() -> Option<Self> {
+        let _live = live()?;
+        let directory = scratch();
+        let workload = start_held(&mut Command::new(build_with("hostile.c", &["-g0"])));
+        let recording = record(workload, directory.path());
+        let report = peeka("offcpu --by function -i").arg(&recording).json();
+        assert_between("worker 2", &function(&report, "worker 2")["cum_ns"], 195e6, 1e9);
+        Some(Self { directory, recording, report })
+    }
+
+    /// The file's name chooses the format.
+    fn export(&self, name: &str) -> PathBuf {
+        let file = self.directory.path().join(name);
+        peeka("offcpu -i").arg(&self.recording).arg("-o").arg(&file).run().success();
+        file
+    }
+
+    fn micros_under(&self, name: &str) -> f64 {
+        function(&self.report, name)["cum_ns"].as_f64().unwrap() / 1e3
+    }
+}
+
+#[test]
+fn pprof_reads_the_same_totals() {
+    let Some(hostile) = has_tool("go").then(Hostile::record).flatten() else { return };
+    let (file, total) = (hostile.export("waits.pb.gz"), &hostile.report["total_ns"]);
+    let top = pprof_top(&file);
+    assert_within("the total", top.values().map(|times| times[0]).sum::<f64>(), total, 0);
+    for name in ["hash<[u8; 32]>", "worker 2", "</text><script>&", "main"] {
+        assert_within(name, top[name][1], &function(&hostile.report, name)["cum_ns"], 0);
+    }
+    let graph = go_pprof("-dot", &file);
+    assert!(
+        graph.starts_with("digraph") && graph.contains(&format!("of {total}ns total")),
+        "{graph}"
+    );
+    assert!(go_pprof("-tags", &file).contains("sleep"));
+}
+
+#[test]
+fn inferno_reads_the_same_totals() {
+    let Some(hostile) = Hostile::record() else { return };
+    let folded = fs::read_to_string(hostile.export("waits.folded")).unwrap();
+    let (mut options, mut svg) = (inferno::flamegraph::Options::default(), Vec::new());
+    inferno::flamegraph::from_lines(&mut options, folded.lines(), &mut svg).unwrap();
+    let svg = String::from_utf8(svg).unwrap();
+    let weight = |name: &str| -> f64 {
+        let (_, rest) = svg.split_once(&format!("<title>{name} (")).expect(name);
+        rest.split(' ').next().unwrap().replace(',', "").parse().unwrap()
+    };
+    assert_within(
+        "the total",
+        weight("all"),
+        hostile.report["total_ns"].as_f64().unwrap() / 1e3,
+        1,
+    );
+    assert_within("worker 2", weight("worker 2"), hostile.micros_under("worker 2"), 2);
+    let hash = hostile.micros_under("hash<[u8; 32]>");
+    assert_within("hash", weight("hash&lt;[u8: 32]&gt;"), hash, 2);
+}
+
+#[test]
+fn the_flame_graph_is_xml_that_stands_alone() {
+    let Some(hostile) = has_tool("xmllint").then(Hostile::record).flatten() else { return };
+    let file = hostile.export("waits.svg");
+    let count = |path: &str| -> u32 {
+        let mut xmllint = Command::new("xmllint");
+        xmllint.args(["--nonet", "--xpath", &format!("count({path})")]).arg(&file);
+        run(&mut xmllint).text().trim().parse().unwrap()
+    };
+    assert!(count("//*[local-name()='title'][starts-with(., '</text><script>& (')]") > 0);
+    assert!(count(r"//*[local-name()='title'][starts-with(., '#<a;\x1b[2J\x0a')]") > 0);
+    assert_eq!(count("//*[local-name()='script'] | //@*[local-name()='href']"), 0);
+}
+
+#[test]
+fn no_text_report_passes_on_a_control_byte() {
+    let Some(hostile) = Hostile::record() else { return };
+    for report in ["offcpu", "offcpu --full-stacks", "offcpu --json", "sched timehist -g"] {
+        let text = peeka(report).arg("-i").arg(&hostile.recording).text();
+        assert!(text.contains("worker 2") && text.contains("[2J"), "{report}: {text}");
+        assert!(!text.contains('\x1b'), "{report}: {text:?}");
+    }
+}
+
+#[test]
+fn timehist_gives_each_wait_of_a_recording_its_own_stack() {
+    let Some(hostile) = Hostile::record() else { return };
+    let timehist = |flags: &str| peeka(flags).arg("-i").arg(&hostile.recording).json_lines();
+    let under = |slices: &[Value], name: &str| -> Vec<f64> {
+        let sampled = slices.iter().filter(|slice| slice["stack"].is_array());
+        let slices = sampled.filter(|slice| rows(slice, "stack").contains(&name.into()));
+        slices.map(|slice| slice["wait_ns"].as_f64().unwrap()).collect()
+    };
+    let slices = timehist("sched timehist -g --min-wait 5ms");
+    for (name, sleep) in [("hash<[u8; 32]>", 9.9e6), ("worker 2", 19.9e6)] {
+        // A switch-in that reaches no tracer leaves a wait unknown.
+        let unknown = slices.last().unwrap()["unknown_slices"].as_u64().unwrap() as usize;
+        let waits = under(&slices, name);
+        assert!(
+            waits.iter().filter(|&&wait| wait >= sleep).count() + unknown >= 10,
+            "{name}: {waits:?}"
+        );
+    }
+    assert!(timehist("sched timehist").iter().all(|slice| slice["stack"].is_null()));
+}

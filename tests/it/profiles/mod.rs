@@ -1,0 +1,57 @@
+//! The commands that profile and count, their formats, and the terminal UI.
+
+mod attach;
+mod formats;
+mod offcpu;
+mod stat;
+mod top;
+mod ui;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// Records a held workload with its stacks, to its end.
+fn record(mut workload: Process, directory: &Path) -> PathBuf {
+    let file = directory.join("stacks.data");
+    let recorder = peeka("sched record -g -o").arg(&file).pid(workload.pid()).start();
+    workload.release();
+    workload.wait().success();
+    recorder.wait().success();
+    file
+}
+
+fn rows<'a>(report: &'a Value, key: &str) -> &'a [Value] {
+    report[key].as_array().unwrap_or_else(|| panic!("no {key} in {report}"))
+}
+
+#[track_caller]
+fn function<'a>(report: &'a Value, name: &str) -> &'a Value {
+    let found = rows(report, "functions").iter().find(|function| function["name"] == name);
+    found.unwrap_or_else(|| panic!("no function {name} in {report}"))
+}
+
+fn go_pprof(flags: &str, file: &Path) -> String {
+    let mut command = Command::new("go");
+    command.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go-cache"));
+    run(command
+        .args(["tool", "pprof", "-unit=ns", "-nodefraction=0"])
+        .args(flags.split(' '))
+        .arg(file))
+    .text()
+}
+
+/// Flat and cumulative nanoseconds by function, as `go tool pprof -top` has them.
+fn pprof_top(file: &Path) -> BTreeMap<String, [f64; 2]> {
+    let text = go_pprof("-top", file);
+    let row = |line: &str| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let times = [words[0], words[3]].map(|time| time.trim_end_matches("ns").parse().unwrap());
+        (words[5..].join(" ").trim_end_matches(" (inline)").to_owned(), times)
+    };
+    text.lines().skip_while(|line| !line.contains("flat%")).skip(1).map(row).collect()
+}

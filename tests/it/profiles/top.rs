@@ -1,0 +1,154 @@
+//! `peeka top`, against what workloads know of themselves.
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::{function, pprof_top, record, rows};
+use crate::support::*;
+
+/// The last snapshot of a held workload's whole life.
+fn top_of(mut workload: Process, flags: &str) -> (Value, Outcome) {
+    let tracer = peeka("top").args(flags.split_whitespace()).pid(workload.pid()).start();
+    workload.release();
+    let outcome = workload.wait().success();
+    (tracer.wait().json_lines().pop().unwrap(), outcome)
+}
+
+#[test]
+fn planted_shares_come_out_within_three_points() {
+    let Some(_live) = live() else { return };
+    let (snapshot, _) = top_of(planted_held("cpusplit", 1.5), "-i 0.0005");
+    let planted = [
+        ("main", 10, 100),
+        ("split_A", 5, 90),
+        ("split_B", 15, 65),
+        ("split_C", 20, 20),
+        ("split_D", 50, 50),
+    ];
+    for (name, own, total) in planted {
+        assert_within(name, &function(&snapshot, name)["own_pct"], own, 3);
+        assert_within(name, &function(&snapshot, name)["total_pct"], total, 3);
+    }
+    let first = &rows(&snapshot, "functions")[0];
+    let source = std::fs::read_to_string(first["filename"].as_str().unwrap()).unwrap();
+    let definition = source.lines().nth(first["line"].as_u64().unwrap() as usize - 1).unwrap();
+    assert!(definition.contains("void split_D("), "{definition}");
+    assert_close(
+        "own_time",
+        &first["own_time"],
+        first["own_count"].as_f64().unwrap() * 0.0005,
+        1e-9,
+    );
+}
+
+#[test]
+fn go_agrees_with_its_own_profile() {
+    let Some(_live) = has_tool("go").then(live).flatten() else { return };
+    let directory = scratch();
+    let file = directory.path().join("cpu.pprof");
+    let (snapshot, _) = top_of(start_held(Command::new(build("split.go")).arg(&file)), "");
+    let own = pprof_top(&file);
+    let all: f64 = own.values().map(|times| times[0]).sum();
+    for name in ["main.parse", "main.mix", "main.render", "main.handle"] {
+        let [flat, cum] = own[name].map(|time| 100.0 * time / all);
+        assert_within(name, &function(&snapshot, name)["own_pct"], flat, 3);
+        assert_within(name, &function(&snapshot, name)["total_pct"], cum, 3);
+    }
+}
+
+/// The default needs no hardware counter, which virtual machines often lack.
+#[test]
+fn a_pipe_gets_cumulative_snapshots_by_the_cpu_clock_and_a_last_one_on_sigint() {
+    let Some(_live) = live() else { return };
+    let workload = planted("cpusplit", 30.0);
+    let mut tracer = peeka("top --sort total").pid(workload.pid()).start();
+    tracer.wait_until("two snapshots", |tracer| tracer.stdout().matches('\n').count() >= 2);
+    let seen = tracer.stdout().lines().count();
+    tracer.signal(Signal::SIGINT);
+    let snapshots = tracer.wait().json_lines();
+
+    assert!(snapshots.len() > seen);
+    for snapshot in &snapshots {
+        assert!(snapshot["type"] == "top_snapshot" && snapshot["sample_interval"] == 0.01);
+        assert_eq!(snapshot["top_id"], snapshots[0]["top_id"]);
+        assert!(
+            rows(snapshot, "functions")
+                .iter()
+                .rev()
+                .is_sorted_by_key(|f| f["total_count"].as_u64())
+        );
+    }
+    let samples: Vec<_> = snapshots.iter().map(|s| s["total_samples"].as_u64().unwrap()).collect();
+    assert!(samples[0] > 0 && samples[1] > samples[0] && samples.is_sorted(), "{samples:?}");
+}
+
+#[test]
+fn an_event_that_this_machine_lacks_is_named_as_that() {
+    let Some(_live) = live() else { return };
+    let events = peeka("events").json();
+    let lacking = rows(&events, "events").iter().find(|event| event["status"] == "not supported");
+    // No processor has all of the cache events.
+    let name = lacking.unwrap()["name"].as_str().unwrap();
+    let error = peeka(&format!("top -e {name} --period 1000 -- true")).run().error(1);
+    assert!(error.contains(&format!("{name} is not supported on this machine")), "{error}");
+
+    let count = &peeka(&format!("stat -e {name},cs -- true")).json()["counts"][0];
+    assert!(count["status"] == "not supported" && count["count"].is_null(), "{count}");
+}
+
+#[test]
+fn an_event_is_sampled_once_in_each_period() {
+    let Some(_live) = live() else { return };
+    let (snapshot, outcome) = top_of(planted_held("sleeper", 0.5), "-e cs --period 2");
+    let sleeps = outcome.truth().thread("pl-sleeper").sleep.n;
+    // Each CPU counts for itself, and may keep a remainder.
+    assert_within("samples", &function(&snapshot, "sleep_ten_ms")["total_count"], sleeps / 2, 8);
+    assert!(snapshot["event"] == "context-switches" && snapshot["sample_interval"].is_null());
+}
+
+#[test]
+fn wall_time_has_a_deadlock_while_it_lasts_and_an_idle_target_has_too_few_samples() {
+    let Some(_live) = live() else { return };
+    let workload = planted("deadlock", 30.0);
+    let snapshots = peeka("top --wall --cycles 2").pid(workload.pid()).json_lines();
+    assert_eq!(snapshots.len(), 2);
+    for snapshot in &snapshots {
+        let [start, end] =
+            ["start_ns", "end_ns"].map(|key| snapshot["capture"][key].as_f64().unwrap());
+        let waited = &function(snapshot, "transfer_left_to_right")["total_off_cpu_time"];
+        assert_close("time in the deadlock", waited, (end - start) / 1e9, 0.05);
+        assert_eq!(snapshot["too_few_samples"], true);
+    }
+}
+
+#[test]
+fn a_recording_has_the_samples() {
+    let Some(_live) = live() else { return };
+    let directory = scratch();
+    let file = record(planted_held("cpusplit", 0.5), directory.path());
+    let top = |flags: &str| peeka(flags).arg("--input").arg(&file);
+    let snapshot = top("top").json();
+    assert!(function(&snapshot, "split_A")["total_pct"].as_f64() > Some(50.0), "{snapshot}");
+
+    let folded = top("top --format folded").text();
+    let weights =
+        folded.lines().map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap());
+    assert_eq!(snapshot["total_samples"], weights.sum::<u64>());
+    let table = top("top --format table").text();
+    assert!(table.contains("% of one CPU") && table.contains("Too few samples"), "{table}");
+    assert!(top("top --wall --format svg").text().contains("Where threads run and wait"));
+}
+
+#[test]
+fn peekas_own_threads_are_left_out_unless_asked_for() {
+    let Some(_live) = live() else { return };
+    let samples = |flag: &str| {
+        let on_itself = ["sh", "-c", r#"exec "$@" --pid $$"#, "sh"];
+        peeka(&format!("top -i 200us -d 0.3 {flag}")).under(on_itself).json()["total_samples"]
+            .as_u64()
+    };
+    assert_eq!(samples(""), Some(0));
+    assert!(samples("--no-filter-peeka") > Some(0));
+}
