@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Frame, Layer, Stack, StackId};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Abridger {
     /// Leaves every stack as it is.
     native: bool,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::abridge::Abridger;
 use crate::model::{Contents, Event, EventKind, Migration, Slice, Target, Thread, Threads, Tid};
 use crate::model::{Stack, Timestamp, WakeContext, WakeStage};
 
@@ -44,6 +45,7 @@ pub struct Timeline {
     stage: WakeStage,
     target: Target,
     threads: Threads,
+    abridger: Abridger,
     /// Each thread's latest sampled wait, with its end.
     waits: FxHashMap<Tid, (Timestamp, Option<Arc<Stack>>)>,
     /// A row has named a waker that may only have been interrupted.
@@ -53,8 +55,8 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(shown: Shown, contents: &Contents, target: &Target) -> Self {
         let stage = if contents.wakings { WakeStage::Waking } else { WakeStage::Wakeup };
-        let (threads, waits) = Default::default();
-        Self { shown, stage, target: target.clone(), threads, waits, doubts_wakers: false }
+        let (threads, abridger, waits) = Default::default();
+        Self { shown, stage, target: target.clone(), threads, abridger, waits, doubts_wakers: false }
     }
 
     pub fn row<'a>(&mut self, event: &'a Event) -> Option<Row<'a>> {
@@ -72,7 +74,7 @@ impl Timeline {
                     thread: self.thread(slice.tid),
                     next: self.thread(slice.next),
                     slice,
-                    stack: wait.and_then(|wait| wait.1),
+                    stack: wait.and_then(|wait| Some(self.abridger.abridge(&wait.1?))),
                 };
                 if slice.state.is_final() {
                     self.threads.forget(slice.tid);

@@ -44,7 +44,7 @@ fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Resu
         Some((path, time)) => (trace::open(path, &request, *time)?, Timestamp::MAX),
         None => (Box::new(LiveFeed::start(&request, &plan.options)?), live::now() + FIRST_REPORT),
     };
-    let mut analyses = Analyses::new(&plan.scope, feed.header());
+    let mut analyses = Analyses::new(plan, feed.header());
     let mut batch = Batch::default();
     let end = loop {
         let next = feed.poll(&mut batch)?;

@@ -38,6 +38,8 @@ pub struct Plan {
     pub input: Option<(PathBuf, Window)>,
     /// Of the on-CPU profile. Without a period, it has that of the source.
     pub scope: Scope,
+    /// Keeps a Python interpreter's own frames.
+    pub native: bool,
 }
 
 /// What the UI begins with.

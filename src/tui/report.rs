@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::Plan;
 use super::sheet::Sheet;
 use super::views::{View, latency, stacks, top};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
@@ -44,14 +45,14 @@ impl Analyses {
         }
     }
 
-    pub fn new(scope: &Scope, header: &Header) -> Self {
+    pub fn new(Plan { scope, native, .. }: &Plan, header: &Header) -> Self {
         let period = scope.period.clone().or(header.contents.cpu_sample_interval.map(Period::Time));
         let waits = Some(WaitFilter::default());
         Self {
             contents: header.contents,
             capture: Capture::default(),
-            on_cpu: Profiler::new(Scope { period, waits: None, ..*scope }),
-            off_cpu: Profiler::new(Scope { period: None, waits, ..*scope }),
+            on_cpu: Profiler::new(Scope { period, waits: None, ..*scope }).with_native(*native),
+            off_cpu: Profiler::new(Scope { period: None, waits, ..*scope }).with_native(*native),
             threads: BTreeMap::new(),
         }
     }

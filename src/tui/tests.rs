@@ -7,24 +7,18 @@ use ratatui::style::Color;
 
 use super::app::{Action, App};
 use super::report::{Analyses, End, Report};
-use super::screen;
 use super::views::picker::Process;
-use crate::analysis::profile::Scope;
+use super::{Plan, screen};
 use crate::analysis::profile::fixtures::{Script, bank, capture};
 use crate::model::{Activity, Capture, Contents, Header, Nanos, Pid, Timestamp};
 
-const STACKS: Contents = Contents {
-    switches: true,
-    wakeups: true,
-    wakings: true,
-    migrations: false,
-    exact_states: true,
-    wait_samples: true,
-    cpu_sample_interval: Some(Nanos::millis(10)),
-};
+fn with_stacks() -> Contents {
+    let cpu_sample_interval = Some(Nanos::millis(10));
+    Contents { exact_states: true, wait_samples: true, cpu_sample_interval, ..Contents::default() }
+}
 
 fn report(mut script: Script, contents: Contents, capture: Capture, end: Option<End>) -> Report {
-    let mut analyses = Analyses::new(&Scope::default(), &Header { contents, ..Header::default() });
+    let mut analyses = Analyses::new(&Plan::default(), &Header { contents, ..Header::default() });
     analyses.take(&mut script.batch);
     analyses.report(capture, &[], end)
 }
@@ -32,7 +26,7 @@ fn report(mut script: Script, contents: Contents, capture: Capture, end: Option<
 fn showing(script: Script) -> App {
     let mut app = App::new(false);
     app.subject = "bank (1)".into();
-    app.receive(report(script, STACKS, capture(), None));
+    app.receive(report(script, with_stacks(), capture(), None));
     app
 }
 
@@ -135,7 +129,7 @@ fn the_cursor_stays_on_its_row_when_the_order_changes() {
     assert!(text(app).contains("Called by commit 100%"));
     let mut later = bank();
     later.run(5, "checksum < commit < audit", 500);
-    app.receive(report(later, STACKS, capture(), None));
+    app.receive(report(later, with_stacks(), capture(), None));
     assert!(text(app).contains("Called by commit 100%"));
 }
 
@@ -145,7 +139,7 @@ fn a_pause_holds_the_picture_and_loses_no_report() {
     press(app, " ");
     let mut later = bank();
     later.run(5, "rebalance", 20);
-    app.receive(report(later, STACKS, capture(), None));
+    app.receive(report(later, with_stacks(), capture(), None));
     assert!(text(app).contains("paused 2.00 s, 180 samples"));
     press(app, " ");
     assert!(text(app).contains("live 2.00 s, 200 samples"));
@@ -156,7 +150,7 @@ fn enter_starts_only_what_has_stopped() {
     let app = &mut showing(bank());
     assert_eq!(press(app, "\n"), None);
     assert_eq!(press(app, "\x7f"), Some(Action::Stop));
-    app.receive(report(bank(), STACKS, capture(), Some(End::Stopped)));
+    app.receive(report(bank(), with_stacks(), capture(), Some(End::Stopped)));
     assert_eq!(press(app, "\n"), Some(Action::Restart));
 }
 
