@@ -152,6 +152,7 @@ fn open_ui(args: &Args, attached: bool) -> Result<ExitCode> {
         input: input.map(|path| (path, time.unwrap_or(Window::ALWAYS))),
         scope: args.scope(),
         native: args.layers.native,
+        ..Plan::default()
     };
     let by_total = matches!(args.sort, Some(Sort::Total | Sort::TotalTime));
     tui::run(plan, Opening::Capture { attached, by_total }).map(|()| ExitCode::SUCCESS)

@@ -12,10 +12,10 @@ const LISTED: usize = 4;
 pub fn thread_names<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> String {
     let mut families = BTreeMap::<&str, Vec<&str>>::new();
     for thread in threads {
-        let stem = thread.comm.trim_end_matches(|c: char| c.is_ascii_digit());
+        let stem = family(thread);
         families.entry(stem).or_default().push(&thread.comm[stem.len()..]);
     }
-    let family = |(stem, mut numbers): (&str, Vec<&str>)| {
+    let joined = |(stem, mut numbers): (&str, Vec<&str>)| {
         let count = numbers.len();
         numbers.sort_by_key(|number| (number.len(), *number));
         numbers.dedup();
@@ -26,7 +26,12 @@ pub fn thread_names<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> String
             _ => format!("{stem}{{{}}}", numbers.join(",")),
         }
     };
-    printable(&families.into_iter().map(family).collect::<Vec<_>>().join(", ")).into_owned()
+    printable(&families.into_iter().map(joined).collect::<Vec<_>>().join(", ")).into_owned()
+}
+
+/// What numbered threads have in common: the name without its last digits.
+pub fn family(thread: &Thread) -> &str {
+    thread.comm.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 /// Printable, and at most `width` characters, of which the last is `…` if it was cut.

@@ -50,6 +50,8 @@ pub enum Mode {
 #[derive(Default)]
 pub struct App {
     pub is_file: bool,
+    /// Captures feed the Locks and Why views, once one of those has been opened.
+    pub finds_causes: bool,
     /// Names the target.
     pub subject: String,
     pub mode: Mode,
@@ -67,7 +69,7 @@ pub struct App {
 
 impl App {
     pub fn new(is_file: bool) -> Self {
-        Self { is_file, ..Self::default() }
+        Self { is_file, finds_causes: is_file, ..Self::default() }
     }
 
     /// A capture has been started.
@@ -194,7 +196,9 @@ impl App {
             }
             _ => {}
         }
-        None
+        let is_first_need = self.view.finds_causes() && !self.finds_causes;
+        self.finds_causes |= is_first_need;
+        (is_first_need && !has_ended).then_some(Action::Restart)
     }
 
     fn resume(&mut self) {

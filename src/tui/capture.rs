@@ -39,7 +39,7 @@ impl Capturing {
 }
 
 fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Result<()> {
-    let request = Analyses::request(plan.request.clone());
+    let request = Analyses::request(plan);
     let (mut feed, mut due): (Box<dyn Feed>, _) = match &plan.input {
         Some((path, time)) => (trace::open(path, &request, *time)?, Timestamp::MAX),
         None => (Box::new(LiveFeed::start(&request, &plan.options)?), live::now() + FIRST_REPORT),

@@ -40,6 +40,8 @@ pub struct Plan {
     pub scope: Scope,
     /// Keeps a Python interpreter's own frames.
     pub native: bool,
+    /// It feeds the Locks and Why views too.
+    pub finds_causes: bool,
 }
 
 /// What the UI begins with.
@@ -128,6 +130,7 @@ impl Ui {
     }
 
     fn start(&mut self) -> Result<()> {
+        self.plan.finds_causes = self.app.finds_causes;
         self.captures += 1;
         let (number, messages) = (self.captures, self.messages.clone());
         // If that fails, the UI has ended.

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 
 use super::Plan;
 use super::sheet::Sheet;
-use super::views::{View, latency, stacks, top};
+use super::views::{View, latency, stacks, top, waits};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
+use crate::analysis::waits::{Focus, Waits};
 use crate::model::{Batch, Capture, Contents, Event, Header, Metric, Per, Request, Serial};
-use crate::model::{ThreadTotals, TotalsRequest};
+use crate::model::{EventKind, Nanos, ThreadTotals, Timestamp, TotalsRequest};
+
+/// A wait this long is always sampled when it ends, so one without that sample is still open.
+const LONG_WAIT: Nanos = Nanos::millis(200);
 
 /// Why a report is the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,19 +37,26 @@ pub struct Analyses {
     on_cpu: Profiler,
     off_cpu: Profiler,
     threads: BTreeMap<Serial, ThreadTotals>,
+    causes: Option<Waits>,
+    /// Events may run a little ahead of the totals.
+    latest_event: Timestamp,
 }
 
 impl Analyses {
-    /// Adds what the views need to a request for on-CPU samples.
-    pub fn request(request: Request) -> Request {
+    /// Adds what the views need to the plan's request for on-CPU samples.
+    pub fn request(plan: &Plan) -> Request {
+        let base = if plan.finds_causes { focus(plan).request() } else { plan.request.clone() };
+        let cpu_sample_interval = plan.request.events.cpu_sample_interval;
         Request {
             totals: Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread)))),
-            events: Contents { wait_samples: true, ..request.events },
-            ..request
+            events: Contents { wait_samples: true, cpu_sample_interval, ..base.events },
+            cpu_sampling: plan.request.cpu_sampling,
+            ..base
         }
     }
 
-    pub fn new(Plan { scope, native, .. }: &Plan, header: &Header) -> Self {
+    pub fn new(plan: &Plan, header: &Header) -> Self {
+        let Plan { scope, native, .. } = plan;
         let period = scope.period.clone().or(header.contents.cpu_sample_interval.map(Period::Time));
         let waits = Some(WaitFilter::default());
         Self {
@@ -54,6 +65,8 @@ impl Analyses {
             on_cpu: Profiler::new(Scope { period, waits: None, ..*scope }).with_native(*native),
             off_cpu: Profiler::new(Scope { period: None, waits, ..*scope }).with_native(*native),
             threads: BTreeMap::new(),
+            causes: plan.finds_causes.then(|| Waits::new(header, focus(plan))),
+            latest_event: header.start,
         }
     }
 
@@ -61,6 +74,12 @@ impl Analyses {
     pub fn take(&mut self, batch: &mut Batch) {
         self.on_cpu.add(batch);
         self.off_cpu.add(batch);
+        if self.contents.cpu_sample_interval.is_none() {
+            // Samples of another event do not tell where a thread spends its time.
+            batch.events.retain(|event| !matches!(event.kind, EventKind::CpuSample(_)));
+        }
+        self.causes.iter_mut().for_each(|causes| causes.add(&batch.events));
+        self.latest_event = batch.events.last().map_or(self.latest_event, |event| event.time);
         for mut latest in batch.threads.drain(..) {
             if let Some(mut earlier) = self.threads.remove(&latest.serial) {
                 earlier.totals.open_delay = None;
@@ -79,11 +98,27 @@ impl Analyses {
         let off_cpu = self.off_cpu.profile_with(open_waits, is_lossy);
         let sampled = self.contents.wait_samples.then_some(&off_cpu);
         let sampling = on_cpu.period.clone().map(|period| (on_cpu.samples(), period));
+        let mut capture = self.capture.clone();
+        let causes = self.causes.as_mut().map(|causes| {
+            causes.add(&Vec::from_iter(open_waits.iter().filter(is_long_wait).cloned()));
+            causes.report(window.end.max(self.latest_event))
+        });
+        capture.notices.extend(causes.iter().flat_map(|causes| causes.notices.clone()));
         let sheets = [
             vec![top::on_cpu(on_cpu, window), top::off_cpu(sampled)],
             vec![latency::sheet(self.threads.values())],
             vec![stacks::sheet(sampled, window)],
+            vec![waits::locks(causes.as_ref(), self.contents.calls)],
+            vec![waits::why(causes)],
         ];
-        Report { capture: self.capture.clone(), end, sampling, sheets }
+        Report { capture, end, sampling, sheets }
     }
+}
+
+fn focus(plan: &Plan) -> Focus {
+    Focus { target: plan.request.target.clone(), own: plan.scope.without, ..Focus::default() }
+}
+
+fn is_long_wait(event: &&Event) -> bool {
+    matches!(&event.kind, EventKind::WaitSample(sample) if sample.length() >= LONG_WAIT)
 }

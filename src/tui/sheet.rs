@@ -59,6 +59,8 @@ pub struct Cell {
 #[derive(Clone, Debug, Default)]
 pub struct Cursor {
     id: Option<String>,
+    /// Where that row was. It tells apart rows with one id.
+    index: usize,
     /// The first row on the screen.
     pub offset: usize,
 }
@@ -114,12 +116,13 @@ impl Sheet {
 
 impl Cursor {
     pub fn index(&self, rows: &[&Row]) -> usize {
-        rows.iter().position(|row| Some(&row.id) == self.id.as_ref()).unwrap_or(0)
+        let alike = (0..rows.len()).filter(|&at| Some(&rows[at].id) == self.id.as_ref());
+        alike.min_by_key(|at| at.abs_diff(self.index)).unwrap_or(0)
     }
 
     pub fn step(&mut self, rows: &[&Row], by: isize) {
         let index = self.index(rows).saturating_add_signed(by).min(rows.len().saturating_sub(1));
-        self.id = (index > 0).then(|| rows[index].id.clone());
+        (self.id, self.index) = ((index > 0).then(|| rows[index].id.clone()), index);
     }
 
     /// Scrolls as little as it takes to show the row at `index`.

@@ -10,7 +10,10 @@ use super::report::{Analyses, End, Report};
 use super::views::picker::Process;
 use super::{Plan, screen};
 use crate::analysis::profile::fixtures::{Script, bank, capture};
+use crate::analysis::waits::Focus;
+use crate::analysis::waits::scenes::{Scene, futex};
 use crate::model::{Activity, Capture, Contents, Header, Nanos, Pid, Timestamp};
+use crate::model::{Layout, Window};
 
 fn with_stacks() -> Contents {
     let cpu_sample_interval = Some(Nanos::millis(10));
@@ -18,7 +21,8 @@ fn with_stacks() -> Contents {
 }
 
 fn report(mut script: Script, contents: Contents, capture: Capture, end: Option<End>) -> Report {
-    let mut analyses = Analyses::new(&Plan::default(), &Header { contents, ..Header::default() });
+    let plan = Plan { finds_causes: contents.calls, ..Plan::default() };
+    let mut analyses = Analyses::new(&plan, &Header { contents, ..Header::default() });
     analyses.take(&mut script.batch);
     analyses.report(capture, &[], end)
 }
@@ -78,6 +82,26 @@ fn every_screen_at_80_by_24() {
     insta::assert_snapshot!("picker", text(&mut picking()));
     let app = &mut showing(delayed_bank());
     for (keys, name) in [("0", "top"), ("1", "latency"), ("2", "stacks"), ("?", "help")] {
+        press(app, keys);
+        insta::assert_snapshot!(name, text(app));
+    }
+}
+
+#[test]
+fn locks_and_their_verdicts_at_80_by_24() {
+    let mutex = |address, owner| futex(address, Layout::Mutex, Some(owner));
+    let mut scene = Scene::new(5);
+    scene.wait(4, mutex(0x2000, 5)).wait(5, mutex(0x3000, 4));
+    scene.sleep(1).wait(2, mutex(0x1000, 1)).wait(3, mutex(0x1000, 1));
+    scene.pass(400).wake(1, 0).wake(2, 1).wake(3, 2).pass(99);
+    let capture = Capture { window: Window::new(Timestamp(0), scene.now()), ..capture() };
+    let contents = Contents { exact_states: true, ..Focus::default().request().events };
+    let mut script = Script::default();
+    script.batch.events = scene.events;
+
+    let app = &mut App::new(true);
+    app.receive(report(script, contents, capture, Some(End::OfFile)));
+    for (keys, name) in [("3", "locks"), ("4", "why")] {
         press(app, keys);
         insta::assert_snapshot!(name, text(app));
     }
@@ -152,6 +176,19 @@ fn enter_starts_only_what_has_stopped() {
     assert_eq!(press(app, "\x7f"), Some(Action::Stop));
     app.receive(report(bank(), with_stacks(), capture(), Some(End::Stopped)));
     assert_eq!(press(app, "\n"), Some(Action::Restart));
+}
+
+#[test]
+fn causes_are_traced_from_when_they_are_first_asked_for() {
+    let app = &mut showing(bank());
+    assert_eq!((press(app, "2"), app.finds_causes), (None, false));
+    assert_eq!((press(app, "3"), app.finds_causes), (Some(Action::Restart), true));
+    assert_eq!(press(app, "4"), None);
+
+    let app = &mut App::new(false);
+    app.receive(report(bank(), with_stacks(), capture(), Some(End::Stopped)));
+    assert_eq!(press(app, "4"), None, "what was stopped to be read is kept");
+    assert!(text(app).contains("not traced yet"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::model::*;
 
 /// Threads are numbered from 1 and named `t1`, `t2`. Each begins running on the CPU of its number.
 pub struct Scene {
-    events: Vec<Event>,
+    pub events: Vec<Event>,
     now: Timestamp,
     cpus: Vec<u16>,
 }

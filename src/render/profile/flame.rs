@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use super::{activity_name, amount, few_samples, percent, summary};
 use crate::analysis::profile::{Profile, Weight};
 use crate::model::{Activity, Capture, Layer};
-use crate::render::names::shortened;
+use crate::render::names::{family, shortened, thread_names};
 use crate::render::text::{Palette, markup, write_capture};
 
 const WIDTH: f64 = 1200.0;
@@ -34,7 +34,8 @@ struct Block<'a> {
 
 pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::Result<()> {
     let scale = (WIDTH - 2.0 * MARGIN) / profile.total().max(1) as f64;
-    let mut blocks = blocks(profile);
+    let families = families(profile);
+    let mut blocks = blocks(profile, &families);
     blocks.retain(|block| block.weight as f64 * scale >= NARROWEST);
     let depth = blocks.iter().map(|block| block.depth + 1).max().unwrap_or(0);
 
@@ -85,14 +86,25 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
     writeln!(out, "</svg>")
 }
 
+/// The label of each family of threads. They share a box, or a pool would be a row of slivers.
+fn families(profile: &Profile) -> BTreeMap<&str, String> {
+    let mut families = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for thread in profile.entries.iter().map(|entry| &*entry.thread) {
+        families.entry(family(thread)).or_default().insert((thread.tid, thread.pid), thread);
+    }
+    families.into_iter().map(|(stem, all)| (stem, thread_names(all.into_values()))).collect()
+}
+
 /// In sorted order, the paths that share a box are neighbours.
-fn blocks(profile: &Profile) -> Vec<Block<'_>> {
+fn blocks<'a>(profile: &'a Profile, families: &'a BTreeMap<&str, String>) -> Vec<Block<'a>> {
     let mut paths = BTreeMap::<Vec<Label>, Weight>::new();
     for entry in &profile.entries {
         for (activity, weight) in profile.parts(entry) {
             let frames = profile.frames(entry).iter().rev();
             let frames = frames.map(|frame| Label::Frame(activity, &frame.name, frame.layer));
-            let path = [Label::All, Label::Thread(&entry.thread.comm)].into_iter().chain(frames);
+            let path = [Label::All, Label::Thread(&families[family(&entry.thread)])]
+                .into_iter()
+                .chain(frames);
             let sum = paths.entry(path.collect()).or_default();
             *sum = sum.saturating_add(weight);
         }
@@ -185,7 +197,7 @@ fn baseline(row: usize) -> f64 {
 mod tests {
     use super::super::rendered;
     use super::*;
-    use crate::analysis::profile::fixtures::{Script, capture};
+    use crate::analysis::profile::fixtures::{Script, bank, capture};
 
     #[test]
     fn callees_divide_their_caller_and_each_activity_has_its_tower() {
@@ -199,9 +211,16 @@ mod tests {
             let (start, weight) = (block.start / 1_000_000, block.weight / 1_000_000);
             format!("{} {} {start}+{weight}", block.depth, describe(block.label).0)
         };
-        let rows = blocks(&profile).iter().map(row).collect::<Vec<_>>().join(", ");
+        let rows =
+            blocks(&profile, &families(&profile)).iter().map(row).collect::<Vec<_>>().join(", ");
         let running = "0 all 0+60, 1 t 0+60, 2 main 0+10, 3 a 0+10";
         assert_eq!(rows, format!("{running}, 2 main 10+50, 3 a 10+20, 3 b 30+30"));
+    }
+
+    #[test]
+    fn numbered_threads_share_a_box() {
+        let svg = rendered(|out| write(out, &bank().off_cpu(), &capture()));
+        assert!(svg.contains("<title>teller-{0,1,2} (4.50 s, 54.88%, thread)"), "{svg}");
     }
 
     #[test]

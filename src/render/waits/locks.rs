@@ -34,6 +34,12 @@ pub fn write(
     Ok(())
 }
 
+/// Its waiters, and then its holders.
+pub fn parties(lock: &Contended) -> impl Iterator<Item = wording::Line> {
+    let holders = if lock.is_lock { wording::holders(lock) } else { Vec::new() };
+    labelled("waiters", wording::places_at(lock, &lock.waiters)).into_iter().chain(holders)
+}
+
 fn write_table(
     out: &mut dyn Write,
     layout: &Layout,
@@ -57,10 +63,7 @@ fn write_table(
             OrDash(lock.waits.max()),
             wording::primitive(lock.primitive)
         )?;
-        let holders = if lock.is_lock { wording::holders(lock) } else { Vec::new() };
-        let mut lines =
-            labelled("waiters", wording::places_at(lock, &lock.waiters)).into_iter().chain(holders);
-        lines.try_for_each(|line| layout.write_line(out, 4, &line))?;
+        parties(lock).try_for_each(|line| layout.write_line(out, 4, &line))?;
     }
     if locks.len() > layout.top {
         writeln!(

@@ -4,9 +4,9 @@ pub mod html;
 pub mod json;
 pub mod locks;
 mod timeline;
-mod verdicts;
+pub mod verdicts;
 pub mod why;
-mod wording;
+pub mod wording;
 
 use std::io::{self, Write};
 

@@ -4,6 +4,7 @@ pub mod latency;
 pub mod picker;
 pub mod stacks;
 pub mod top;
+pub mod waits;
 
 use ratatui::style::Style;
 
@@ -18,16 +19,25 @@ pub enum View {
     Top,
     Latency,
     Stacks,
+    Locks,
+    Why,
 }
 
 impl View {
-    pub const ALL: [Self; 3] = [Self::Top, Self::Latency, Self::Stacks];
+    pub const ALL: [Self; 5] = [Self::Top, Self::Latency, Self::Stacks, Self::Locks, Self::Why];
+
+    /// Such a view needs every switch on the machine, which costs too much to trace unasked.
+    pub fn finds_causes(self) -> bool {
+        matches!(self, Self::Locks | Self::Why)
+    }
 
     pub fn title(self) -> &'static str {
         match self {
             Self::Top => "Top",
             Self::Latency => "Latency",
             Self::Stacks => "Off-CPU",
+            Self::Locks => "Locks",
+            Self::Why => "Why",
         }
     }
 }

@@ -83,6 +83,8 @@ fn a_picked_process_is_shown_in_every_view() {
     tmux.press("1").shows(&["Run-queue delay of 12 threads", "▾Max", "█"]);
     tmux.press("s").shows(&["▾Avg"]);
     tmux.press("2 / balance Enter").shows(&["pthread_mutex_lock < read_balance", "locks.c:"]);
+    tmux.press("3").shows(&["g_account_lock", "waiters", "slow_flush_under_lock"]);
+    tmux.press("4").shows(&["LOCK g_account_lock", "holder   pl-holder"]);
 
     tmux.press("1").command(&["resize-window", "-x", "120", "-y", "40"]).success();
     tmux.shows(&["p50"]);
@@ -92,6 +94,15 @@ fn a_picked_process_is_shown_in_every_view() {
     workload.stop().success();
     tmux.shows(&["exited"]).press("?").shows(&["Stop the capture"]);
     tmux.press("q").is_restored(0);
+}
+
+#[test]
+fn a_deadlock_has_its_stacks_while_the_capture_goes_on() {
+    let Some(_live) = has_tool("tmux").then(live).flatten() else { return };
+    let workload = planted("deadlock", 60.0);
+    let tmux = Tmux::running(&["top", "--pid", &workload.pid().to_string()]);
+    let stuck = ["live", "transfer_left_to_right", "transfer_right_to_left"];
+    tmux.shows(&stuck).press("4").shows(&[&stuck[..], &["DEADLOCK"]].concat());
 }
 
 #[test]
