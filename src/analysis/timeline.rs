@@ -56,7 +56,15 @@ impl Timeline {
     pub fn new(shown: Shown, contents: &Contents, target: &Target) -> Self {
         let stage = if contents.wakings { WakeStage::Waking } else { WakeStage::Wakeup };
         let (threads, abridger, waits) = Default::default();
-        Self { shown, stage, target: target.clone(), threads, abridger, waits, doubts_wakers: false }
+        Self {
+            shown,
+            stage,
+            target: target.clone(),
+            threads,
+            abridger,
+            waits,
+            doubts_wakers: false,
+        }
     }
 
     pub fn row<'a>(&mut self, event: &'a Event) -> Option<Row<'a>> {

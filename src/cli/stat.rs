@@ -28,6 +28,7 @@ const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-fa
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("cgroup", |arg| arg.hide(true)), mut_arg("max_tasks", |arg| arg.hide(true)))]
+#[command(mut_arg("realtime", |arg| arg.hide(true)))]
 pub struct Args {
     /// The events to count; `peeka events` lists them
     #[arg(short, long, value_name = "EVENTS", value_delimiter = ',')]

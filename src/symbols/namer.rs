@@ -76,6 +76,10 @@ impl Namer {
             let last = frames.iter().rposition(|frame| is_plumbing(&frame.name));
             frames.drain(..last.map_or(0, |last| last + 1));
         }
+        // A sample that interrupts one of peeka's hooks counts for the kernel's call to that.
+        let is_hook = |name: &str| name.starts_with("bpf_prog_") && name.contains("_on_");
+        let hook = frames.iter().rposition(|frame| is_hook(&frame.name));
+        frames.drain(..hook.map_or(0, |hook| hook + 1));
         frames
     }
 

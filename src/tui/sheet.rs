@@ -74,7 +74,7 @@ impl Column {
         Self { title, width: Width::Text(shares), needs: 0 }
     }
 
-    pub const fn from_width(self, needs: u16) -> Self {
+    pub const fn needing(self, needs: u16) -> Self {
         Self { needs, ..self }
     }
 }

@@ -1,8 +1,10 @@
-/* Does the same work in 15 bursts, 20 calls deep and on the last CPU that it may use, and prints
- * the median rate in steps a nanosecond. It prints "held", and begins when stdin gives a byte. */
+/* Computes in equal pieces of about 20 us, 20 calls deep and on the last CPU that it may use.
+ * Prints its rate as a share of the median piece's, which no interrupt has hit: that cancels the
+ * drift of the CPU's speed. It prints "held", and begins when stdin gives a byte or ends. */
 #include "planted/planted.h"
 
-enum { BURSTS = 15, STEPS = 30000000, DEPTH = 20 };
+enum { PIECES = 25000, STEPS = 20000, DEPTH = 20 };
+static int64_t times[PIECES];
 
 FRAME static void crunch(int depth) {
     volatile char locals[200];
@@ -29,13 +31,13 @@ int main(void) {
     getchar();
     fputs("ready\n", stderr);
 
-    int64_t times[BURSTS];
-    for (int burst = 0; burst < BURSTS; burst++) {
-        int64_t start = now();
+    int64_t start = now(), last = start;
+    for (int piece = 0; piece < PIECES; piece++) {
         crunch(DEPTH);
-        times[burst] = now() - start;
+        times[piece] = now() - last;
+        last += times[piece];
     }
-    qsort(times, BURSTS, sizeof *times, compare);
-    printf("%.6f\n", (double)STEPS / times[BURSTS / 2]);
+    qsort(times, PIECES, sizeof *times, compare);
+    printf("%.6f\n", (double)PIECES * times[PIECES / 2] / (last - start));
     return 0;
 }

@@ -10,8 +10,8 @@ use crate::render::text::printable;
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     let mut lines = BTreeMap::<String, u128>::new();
     for entry in &profile.entries {
-        let frames = profile.frames(entry).iter().rev().map(|frame| &frame.name);
-        let path: Vec<_> = std::iter::once(&entry.thread.comm).chain(frames).map(field).collect();
+        let frames = profile.frames(entry).iter().rev().map(|frame| &*frame.name);
+        let path: Vec<_> = std::iter::once(&*entry.thread.comm).chain(frames).map(field).collect();
         let weight = if profile.has_waits { profile.weight(entry) } else { entry.samples };
         *lines.entry(unambiguous(path.join(";"))).or_default() += u128::from(weight);
     }
@@ -28,7 +28,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {
     Ok(())
 }
 
-fn field(name: &String) -> String {
+fn field(name: &str) -> String {
     match printable(name).trim() {
         "" => "[unnamed]".into(),
         name => name.replace(';', ":"),

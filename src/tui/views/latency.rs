@@ -20,7 +20,7 @@ const FORM: Form = Form {
         Column::figure("CPU%", 6),
         Column::figure("Switches", 9),
         Column::figure("Avg", 8),
-        Column::figure("p50", 8).from_width(100),
+        Column::figure("p50", 8).needing(100),
         Column::figure("p99", 8),
         Column::figure("Max", 9),
         Column::figure("Total", 8),

@@ -16,7 +16,7 @@ use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 const FORM: Form = Form {
     columns: &[
         Column::figure("Time", 7),
-        Column::figure("%", 5).from_width(100),
+        Column::figure("%", 5).needing(100),
         Column::figure("Waits", 7),
         Column::figure("Longest", 8),
         Column::text("Threads", 1),

@@ -19,8 +19,8 @@ const ON_CPU: Form = Form {
     columns: &[
         Column::figure("Own%", 5),
         Column::figure("Total%", 7),
-        Column::figure("Own", 8).from_width(56),
-        Column::figure("Total", 8).from_width(56),
+        Column::figure("Own", 8).needing(56),
+        Column::figure("Total", 8).needing(56),
         Column::text("Function", 1),
     ],
     sorts: &[0, 1],
@@ -29,8 +29,8 @@ const ON_CPU: Form = Form {
 
 const OFF_CPU: Form = Form {
     columns: &[
-        Column::figure("Own%", 5).from_width(56),
-        Column::figure("Total%", 7).from_width(56),
+        Column::figure("Own%", 5).needing(56),
+        Column::figure("Total%", 7).needing(56),
         Column::figure("Own", 7),
         Column::figure("Total", 7),
         Column::text("Function", 1),

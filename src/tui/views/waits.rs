@@ -13,6 +13,8 @@ use crate::render::waits::why::NO_FINDING;
 use crate::render::waits::{locks, verdicts, wording};
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 
+/// What 80 columns leave beside the indent and a separator.
+const STACK_WIDTH: usize = 66;
 const NOT_TRACED: &str = "This was not traced yet. Press c to begin again with it.";
 const NO_CALLS: &str = "Locks are not in this capture: `peeka sched record -g` has them.";
 
@@ -20,7 +22,7 @@ const LOCKS: Form = Form {
     columns: &[
         Column::figure("Waited", 8),
         Column::figure("Waits", 8),
-        Column::figure("p50", 8).from_width(100),
+        Column::figure("p50", 8).needing(100),
         Column::figure("p99", 8),
         Column::figure("Max", 8),
         Column::text("Lock", 2),
@@ -112,9 +114,18 @@ fn time_or_dash(known: Option<Nanos>) -> Cell {
     known.map_or_else(|| Cell::text("-"), time)
 }
 
-/// A stack gets a line of its own.
+/// A stack gets lines of its own.
 fn evidence(line: wording::Line) -> impl Iterator<Item = Line<'static>> {
-    let calls = format!("{:11}{}", "", line.calls.join(" < ")).cyan();
+    let mut stack: Vec<String> = Vec::new();
+    for call in line.calls {
+        match stack.last_mut() {
+            Some(last) if last.len() + call.len() <= STACK_WIDTH => *last += &format!(" < {call}"),
+            Some(_) => stack.push(format!("< {call}")),
+            None => stack.push(call),
+        }
+    }
     let text = Line::from_iter([format!("{:9}", line.label).dim(), line.text.into()]);
-    [text].into_iter().chain((!line.calls.is_empty()).then(|| calls.into()))
+    [text]
+        .into_iter()
+        .chain(stack.into_iter().map(|calls| format!("{:11}{calls}", "").cyan().into()))
 }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::{function, go_pprof, pprof_top, record, rows};
 use crate::support::*;
 
-/// A recording of tests/workloads/hostile.c, with its report by function.
+/// A recording of tests/workloads/odd_names.c, with its report by function.
 struct Hostile {
     directory: TempDir,
     recording: PathBuf,
@@ -21,7 +21,7 @@ impl Hostile {
     fn record() -> Option<Self> {
         let _live = live()?;
         let directory = scratch();
-        let workload = start_held(&mut Command::new(build_with("hostile.c", &["-g0"])));
+        let workload = start_held(&mut Command::new(build_with("odd_names.c", &["-g0"])));
         let recording = record(workload, directory.path());
         let report = peeka("offcpu --by function -i").arg(&recording).json();
         assert_between("worker 2", &function(&report, "worker 2")["cum_ns"], 195e6, 1e9);

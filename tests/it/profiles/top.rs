@@ -101,11 +101,17 @@ fn an_event_that_this_machine_lacks_is_named_as_that() {
 #[test]
 fn an_event_is_sampled_once_in_each_period() {
     let Some(_live) = live() else { return };
-    let (snapshot, outcome) = top_of(planted_held("sleeper", 0.5), "-e cs --period 2");
-    let sleeps = outcome.truth().thread("pl-sleeper").sleep.n;
-    // Each CPU counts for itself, and may keep a remainder.
-    assert_within("samples", &function(&snapshot, "sleep_ten_ms")["total_count"], sleeps / 2, 8);
+    let (snapshot, outcome) = top_of(planted_held("sleeper", 0.3), "-e cs --period 1");
+    let sleeper = outcome.truth();
+    let sleeper = sleeper.thread("pl-sleeper");
+    let switches = &function(&snapshot, "sleep_ten_ms")["total_count"];
+    assert_between("switches", switches, sleeper.sleep.n, sleeper.voluntary + sleeper.involuntary);
     assert!(snapshot["event"] == "context-switches" && snapshot["sample_interval"].is_null());
+
+    let script = ["--", "sh", "-c", "for i in $(seq 40); do /bin/true; done"];
+    let faults = peeka("stat -e faults").args(script).json()["counts"][0]["count"].as_u64();
+    let snapshot = peeka("top -e faults --period 10").args(script).json_lines().pop().unwrap();
+    assert_close("samples", &snapshot["total_samples"], faults.unwrap() / 10, 0.15);
 }
 
 #[test]
