@@ -15,6 +15,10 @@ build: tools
 run: build
 	@scripts/as-root $(RELEASE) demo
 
+PREFIX ?= /usr/local
+install: build
+	scripts/as-root install -D $(RELEASE) $(PREFIX)/bin/peeka
+
 # ONLY=word runs the tests whose names hold that word. PEEKA_TRACES=directory adds its traces.
 test: tools
 	@scripts/install-packages test
@@ -59,7 +63,7 @@ test-arm64: tools
 	@scripts/install-packages kernels arm64
 	GUESTS="$(or $(GUESTS),6.12)" scripts/cargo-arm64 test --locked --test it -- $(ONLY)
 
-.PHONY: dist test-dist test-arm64
+.PHONY: install dist test-dist test-arm64
 
 # SECONDS for each target of fuzz/, or for those that ONLY names.
 fuzz: tools

@@ -87,7 +87,9 @@ struct Exporter {
 
 impl Exporter {
     fn poll(&mut self) -> Result<Next> {
-        self.read_if_older_than(READ_AT_LEAST_EVERY)?;
+        if live::now() - self.read_at >= READ_AT_LEAST_EVERY {
+            self.read()?;
+        }
         let mut batch = Batch::default();
         let next = self.feed.poll(&mut batch)?;
         self.meter.add(&batch);
@@ -95,19 +97,19 @@ impl Exporter {
     }
 
     fn page(&mut self) -> Result<Page> {
-        self.read_if_older_than(PAGE_LIFE)?;
+        if self.page.is_none() || live::now() - self.read_at >= PAGE_LIFE {
+            self.read()?;
+        }
         let render = || Rc::from(render::prometheus::page(self.meter.metrics()));
         Ok(Rc::clone(self.page.get_or_insert_with(render)))
     }
 
-    fn read_if_older_than(&mut self, age: Nanos) -> Result<()> {
-        if live::now() - self.read_at >= age {
-            let mut batch = Batch::default();
-            let capture = self.feed.checkpoint(&mut batch)?;
-            self.meter.add(&batch);
-            self.meter.settle(&capture);
-            (self.read_at, self.page) = (live::now(), None);
-        }
+    fn read(&mut self) -> Result<()> {
+        let mut batch = Batch::default();
+        let capture = self.feed.checkpoint(&mut batch)?;
+        self.meter.add(&batch);
+        self.meter.settle(&capture);
+        (self.read_at, self.page) = (live::now(), None);
         Ok(())
     }
 }

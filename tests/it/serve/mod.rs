@@ -3,6 +3,7 @@
 mod clients;
 mod prometheus;
 
+use std::cell::Cell;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
@@ -17,13 +18,14 @@ const PAGE_LIFE: Duration = Duration::from_millis(260);
 struct Server {
     process: Process,
     address: String,
+    was_scraped: Cell<bool>,
 }
 
 impl Server {
     fn start(peeka: Peeka) -> Self {
         let process = peeka.args(["--listen", "127.0.0.1:0"]).start();
         let address = between(&process.stderr(), "serving http://", "/metrics").to_owned();
-        Self { process, address }
+        Self { process, address, was_scraped: Cell::new(false) }
     }
 
     fn connect(&self) -> TcpStream {
@@ -42,7 +44,9 @@ impl Server {
 
     /// The metrics as of now.
     fn scrape(&self) -> Page {
-        sleep(PAGE_LIFE);
+        if self.was_scraped.replace(true) {
+            sleep(PAGE_LIFE);
+        }
         let response = self.ask("GET /metrics HTTP/1.1\r\nHost: peeka\r\n\r\n");
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
         assert!(head.starts_with("HTTP/1.1 200 "), "{head}");
@@ -116,7 +120,7 @@ fn throttled_time_matches_the_cgroups_own_count() {
     let server = Server::start(peeka("serve --comm pl-throttled"));
     let workload = planted("throttle", 1.5);
     let cgroup = format!("/planted-{}\"", workload.pid());
-    sleep(PAGE_LIFE);
+    sleep(Duration::from_millis(500));
     let midway = server.scrape();
     let truth = workload.wait().truth();
     let page = server.scrape();
