@@ -163,6 +163,7 @@ impl Window {
         self.end - self.start
     }
 
+    #[cfg(test)]
     pub fn contains(self, time: Timestamp) -> bool {
         self.start <= time && time <= self.end
     }
