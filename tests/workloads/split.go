@@ -1,5 +1,5 @@
 // Spins in known shares, and writes its own CPU profile to the file that it is given.
-// It prints "held", and begins when stdin gives a byte or ends.
+// It prints "held", begins when stdin gives a byte, prints "done", and writes when stdin ends.
 package main
 
 import (
@@ -44,15 +44,19 @@ func main() {
 	if err != nil {
 		panic(err)
 	}
-	fmt.Fprintln(os.Stderr, "held")
-	os.Stdin.Read(make([]byte, 1))
 	if err := pprof.StartCPUProfile(file); err != nil {
 		panic(err)
 	}
+	// The profiler's own setup runs on another goroutine.
+	time.Sleep(100 * time.Millisecond)
+	fmt.Fprintln(os.Stderr, "held")
+	os.Stdin.Read(make([]byte, 1))
 	fmt.Fprintln(os.Stderr, "ready")
 	// Go takes 100 samples a second. Calls that last for many of those keep its error small.
 	for end := time.Now().Add(3 * time.Second); time.Now().Before(end); {
 		handle(50_000_000)
 	}
+	fmt.Fprintln(os.Stderr, "done")
+	os.Stdin.Read(make([]byte, 1))
 	pprof.StopCPUProfile()
 }

@@ -48,7 +48,13 @@ fn go_agrees_with_its_own_profile() {
     let Some(_live) = has_tool("go").then(live).flatten() else { return };
     let directory = scratch();
     let file = directory.path().join("cpu.pprof");
-    let (snapshot, _) = top_of(start_held(Command::new(build("split.go")).arg(&file)), "");
+    let mut workload = start_held(Command::new(build("split.go")).arg(&file));
+    let tracer = peeka("top").pid(workload.pid()).start();
+    workload.release();
+    // Go does not profile the writing of its profile.
+    workload.wait_for_line("done");
+    let snapshot = tracer.stop().json_lines().pop().unwrap();
+    workload.wait().success();
     let own = pprof_top(&file);
     let all: f64 = own.values().map(|times| times[0]).sum();
     for name in ["main.parse", "main.mix", "main.render", "main.handle"] {
