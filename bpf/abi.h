@@ -150,7 +150,9 @@ struct cpu_state {
     u8 pad;
     u64 tail;
     struct words slice; /* the times of that switch's slice */
-    u64 pad_to_line[3];
+    u8 in_hard_irq;     /* these two only with `traces_interrupts` */
+    u8 in_soft_irq;
+    u8 pad_to_line[22];
 };
 
 enum event_kind {

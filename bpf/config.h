@@ -40,6 +40,7 @@ const volatile bool in_root_pid_namespace;
 const volatile bool switch_has_state;
 const volatile u32 hard_interrupt_mask;   /* of the preempt count */
 const volatile s64 preempt_count_from_rq; /* x86: the distance of two per-CPU variables, or 0 */
+const volatile bool traces_interrupts;    /* as the preempt count cannot be found */
 
 /* Events outside the window change no clock and reach no ring. */
 u64 window_start = ~0ULL;

@@ -7,6 +7,11 @@
 #define LOCAL_DELIVERY_NS 200000
 
 INLINE bool read_preempt_count(struct cpu_state *state, u32 *count) {
+    if (traces_interrupts) {
+        *count =
+            (state->in_hard_irq ? hard_interrupt_mask : 0) | state->in_soft_irq * SOFTIRQ_OFFSET;
+        return true;
+    }
     struct task_struct *current = (void *)bpf_get_current_task();
     if (bpf_core_field_exists(current->thread_info.preempt_count))
         return !bpf_core_read(count, sizeof *count, &current->thread_info.preempt_count);
@@ -46,3 +51,21 @@ int on_local_packet(u64 *arguments) {
     }
     return 0;
 }
+
+/* Where BTF has no per-CPU variables, as in Debian's 5.10, timers and handlers mark their own CPU.
+ * The exits are attached first, so that no mark stays behind. */
+#define MARK(tracepoint, mark, value)                                                              \
+    SEC("tp_btf/" #tracepoint)                                                                     \
+    int on_##tracepoint(u64 *arguments) {                                                          \
+        struct moment moment;                                                                      \
+        if (locate(&moment))                                                                       \
+            moment.state->mark = value;                                                            \
+        return 0;                                                                                  \
+    }
+
+MARK(hrtimer_expire_exit, in_hard_irq, false)
+MARK(irq_handler_exit, in_hard_irq, false)
+MARK(softirq_exit, in_soft_irq, false)
+MARK(hrtimer_expire_entry, in_hard_irq, true)
+MARK(irq_handler_entry, in_hard_irq, true)
+MARK(softirq_entry, in_soft_irq, true)

@@ -135,7 +135,7 @@ fn wakers(batch: &Batch) -> Result<&'static str> {
     ensure!(
         is_told,
         "interrupts cannot be told from the tasks that they interrupt; use a kernel with \
-         CONFIG_FAIR_GROUP_SCHED, whose BTF has per-CPU variables"
+         CONFIG_FAIR_GROUP_SCHED"
     );
     Ok("interrupts are told from tasks")
 }

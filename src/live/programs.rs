@@ -170,7 +170,10 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     if events.wakings {
         config.hard_interrupt_mask = kernel.hard_interrupt_mask();
         config.preempt_count_from_rq = kernel.preempt_count_from_rq().unwrap_or(0);
+        config.traces_interrupts =
+            cfg!(target_arch = "x86_64") && config.preempt_count_from_rq == 0;
     }
+    let traces_interrupts = config.traces_interrupts;
 
     let is_ready = |ready| config.runs_clocks && request.ready == ready;
     let (at_wakeup, at_waking) = (is_ready(Ready::Wakeup), is_ready(Ready::Waking));
@@ -180,6 +183,17 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     open.progs.on_local_packet.set_autoload(events.wakings && has_network());
     open.progs.on_contention.set_autoload(follows_contention);
     open.progs.on_contention_end.set_autoload(follows_contention);
+    let programs = &mut open.progs;
+    for marker in [
+        &mut programs.on_hrtimer_expire_entry,
+        &mut programs.on_hrtimer_expire_exit,
+        &mut programs.on_irq_handler_entry,
+        &mut programs.on_irq_handler_exit,
+        &mut programs.on_softirq_entry,
+        &mut programs.on_softirq_exit,
+    ] {
+        marker.set_autoload(traces_interrupts);
+    }
     open.progs.on_migration.set_autoload(events.migrations);
 }
 

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use super::{assert_waits_in, stacks_of};
+use procfs::KernelVersion;
+
+use super::{assert_waits_in, notices, stacks_of};
 use crate::support::*;
 
 #[test]
@@ -25,7 +27,7 @@ fn a_recording_of_the_whole_machine_feeds_every_report() {
         assert_mentions(&from_file(command).text(), &["pl-holder"]);
     }
     let trace = directory.path().join("trace.pftrace");
-    from_file("export -o").arg(&trace).run().success();
+    from_file("export").arg("-o").arg(&trace).run().success();
     assert_mentions(&String::from_utf8_lossy(&fs::read(trace).unwrap()), &["pl-holder"]);
 
     let waits = from_file("offcpu").json();
@@ -44,10 +46,12 @@ fn a_recording_of_the_whole_machine_feeds_every_report() {
 fn locks_finds_a_deadlock_that_began_before_it() {
     let _guest = guest();
     let deadlock = planted("deadlock", 120.0);
-    let report = peeka("locks -d 0.5").pid(deadlock.pid()).json();
+    let report = peeka("locks --kernel -d 0.5").pid(deadlock.pid()).json();
     let cycle = ["pl-dead-LR", "pl-dead-RL", "g_lock_left", "g_lock_right"];
     assert_mentions(&report["deadlocks"][0].to_string(), &cycle);
     assert_mentions(&report["locks"].to_string(), &["transfer_left_to_right"]);
+    let is_old = KernelVersion::current().unwrap() < KernelVersion::new(5, 19, 0);
+    assert_eq!(notices(&report).contains("Kernel locks are missing"), is_old, "{report}");
 }
 
 #[test]
@@ -79,4 +83,22 @@ fn a_quota_is_told_from_a_busy_cpu() {
     let throttled = &victim["throttled_ns"];
     assert_eq!(report["findings"][0]["kind"], "quota", "{report}");
     assert_close("throttled time", throttled, &truth.facts["throttled_ns"], 0.1);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn a_timer_is_not_taken_for_the_hog_that_it_interrupts() {
+    let _guest = guest();
+    let noisy = planted("noisy", 120.0);
+    let rows = peeka("sched timehist --wakeups -d 1").pid(noisy.pid()).text();
+    let wakes: Vec<_> = rows.lines().filter(|row| row.contains("awakened: pl-periodic")).collect();
+    assert!(wakes.len() >= 5, "{rows}");
+    assert!(wakes.iter().all(|row| !row.contains("pl-hog")), "{wakes:#?}");
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn the_demo_makes_its_tour() {
+    let _guest = guest();
+    assert_mentions(&peeka("demo").text(), &["TOTAL", "$ peeka why --pid"]);
 }

@@ -89,8 +89,9 @@ fn switches_match_the_kernel_with_only_the_privileges_of_the_unit() {
     let cgroup = Cgroup::new("naps.service");
     let mut workload = pattern("naps");
     cgroup.add(workload.pid());
-    // It matters only before Linux 5.11, and a container may refuse it.
-    let locked_memory = ["sh", "-c", "ulimit -l 262144; exec \"$@\"", "sh"];
+    // It matters only before Linux 5.11, and a container may refuse it. A guest's shell would
+    // prefer its built-in setpriv.
+    let locked_memory = ["sh", "-c", "ulimit -l 262144; exec \"$(which \"$0\")\" \"$@\""];
     let serve = peeka("serve").pid(workload.pid());
     let serve = serve.under(locked_memory).by_nobody(&["bpf", "perfmon"]);
     let server = Server::start(serve);
