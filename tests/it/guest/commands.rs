@@ -32,7 +32,7 @@ fn a_recording_of_the_whole_machine_feeds_every_report() {
 
     let waits = from_file("offcpu").json();
     assert_waits_in(&waits, "pl-holder", &["nanosleep", "slow_flush_under_lock < commit_batch"]);
-    assert_waits_in(&waits, "kthreadd", &["schedule < kthreadd"]);
+    assert_waits_in(&waits, "kthreadd", &["kthreadd < ret_from_fork"]);
     assert!(!stacks_of(&waits, "init").is_empty(), "{waits}");
 
     let lock = &from_file("locks").pid(truth.pid).json()["locks"][0];
