@@ -17,8 +17,15 @@ const REREAD_AFTER: Nanos = Nanos::millis(200);
 #[derive(Default)]
 struct Known {
     shared_mappings: Reread<Vec<MemoryMap>>,
-    /// From the ids in its own PID namespace to ours; `None` if that is ours.
-    tids: Reread<Option<FxHashMap<Tid, Tid>>>,
+    numbering: Reread<Numbering>,
+}
+
+#[derive(Default)]
+struct Numbering {
+    /// Its PID namespace is ours.
+    is_ours: bool,
+    /// Otherwise, from its ids to ours.
+    tids: FxHashMap<Tid, Tid>,
 }
 
 #[derive(Default)]
@@ -32,7 +39,7 @@ impl<T> Reread<T> {
     fn find<R>(
         &mut self,
         now: Timestamp,
-        read: impl FnOnce() -> Option<T>,
+        read: impl FnOnce(&mut T) -> Option<()>,
         find: impl Fn(&T) -> Option<R>,
     ) -> Option<R> {
         let found = self.read_at.and_then(|_| find(&self.value));
@@ -40,9 +47,7 @@ impl<T> Reread<T> {
             return found;
         }
         self.read_at = Some(now);
-        if let Some(value) = read() {
-            self.value = value;
-        }
+        read(&mut self.value);
         find(&self.value)
     }
 }
@@ -103,18 +108,24 @@ impl Futexes {
         }
         let is_gil = futex.layout == Some(Layout::Gil);
         if let Some(owner) = futex.owner.filter(|_| !is_gil) {
-            let renumber = |tids: &Option<FxHashMap<Tid, Tid>>| {
-                tids.as_ref().map_or(Some(owner), |tids| tids.get(&owner).copied())
+            let renumber = |known: &Numbering| {
+                known.is_ours.then_some(owner).or(known.tids.get(&owner).copied())
             };
-            futex.owner =
-                self.processes.entry(pid).or_default().tids.find(now, || inner_tids(pid), renumber);
+            let numbering = &mut self.processes.entry(pid).or_default().numbering;
+            futex.owner = numbering.find(now, |known| known.update(pid), renumber);
         }
         if futex.layout == Some(Layout::Join) || !self.named.insert((pid, address)) {
             return None;
         }
         let mappings = &mut self.processes.entry(pid).or_default().shared_mappings;
         let shared = (futex.shared)
-            .then(|| mappings.find(now, || shared_mappings(pid), |all| place_in(all, address)))
+            .then(|| {
+                mappings.find(
+                    now,
+                    |all| shared_mappings(pid).map(|read| *all = read),
+                    |all| place_in(all, address),
+                )
+            })
             .flatten();
         let variable = if is_gil { Some("GIL".into()) } else { variable(pid, address) };
         (variable.is_some() || shared.is_some()).then_some(FutexName {
@@ -126,13 +137,21 @@ impl Futexes {
     }
 }
 
-fn inner_tids(pid: Pid) -> Option<Option<FxHashMap<Tid, Tid>>> {
-    let process = Process::new(pid.0).ok()?;
-    let is_nested = process.status().ok()?.nspid.is_some_and(|ids| ids.len() > 1);
-    let tasks = process.tasks().ok()?.flatten();
-    let tids =
-        tasks.filter_map(|task| Some((Tid(*task.status().ok()?.nspid?.last()?), Tid(task.tid))));
-    Some(is_nested.then(|| tids.collect()))
+impl Numbering {
+    /// Reads only the threads that are new, as there may be thousands.
+    fn update(&mut self, pid: Pid) -> Option<()> {
+        let process = Process::new(pid.0).ok()?;
+        self.is_ours = process.status().ok()?.nspid.is_none_or(|ids| ids.len() == 1);
+        let mut known: FxHashMap<Tid, Tid> =
+            self.tids.drain().map(|(inner, ours)| (ours, inner)).collect();
+        for task in process.tasks().ok()?.take_while(|_| !self.is_ours).flatten() {
+            let read = || Some(Tid(*task.status().ok()?.nspid?.last()?));
+            self.tids.extend(
+                known.remove(&Tid(task.tid)).or_else(read).map(|inner| (inner, Tid(task.tid))),
+            );
+        }
+        Some(())
+    }
 }
 
 fn shared_mappings(pid: Pid) -> Option<Vec<MemoryMap>> {

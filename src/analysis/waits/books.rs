@@ -5,21 +5,20 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Focus;
 use super::actor::{Wait, Who};
 use super::causes::{Deed, Link, Trail};
 use super::explain::Explainer;
 use super::heat::Heat;
 use super::heaviest::Heaviest;
 use super::locks::LockId;
+use super::pace::Pace;
 use super::primitives::Primitive;
 use super::world::World;
 use crate::model::{
     Activity, Bucket, Call, Cpu, Distribution, Longest, Nanos, Quota, Stack, Timestamp, Window,
 };
 
-/// Totals are exact, but the causes of a wait shorter than this are looked up only now and then.
-const CAUSES_EVERY: Nanos = Nanos(1 << 17);
-const CHAINS_EVERY: Nanos = Nanos(1 << 20);
 /// A thread that times out and waits again within this time is still in one wait.
 const RETRY: Nanos = Nanos::millis(1);
 
@@ -65,6 +64,9 @@ pub struct ThreadBook {
     pub routes: Heaviest<Route, 128>,
     /// The latest wait, if a timeout ended it.
     timed_out: Option<Wait>,
+    holders_pace: Pace,
+    rivals_pace: Pace,
+    chains_pace: Pace,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,6 +75,8 @@ pub struct LockBook {
     /// Only sampled waits are known to be for it, and some stand for others.
     pub is_estimated: bool,
     pub waiters: Heaviest<Deed, 16_384>,
+    /// The waiting that `holders` and `starvers` are about. It is an estimate of the total.
+    pub examined: Nanos,
     pub holders: Heaviest<Deed, 4096>,
     /// Who ran while a holder wanted the CPU.
     pub starvers: Heaviest<Deed>,
@@ -80,6 +84,7 @@ pub struct LockBook {
 
 #[derive(Clone, Debug)]
 pub struct Books {
+    focus: Focus,
     pub threads: FxHashMap<Who, ThreadBook>,
     pub locks: FxHashMap<LockId, LockBook>,
     pub explainer: Explainer,
@@ -89,11 +94,12 @@ pub struct Books {
 }
 
 impl Books {
-    pub fn new(start: Timestamp, explainer: Explainer) -> Self {
+    pub fn new(start: Timestamp, focus: &Focus) -> Self {
         Self {
             threads: FxHashMap::default(),
             locks: FxHashMap::default(),
-            explainer,
+            explainer: Explainer::new(focus.pick),
+            focus: focus.clone(),
             heat: Heat::new(start),
             forgotten: Nanos::ZERO,
         }
@@ -147,25 +153,27 @@ impl Books {
         let is_lost = lock.is_some_and(|(_, lock)| lock.is_lock())
             || matches!(wait.doing.activity, Activity::Io | Activity::Uninterruptible);
         let lost = wait.queued_window().length() + if is_lost { wait.blocked } else { Nanos::ZERO };
-        self.heat.add(wait.window.end, lost);
-        self.explainer.offer(world, who, wait, lost);
+        if self.focus.shows(&who.0) {
+            self.heat.add(wait.window.end, lost);
+            self.explainer.offer(world, who, wait, lost);
+        }
         if wait.blocked == Nanos::ZERO || wait.is_handover {
             return;
         }
 
+        let book = self.threads.entry(who.clone()).or_default();
         if let Some((id, lock)) = lock {
             let is_sampled = lock.address.is_none();
             let weight =
                 if is_sampled { wait.weight.share_of(wait.window.length()).max(1.0) } else { 1.0 };
-            let book = self.locks.entry(id).or_default();
-            book.add_wait(who, wait, weight);
-            if let Some(factor) =
-                due(wait.blocked_window(), CAUSES_EVERY).filter(|_| !lock.primitive().is_signal())
+            let lock_book = self.locks.entry(id).or_default();
+            lock_book.add_wait(who, wait, weight);
+            if !lock.primitive().is_signal()
+                && let Some(factor) = book.holders_pace.due(wait.blocked_window())
             {
-                book.add_holders(world, who, wait, weight * factor);
+                lock_book.add_holders(world, who, wait, weight * factor);
             }
         }
-        let book = self.threads.entry(who.clone()).or_default();
         let gil = lock.filter(|(_, lock)| lock.primitive() == Primitive::Gil);
         if let Some(collector) = gil.and_then(|(_, gil)| world.collectors.get(&gil.pid?)) {
             let stalled = collector.paused(wait.blocked_window()).min(wait.blocked);
@@ -181,17 +189,10 @@ impl Books {
         );
         if wait.doing.is_disk() {
             book.disk.add(wait.blocked_window(), wait);
-        } else if let Some(factor) = due(wait.blocked_window(), CHAINS_EVERY).filter(|_| !is_idle) {
+        } else if !is_idle && let Some(factor) = book.chains_pace.due(wait.blocked_window()) {
             book.add_chains(world, who, wait, factor);
         }
     }
-}
-
-/// Samples time without bias: a window is due if it holds a multiple of the quantum, and then
-/// stands for at least a quantum. Returns by how much to scale it.
-fn due(window: Window, quantum: Nanos) -> Option<f64> {
-    (window.start.0 / quantum.0 < window.end.0 / quantum.0)
-        .then(|| quantum.share_of(window.length()).max(1.0))
 }
 
 impl Wait {
@@ -233,7 +234,7 @@ impl ThreadBook {
             }
             _ => {
                 self.runnable.add(queued, wait);
-                let Some(factor) = due(queued, CAUSES_EVERY) else { return };
+                let Some(factor) = self.rivals_pace.due(queued) else { return };
                 for (span, doing) in world.doings(who.0.tid, queued) {
                     self.cpus.add(doing.cpu, span.length().scaled(factor));
                     world.rivals(doing.cpu, span, |deed, time| {
@@ -306,6 +307,7 @@ impl LockBook {
     }
 
     fn add_holders(&mut self, world: &World, who: &Who, wait: &Wait, factor: f64) {
+        self.examined += wait.blocked.scaled(factor);
         Trail::to_holders(world, who.0.tid, |links: &[Link], span, doing| {
             world.deeds(&links[0].who, span, doing, |deed, time| {
                 self.holders.add(deed, time.scaled(factor))
@@ -321,6 +323,7 @@ impl LockBook {
 
     pub fn merge(&mut self, other: Self) {
         self.waits.merge(&other.waits);
+        self.examined += other.examined;
         self.waiters.merge(other.waiters);
         self.holders.merge(other.holders);
         self.starvers.merge(other.starvers);

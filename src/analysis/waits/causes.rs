@@ -10,6 +10,8 @@ use crate::model::{Activity, Call, Cpu, Nanos, Stack, Tid, Window};
 const LONGEST_CHAIN: usize = 6;
 /// The most spans that are looked at for one wait. What lies beyond stays unexplained.
 const FUEL: u32 = 4096;
+/// The longest queue at one lock that is followed. Thinned histories may lead in a circle.
+const HANDOVERS: u32 = 64;
 
 /// What one thread was doing, as a key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,13 +37,14 @@ pub struct Trail<'a, F> {
     longest: usize,
     links: Vec<Link>,
     fuel: u32,
+    handovers: u32,
     visit: F,
 }
 
 impl<'a, F: FnMut(&[Link], Window, &Doing)> Trail<'a, F> {
     /// Only as far as those who held the lock.
     pub fn to_holders(world: &'a World, waiter: Tid, visit: F) -> Self {
-        Self { world, waiter, longest: 1, links: Vec::new(), fuel: FUEL, visit }
+        Self { world, waiter, longest: 1, links: Vec::new(), fuel: FUEL, handovers: 0, visit }
     }
 
     pub fn to_root(world: &'a World, waiter: Tid, visit: F) -> Self {
@@ -84,7 +87,11 @@ impl<'a, F: FnMut(&[Link], Window, &Doing)> Trail<'a, F> {
             self.fuel = fuel;
             if via.lock.is_some() && doing.via.lock == via.lock {
                 // It was only a fellow waiter then.
-                doing.waker.map(|waker| self.enter(via, waker, span));
+                if let Some(waker) = doing.waker.filter(|_| self.handovers < HANDOVERS) {
+                    self.handovers += 1;
+                    self.enter(via, waker, span);
+                    self.handovers -= 1;
+                }
                 continue;
             }
             self.links.push(link.clone());

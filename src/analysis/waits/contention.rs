@@ -6,13 +6,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::books::LockBook;
+use super::causes::Deed;
 use super::deadlock::Cycle;
 use super::locks::{Lock, LockId};
 use super::parties::{Conduct, Party, usual_stack};
 use super::primitives::Primitive;
 use super::world::World;
 use crate::analysis::profile::is_runtime;
-use crate::model::{Address, Distribution, Layer, Nanos, Pid, Stack, Tid};
+use crate::model::{Address, Call, Distribution, Layer, Nanos, Pid, Stack, Tid};
 
 /// A culprit causes at least this share of the waiting,
 const CULPRIT_SHARE: f64 = 0.2;
@@ -20,6 +21,9 @@ const CULPRIT_SHARE: f64 = 0.2;
 const CULPRIT_RATIO: u64 = 3;
 /// Unless the culprits together cause this share, there are none.
 const CULPRITS_SHARE: f64 = 0.6;
+
+/// With its holder waiting for a connection for this share, a lock only says whose turn that is.
+const IDLE_HOLDER: f64 = 0.8;
 
 #[derive(Debug)]
 pub struct Contended {
@@ -63,12 +67,18 @@ pub fn rank(world: &World, mut books: FxHashMap<LockId, LockBook>) -> Vec<Arc<Co
 }
 
 impl Contended {
-    fn new(world: &World, id: LockId, lock: &Lock, book: &LockBook) -> Self {
-        let (total, is_lock) = (book.waits.total, lock.is_lock());
+    fn new<'a>(world: &World, id: LockId, lock: &Lock, book: &'a LockBook) -> Self {
+        let total = book.waits.total;
         let waiters = world.parties(book.waiters.iter(), total);
-        // What is known of holders is sampled, and may come to a little more than the total.
-        let whole = total.max(book.holders.total());
-        let deeds = book.holders.iter().filter(|_| is_lock);
+        let scaled =
+            |(deed, time): (&'a Deed, Nanos)| (deed, time.scaled(total.share_of(book.examined)));
+        let deeds = book.holders.iter().map(scaled);
+        let whole = total.max(deeds.clone().map(|entry| entry.1).sum());
+        let accepting = deeds.clone().filter(|(deed, _)| deed.via.call == Some(Call::Accept));
+        let is_turn_at_work =
+            accepting.map(|entry| entry.1).sum::<Nanos>().share_of(whole) >= IDLE_HOLDER;
+        let is_lock = lock.is_lock() && !is_turn_at_work;
+        let deeds = deeds.filter(|_| is_lock);
         let holders = world.parties(deeds.clone(), whole);
 
         let waited: FxHashMap<Tid, Nanos> =
@@ -90,6 +100,7 @@ impl Contended {
         let starvers = book
             .starvers
             .iter()
+            .map(scaled)
             .filter(|(deed, _)| deed.who.0.tid.is_thread() && !is_user(deed.who.0.tid));
 
         let stack = usual_stack(book.waiters.iter().map(|(deed, time)| (&deed.stack, time)));

@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::actor::{Doing, Via};
 use super::history::History;
 use super::primitives::{CONTENDED, Primitive, Reading};
 use crate::analysis::profile::is_runtime;
 use crate::model::{
     Address, Blocking, Call, FutexName, FutexOperation, Layer, Layout, Pid, SharedPlace, Stack,
-    StackId, Tid, Timestamp, Window,
+    StackId, Tid, Timestamp, WaitSample, Window,
 };
 
 /// Of each lock's waiters, this many are remembered.
 const KNOWN_WAITERS: usize = 64;
+/// Past this many names, those of locks that have been forgotten go too.
+const NAMES: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LockId(u64);
@@ -44,18 +47,26 @@ pub struct Lock {
     operation: Option<FutexOperation>,
     by_futex: Option<Primitive>,
     by_stack: Option<Primitive>,
+    is_glibcs: bool,
     waiters: FxHashSet<Tid>,
     waits: u64,
     contended_waits: u64,
     wakes: u64,
-    wakes_by_waiters: u64,
+    /// Wakes by the thread that was woken last, as if it had held something meanwhile.
+    handovers: u64,
+    last_woken: Option<Tid>,
+    timeouts: u64,
 }
 
 impl Lock {
     pub fn primitive(&self) -> Primitive {
         match (self.by_stack, self.by_futex) {
             // A condvar takes its mutex again before it returns.
-            (Some(Primitive::Condvar), Some(Primitive::Mutex)) => Primitive::Mutex,
+            (Some(Primitive::Condvar | Primitive::Park), Some(Primitive::Mutex)) => {
+                Primitive::Mutex
+            }
+            // Such as malloc's, which name no owner.
+            (None, None) if self.is_glibcs && self.is_always_contended() => Primitive::Mutex,
             (_, Some(Primitive::Gil)) => Primitive::Gil,
             (Some(Primitive::Semaphore), Some(Primitive::PythonLock)) => Primitive::PythonLock,
             (by_stack, by_futex) => by_stack.or(by_futex).unwrap_or(Primitive::Futex),
@@ -65,12 +76,15 @@ impl Lock {
     /// Whether its waiters want something that another thread holds, as against being idle.
     pub fn is_lock(&self) -> bool {
         match self.primitive() {
-            Primitive::Custom => self.wakes * 2 >= self.waits,
-            // Those who wait for a signal do not send it.
+            // What mostly times out is a periodic job. Those who are stuck may look up once.
+            Primitive::Custom => self.timeouts <= self.wakes.max(self.waiters.len() as u64),
             ambiguous if ambiguous.is_ambiguous() => {
+                // musl's condvars expect the same value, but each has one waiter and no bit set.
+                let may_be_mutex = self.has_several_waiters()
+                    || self.operation == Some(FutexOperation::WaitBitset);
                 self.wakes >= 4
-                    && (self.wakes_by_waiters * 4 >= self.wakes
-                        || self.contended_waits == self.waits)
+                    && (self.handovers * 4 >= self.wakes
+                        || (may_be_mutex && self.is_always_contended()))
             }
             other => !other.is_signal(),
         }
@@ -78,6 +92,10 @@ impl Lock {
 
     pub fn has_several_waiters(&self) -> bool {
         self.waiters.len() > 1
+    }
+
+    fn is_always_contended(&self) -> bool {
+        self.contended_waits == self.waits
     }
 
     fn add_waiter(&mut self, tid: Tid) {
@@ -88,9 +106,13 @@ impl Lock {
     }
 
     /// A thread has woken one of the waiters.
-    pub fn release(&mut self, by: Tid, now: Timestamp) {
+    pub fn wake(&mut self, waiter: Tid, by: Tid, now: Timestamp) {
         self.wakes += 1;
-        self.wakes_by_waiters += u64::from(self.waiters.contains(&by));
+        self.handovers += u64::from(self.last_woken.replace(waiter) == Some(by));
+        self.release(by, now);
+    }
+
+    fn release(&mut self, by: Tid, now: Timestamp) {
         self.owner = None;
         if !self.primitive().is_signal() {
             self.releasers.push(Window::new(self.released, now), by);
@@ -127,6 +149,10 @@ impl Locks {
     }
 
     pub fn learn(&mut self, name: &Arc<FutexName>) {
+        if self.names.len() >= NAMES {
+            self.names
+                .retain(|&(pid, address), _| self.ids.contains_key(&Key::Private(pid, address)));
+        }
         self.names.insert((name.pid, name.address), Arc::clone(name));
     }
 
@@ -176,11 +202,10 @@ impl Locks {
     pub fn read_stack(
         &mut self,
         stack: &Stack,
-        waiter: Tid,
-        call: Option<Call>,
-        id: Option<LockId>,
-        was_woken: bool,
+        sample: &WaitSample,
+        doing: &Doing,
     ) -> Option<LockId> {
+        let Via { call, lock: id } = doing.via;
         let (primitive, name) = match call? {
             Call::FileLock => {
                 let caller = stack
@@ -198,6 +223,7 @@ impl Locks {
                 let reading = self.readings.entry(stack.id).or_insert_with(|| Reading::of(stack));
                 if let Some(lock) = id.and_then(|id| self.locks.get_mut(&id)) {
                     lock.by_stack = reading.primitive.or(lock.by_stack);
+                    lock.is_glibcs |= reading.is_glibcs;
                     if matches!(
                         lock.primitive(),
                         Primitive::Mutex | Primitive::RwLock | Primitive::Gil
@@ -213,8 +239,9 @@ impl Locks {
         };
         let (id, lock) = self.find(Key::Site(Arc::clone(&name)));
         (lock.name, lock.by_stack) = (Some(name), Some(primitive));
-        lock.add_waiter(waiter);
-        lock.wakes += u64::from(was_woken);
+        lock.add_waiter(sample.tid);
+        lock.wakes += u64::from(doing.waker.is_some());
+        lock.timeouts += u64::from(doing.waker.is_none() && !sample.open);
         Some(id)
     }
 

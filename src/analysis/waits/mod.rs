@@ -15,6 +15,7 @@ mod heat;
 mod heaviest;
 mod history;
 mod locks;
+mod pace;
 mod parties;
 mod primitives;
 mod python;
@@ -30,7 +31,6 @@ use std::sync::Arc;
 use self::actor::Who;
 use self::books::Books;
 pub use self::contention::{Contended, Deadlock};
-use self::explain::Explainer;
 pub use self::explain::{Explanation, Path, Pick};
 pub use self::findings::{Cause, Finding};
 pub use self::heat::Heat;
@@ -45,12 +45,14 @@ use crate::model::{
 
 /// Past this many locks, the half with the least waiting is forgotten.
 const LOCKS: usize = 32_768;
+/// Past this many threads that have exited, the shorter-lived half is.
+const EXITED: usize = 4096;
 
 /// What a report is about.
 #[derive(Clone, Debug, Default)]
 pub struct Focus {
     pub target: Target,
-    /// Of the targets, only these; empty for all. The others are there to give their stacks.
+    /// Of the targets, only these; empty for all. The others are there to be compared with.
     pub tids: Vec<Tid>,
     /// The process of the peeka that is tracing.
     pub own: Option<Pid>,
@@ -88,10 +90,12 @@ impl Focus {
 
     /// Kernel threads wait for a living, so they count only when asked for.
     fn covers(&self, thread: &Thread) -> bool {
-        thread.is_target()
-            && (self.tids.is_empty() || self.tids.contains(&thread.tid))
-            && (self.is_named() || !thread.in_kernel)
-            && !self.is_own(thread)
+        thread.is_target() && (self.is_named() || !thread.in_kernel) && !self.is_own(thread)
+    }
+
+    /// Of the threads that it covers.
+    fn shows(&self, thread: &Thread) -> bool {
+        self.tids.is_empty() || self.tids.contains(&thread.tid)
     }
 
     /// As against a whole machine or cgroup.
@@ -128,16 +132,18 @@ pub struct Waits {
     books: Books,
     now: Timestamp,
     lock_limit: usize,
+    forgotten_threads: usize,
 }
 
 impl Waits {
     pub fn new(header: &Header, focus: Focus) -> Self {
         Self {
             world: World::new(header, &focus.target, focus.native),
-            books: Books::new(header.start, Explainer::new(focus.pick)),
+            books: Books::new(header.start, &focus),
             header: header.clone(),
             now: header.start,
             lock_limit: LOCKS,
+            forgotten_threads: 0,
             focus,
         }
     }
@@ -156,6 +162,14 @@ impl Waits {
         while let Some((who, wait)) = self.world.log.ended.pop() {
             if self.focus.covers(&who.0) {
                 self.books.settle(&self.world, &who, wait);
+            }
+        }
+        let exited = &mut self.world.log.exited;
+        if exited.len() > EXITED {
+            exited.sort_by_key(|(_, time)| Reverse(time.total()));
+            for (who, _) in exited.drain(EXITED / 2..) {
+                self.books.threads.remove(&who);
+                self.forgotten_threads += 1;
             }
         }
         if self.world.locks.count() > self.lock_limit {
@@ -190,9 +204,9 @@ impl Waits {
         times.retain(|(who, time)| self.focus.covers(&who.0) && time.total() > Nanos::ZERO);
 
         let window = Window::new(self.header.start, end);
-        let locks = contention::rank(world, std::mem::take(&mut books.locks));
+        let mut locks = contention::rank(world, std::mem::take(&mut books.locks));
         let cycles = deadlock::cycles(world, end);
-        let deadlocks: Vec<_> = cycles
+        let mut deadlocks: Vec<_> = cycles
             .iter()
             .filter_map(|cycle| Deadlock::new(world, cycle, &locks))
             .map(Arc::new)
@@ -207,6 +221,11 @@ impl Waits {
             deadlocks: &deadlocks,
         };
         let findings = evidence.findings();
+        let is_shown =
+            |lock: &Contended| lock.waiters.iter().any(|party| self.focus.shows(&party.thread));
+        deadlocks.retain(|deadlock| deadlock.steps.iter().any(|(_, lock)| is_shown(lock)));
+        locks.retain(|lock| is_shown(lock));
+        times.retain(|(who, _)| self.focus.shows(&who.0));
 
         let mut threads: Vec<_> =
             times.iter().map(|(who, time)| (Arc::clone(&who.0), *time)).collect();
@@ -247,6 +266,12 @@ impl Waits {
         }
         if forgotten > Nanos::ZERO {
             notices.push(format!("Past {LOCKS} locks, the least waited for were dropped, with {forgotten} of waiting."));
+        }
+        if self.forgotten_threads > 0 {
+            notices.push(format!(
+                "{} short-lived threads were dropped, apart from their waits on locks.",
+                self.forgotten_threads
+            ));
         }
         notices
     }

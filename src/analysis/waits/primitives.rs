@@ -47,7 +47,14 @@ const FUNCTIONS: [(Primitive, &[&str]); 7] = [
     ),
     (
         Primitive::Condvar,
-        &["pthread_cond_", "cnd_wait", "cnd_timedwait", "Condvar", "condition_variable"],
+        &[
+            "pthread_cond_",
+            "cnd_wait",
+            "g_cond_wait",
+            "cnd_timedwait",
+            "Condvar",
+            "condition_variable",
+        ],
     ),
     (
         Primitive::Mutex,
@@ -96,7 +103,6 @@ impl Primitive {
             (Some(Layout::RwLock), _) => Some(Self::RwLock),
             (Some(Layout::Join), _) => Some(Self::Join),
             (Some(Layout::Semaphore), _) => Some(Self::Semaphore),
-            (None, FutexOperation::Wait) if futex.value == CONTENDED => Some(Self::Mutex),
             (None, _) => None,
         }
     }
@@ -126,6 +132,8 @@ impl Serialize for Primitive {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub primitive: Option<Primitive>,
+    /// The futex is glibc's own, rather than one that a program waits on through it.
+    pub is_glibcs: bool,
     /// The name of a [`Primitive::Custom`] lock: the function that acquires it, and its caller.
     pub custom: Option<Arc<str>>,
 }
@@ -137,7 +145,17 @@ impl Reading {
             .collect();
         let calls = named.iter().enumerate().filter(|(_, frame)| !frame.inlined);
         let near = calls.map(|(index, _)| index + 1).nth(DEPTH - 1).unwrap_or(named.len());
-        let primitive = named[..near].iter().find_map(|frame| primitive_of(frame));
+        let mut found = named[..near].iter().filter_map(|frame| primitive_of(frame));
+        let primitive = match found.next() {
+            // Java parks each thread on a condvar of its own.
+            Some(Primitive::Condvar) if found.any(|outer| outer == Primitive::Park) => {
+                Some(Primitive::Park)
+            }
+            innermost => innermost,
+        };
+        let leaf = stack.frames.iter().find(|frame| frame.layer != Layer::Kernel);
+        let is_glibcs =
+            leaf.is_some_and(|leaf| leaf.module.ends_with("/libc.so.6") && leaf.name != "syscall");
         let may_be_pythons = matches!(primitive, None | Some(Primitive::Semaphore));
         let primitive = python::use_of_semaphore(stack).filter(|_| may_be_pythons).or(primitive);
 
@@ -149,7 +167,7 @@ impl Reading {
             let names = named[innermost + count - 1..].iter().take(2).map(|frame| &*frame.name);
             names.collect::<Vec<_>>().join(" in ").into()
         });
-        Self { primitive, custom }
+        Self { primitive, is_glibcs, custom }
     }
 }
 
@@ -203,12 +221,12 @@ mod tests {
     #[test]
     fn the_innermost_runtime_function_decides() {
         let rust = "c:syscall < <std::sys::sync::mutex::futex::Mutex>::lock_contended < Condvar::wait < take";
-        assert_eq!(read(rust), Reading { primitive: Some(Primitive::Mutex), custom: None });
+        assert_eq!(read(rust), Reading { primitive: Some(Primitive::Mutex), ..Reading::default() });
         assert_eq!(
             read("c:libc.so.6+0x1 < c:pthread_cond_wait < take").primitive,
             Some(Primitive::Condvar)
         );
-        assert_eq!(read("c:libc.so.6+0x1 < join_mutex_barrier < main"), Reading::default());
+        assert_eq!(read("c:libc.so.6+0x1 < join_mutex_barrier < main").primitive, None);
     }
 
     #[test]

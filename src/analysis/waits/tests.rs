@@ -141,3 +141,28 @@ fn past_the_limit_the_lightest_locks_are_dropped_with_a_notice() {
     assert!(report.locks.len() <= LOCKS + 1 && report.locks[0].name == "0x1000");
     assert!(report.notices[0].contains("were dropped"));
 }
+
+#[test]
+fn barriers_and_musls_condvars_are_not_locks() {
+    let bare =
+        |address, value| Futex { layout: None, value, ..futex(address, Layout::Mutex, None) };
+    let mut scene = Scene::new(4);
+    for round in 0..8 {
+        let last = round % 4 + 1;
+        let others = || (1..=4).filter(move |&tid| tid != last);
+        others().for_each(|tid| _ = scene.wait(tid, bare(0x2000, round as u32)));
+        scene.pass(10);
+        others().for_each(|tid| _ = scene.wake(tid, last));
+        scene.wait(1, bare(0x3000, 2)).pass(10).wake(1, 2);
+    }
+    assert_eq!(
+        scene.report().locks.iter().map(|lock| lock.is_lock).collect::<Vec<_>>(),
+        [false; 2]
+    );
+}
+
+#[test]
+fn a_lock_around_accept_is_idle() {
+    let report = Scene::new(2).block(1, Call::Accept, None).wait(2, mutex(1)).pass(100).report();
+    assert_eq!((report.locks[0].is_lock, report.findings.len()), (false, 0));
+}

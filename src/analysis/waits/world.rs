@@ -208,7 +208,7 @@ impl World {
             waker = None;
         }
         if let Some((lock, waker)) = id.and_then(|id| self.locks.get_mut(id)).zip(waker) {
-            lock.release(waker, now);
+            lock.wake(wake.tid, waker, now);
         }
         if let Some(woken) = self.tracker.get_mut(wake.tid) {
             (woken.data.wait.doing.waker, woken.data.wait.woken_in) = (waker, Some(wake.context));
@@ -254,13 +254,7 @@ impl World {
             None => (&mut Wait::default(), now - sample.length()),
         };
         let doing = &mut wait.doing;
-        doing.via.lock = self.locks.read_stack(
-            stack,
-            sample.tid,
-            doing.via.call,
-            doing.via.lock,
-            doing.waker.is_some(),
-        );
+        doing.via.lock = self.locks.read_stack(stack, sample, doing);
         let stack = &self.abridger.abridge(stack);
         (doing.stack, wait.weight) = (Some(Arc::clone(stack)), sample.weight);
         for recorded in actor.history.since_mut(start) {

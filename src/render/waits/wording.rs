@@ -239,7 +239,7 @@ pub fn holders(lock: &Contended) -> Vec<Line> {
     if known < MINOR {
         return labelled(
             "holder",
-            [Line::new("unknown: it names no owner, and was not released".into(), &None)],
+            [Line::new("unknown: no owner or release was seen".into(), &None)],
         );
     }
     let rest = if known < 0.75 {

@@ -189,3 +189,16 @@ fn a_recording_gives_the_verdict_in_words_without_privileges() {
     assert!(text.contains("Idle, not ranked: pl-pool-* (6) on condvar g_pool_cond"), "{text}");
     assert!(lines.len() <= 30, "{text}");
 }
+
+#[test]
+fn asking_about_one_thread_changes_no_verdict() {
+    let Some(_live) = live() else { return };
+    for (scenario, thread, kind, culprits) in
+        [("deadlock", "pl-dead-LR", "deadlock", 2), ("hotlock", "pl-hot-0", "lock", 0)]
+    {
+        let (_directory, file, truth) = recording_of(scenario);
+        let report = peeka(&format!("why --tid {} -i", truth.thread(thread).tid)).arg(file).json();
+        assert_eq!(items(&first(&report, kind)["culprits"]).len(), culprits, "{report:#}");
+        assert_eq!(comms(&report["threads"]), [thread]);
+    }
+}

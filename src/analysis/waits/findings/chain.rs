@@ -51,7 +51,8 @@ impl Evidence<'_> {
 
         // The longest chain that most of a victim's time takes shows the others as its parts.
         let usual_route = |&((who, _), time): &((&Who, &Root), Nanos)| {
-            let by_threads = grouped(routes_of(who), |route| {
+            let ends = grouped(routes_of(who), |route| route.deed.who.id());
+            let by_threads = grouped(ends.into_iter().next()?.1, |route| {
                 route.links.iter().map(|link| link.who.id()).collect::<Vec<_>>()
             });
             Some((by_threads.into_iter().next()?.1, who.clone(), time))

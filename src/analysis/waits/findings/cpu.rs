@@ -49,7 +49,7 @@ impl Evidence<'_> {
             .filter(|(deed, _)| self.focus.is_own(&deed.who.0))
             .map(|entry| entry.1)
             .sum();
-        let lost = delays.total - own;
+        let lost = delays.total.scaled(1.0 - own.share_of(book.rivals.total()));
         let starts_slowly = lost >= time[Activity::Running] && delays.mean() >= Some(SLOW_START);
         self.is_at_least(if starts_slowly { SIGNIFICANT } else { STARVED }, lost, time.total())
             || delays.max().is_some_and(|worst| worst.min(lost) >= LONG_WAIT)
@@ -91,14 +91,17 @@ impl Evidence<'_> {
     fn culprits(&self, victims: &[Victim]) -> FxHashSet<Tid> {
         let sleeps =
             |who: &Who| self.time_of(who).blocked().share_of(self.time_of(who).total()) >= SLEEPS;
-        let any_sleeps = victims.iter().any(|(who, _)| sleeps(who));
-        let is_culprit = |rival: &Party| {
+        let any_sleeps = victims.iter().any(|(who, _)| self.focus.shows(&who.0) && sleeps(who));
+        let is_worse = |rival: &Party| {
             let as_victim = victims.iter().find(|(who, _)| who.0.tid == rival.thread.tid);
-            let is_worse = as_victim.is_none_or(|(who, book)| {
-                (any_sleeps && !sleeps(who))
-                    || rival.time >= book.rivals.total().scaled(CULPRIT_RATIO)
-            });
-            rival.thread.tid.is_thread() && rival.share >= CULPRIT_SHARE && is_worse
+            as_victim.is_none_or(|(who, book)| {
+                let causes_more = rival.time >= book.rivals.total().scaled(CULPRIT_RATIO);
+                !self.focus.tids.contains(&who.0.tid)
+                    && (causes_more || (any_sleeps && !sleeps(who)))
+            })
+        };
+        let is_culprit = |rival: &Party| {
+            rival.thread.tid.is_thread() && rival.share >= CULPRIT_SHARE && is_worse(rival)
         };
         let culprits: Vec<Party> = self.rivals(victims).into_iter().filter(is_culprit).collect();
         let is_enough = culprits.iter().map(|culprit| culprit.share).sum::<f64>() >= CULPRITS_SHARE;

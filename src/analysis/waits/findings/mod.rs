@@ -124,7 +124,15 @@ impl Evidence<'_> {
         findings.extend(self.quota_findings());
         findings.extend(self.disk_finding());
         findings.extend(self.gc_findings());
-        findings.extend(self.chain_findings(findings.is_empty() && self.focus.is_named()));
+        let is_shown = |finding: &Finding| {
+            finding.victims.iter().any(|victim| self.focus.shows(&victim.thread))
+        };
+        findings.retain(is_shown);
+        findings.extend(
+            self.chain_findings(findings.is_empty() && self.focus.is_named())
+                .into_iter()
+                .filter(is_shown),
+        );
         let rank = |finding: &Finding| match (&finding.cause, cpu::crowded_at(finding, &findings)) {
             (Cause::Deadlock(_), _) => Nanos::MAX,
             (_, Some(lock)) => finding.cost.min(lock - Nanos(1)),
