@@ -3,7 +3,7 @@
 use crate::Options;
 use crate::machine::AwayFromRing;
 use crate::spread::Spread;
-use crate::support::{Postgres, Python, planted_held, start_workload};
+use crate::support::{Postgres, Python, Truth, planted_held, start_workload};
 use crate::tracer::*;
 
 /// Does some work and returns its rate, in any unit. Before the work it calls `trace` with the
@@ -12,6 +12,7 @@ pub type Workload = fn(trace: &mut dyn FnMut(u32)) -> f64;
 
 const ROWS: &[(&str, Workload, &[Tracer])] = &[
     ("uncontended", uncontended, &[LAT, WHY]),
+    (" at one speed", uncontended_steady, &[WHY]),
     ("hotlock", hotlock, &[RUNQLAT, LAT, WHY]),
     ("pgbench", pgbench, &[WHY]),
     ("python", python, &[Tracer::PySpy, TOP]),
@@ -48,6 +49,13 @@ fn uncontended(trace: &mut dyn FnMut(u32)) -> f64 {
     lock_rate("uncontended", trace)
 }
 
+/// The same against the run's own median pace, which cancels the drift of the CPU's speed.
+fn uncontended_steady(trace: &mut dyn FnMut(u32)) -> f64 {
+    let truth = run_planted("uncontended", trace);
+    let held = truth.threads[0].hold;
+    held.n as f64 * truth.facts["median_ns"].as_f64().unwrap() / held.total_ns as f64
+}
+
 fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {
     lock_rate("hotlock", trace)
 }
@@ -56,8 +64,8 @@ fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {
 fn pgbench(trace: &mut dyn FnMut(u32)) -> f64 {
     let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
     trace(postgres.pid());
-    // The first stacks make peeka read the server's symbols, which happens once.
-    postgres.run("pgbench -c 8 -t 50");
+    // At first peeka reads the server's symbols, and takes a burst of stacks.
+    postgres.run("pgbench -c 8 -T 2");
     let report = postgres.run("pgbench -c 8 -T 2");
     let tps = report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next());
     tps.unwrap().parse().unwrap()
@@ -72,11 +80,15 @@ fn python(trace: &mut dyn FnMut(u32)) -> f64 {
     script.wait().text().trim().parse().unwrap()
 }
 
-fn lock_rate(scenario: &str, trace: &mut dyn FnMut(u32)) -> f64 {
+fn run_planted(scenario: &str, trace: &mut dyn FnMut(u32)) -> Truth {
     let mut workload = planted_held(scenario, 0.5);
     trace(workload.pid());
     workload.release();
-    let truth = workload.wait().truth();
+    workload.wait().truth()
+}
+
+fn lock_rate(scenario: &str, trace: &mut dyn FnMut(u32)) -> f64 {
+    let truth = run_planted(scenario, trace);
     let acquisitions: u64 = truth.threads.iter().map(|t| t.wait.n.max(t.hold.n)).sum();
     acquisitions as f64 / (truth.end_ns - truth.start_ns) as f64
 }
