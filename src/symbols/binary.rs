@@ -156,7 +156,9 @@ impl Binary {
         let from_dwarf = |dwarf: &Mutex<Dwarf>| {
             self.read(|_| dwarf.lock().expect("no holder panics").sources(address))
         };
-        let mut sources = self.dwarf().map(from_dwarf).unwrap_or_default();
+        // An interpreter's frames are rarely shown, and reading its DWARF would disturb the target.
+        let dwarf = (self.layer() != Layer::Interpreter).then(|| self.dwarf()).flatten();
+        let mut sources = dwarf.map(from_dwarf).unwrap_or_default();
         let in_go = self.go().and_then(|go| go.source(address));
         let mut outer = sources.pop().or(in_go.clone()).unwrap_or_default();
         // A function keeps its name whether or not its debug file is installed.

@@ -140,29 +140,33 @@ static long microseconds(clockid_t clock) {
     return time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
+static long time_off_cpu(void) {
+    return microseconds(CLOCK_MONOTONIC) - microseconds(CLOCK_THREAD_CPUTIME_ID);
+}
+
 FRAME void stall(void) {
     KEEP(usleep(500000));
 }
 
 /* Until it has been off the CPU for as long as the stall. */
 FRAME void tiny_sleeps(void) {
-    long start = microseconds(CLOCK_MONOTONIC) - microseconds(CLOCK_THREAD_CPUTIME_ID);
-    while (microseconds(CLOCK_MONOTONIC) - microseconds(CLOCK_THREAD_CPUTIME_ID) < start + 500000)
+    long start = time_off_cpu();
+    while (time_off_cpu() < start + 500000)
         usleep(100);
 }
 
 static _Atomic long brief_total, longer_total;
 
 FRAME void brief_sleep(void) {
-    long start = microseconds(CLOCK_MONOTONIC);
+    long start = time_off_cpu();
     usleep(100);
-    brief_total += microseconds(CLOCK_MONOTONIC) - start;
+    brief_total += time_off_cpu() - start;
 }
 
 FRAME void longer_sleep(void) {
-    long start = microseconds(CLOCK_MONOTONIC);
+    long start = time_off_cpu();
     usleep(900);
-    longer_total += microseconds(CLOCK_MONOTONIC) - start;
+    longer_total += time_off_cpu() - start;
 }
 
 FRAME void *two_sleeps(void *unused) {

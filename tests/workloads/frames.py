@@ -46,7 +46,7 @@ def bottomless(depth):
 
 
 def worker():
-    time.sleep(0.002)
+    time.sleep(0.005)
     os._exit(0)
 
 

@@ -6,6 +6,9 @@ use std::process::Command;
 use crate::stacks::{MS, Report, Row};
 use crate::support::*;
 
+/// Python sleeps until a deadline, so what it runs on the way comes off its 50 ms.
+const SLEEP: u64 = 45 * MS;
+
 /// Runs a scenario of frames.py on all the interpreters at once, so that none is the only one.
 fn offcpu(flags: &str, pythons: &[Python], scenario: &str) -> Report {
     let script =
@@ -32,7 +35,7 @@ fn assert_callback_is_in_order(report: &Report, python: &Python) {
         }
         false => panic!("{} has no Shelf.c:\n{}", python.name, report.listing(|_| true)),
     };
-    report.assert_waits(calls, 50 * MS);
+    report.assert_waits(calls, SLEEP);
     for row in report.rows(calls) {
         let order = [calls.rsplit(' ').next().unwrap(), "qsort_r", "ffi_call", "a"];
         assert!(has_in_order(row, &order), "{row:?}");
@@ -46,11 +49,11 @@ fn assert_awkward_frames(pythons: &[Python]) {
     for python in pythons {
         let report = all.of_threads(&python.name);
         assert_callback_is_in_order(&report, python);
-        report.assert_waits("a < awkward < <module>", 50 * MS);
-        report.assert_waits("größe < 待つ", 50 * MS);
-        report.assert_waits(&format!("{}awkward", "recurse < ".repeat(201)), 50 * MS);
+        report.assert_waits("a < awkward < <module>", SLEEP);
+        report.assert_waits("größe < 待つ", SLEEP);
+        report.assert_waits(&format!("{}awkward", "recurse < ".repeat(201)), SLEEP);
         // Each of these processes is gone before peeka hears of it.
-        report.assert_waits("worker < awkward < <module>", 10 * 2 * MS);
+        report.assert_waits("worker < awkward < <module>", 10 * 4 * MS);
     }
 }
 
@@ -121,14 +124,14 @@ fn threads_that_never_wake() {
 fn native_shows_the_interpreter_too() {
     let Some(_live) = live() else { return };
     let report = offcpu("--native", &[Python::system()], "awkward");
-    report.assert_waits("größe < _PyEval_EvalFrameDefault", 50 * MS);
+    report.assert_waits("größe < _PyEval_EvalFrameDefault", SLEEP);
 }
 
 #[test]
 fn a_stack_past_the_limit_keeps_its_leaf_and_is_not_called_whole() {
     let Some(_live) = live() else { return };
     let pythons = Python::all();
-    let all = offcpu("-U --min-block 50ms", &pythons, "deep");
+    let all = offcpu("-U --min-block 45ms", &pythons, "deep");
     for python in &pythons {
         let report = all.of_threads(&python.name);
         for row in report.rows("bottomless < bottomless") {
@@ -151,7 +154,7 @@ fn an_unknown_build_gives_native_frames_and_one_notice() {
     fs::write(&program, bytes).unwrap();
 
     let report = offcpu("", &[Python { name: "unknown".into(), program }], "awkward");
-    report.assert_waits("_PyEval_EvalFrameDefault", 150 * MS);
+    report.assert_waits("_PyEval_EvalFrameDefault", 3 * SLEEP);
     assert!(!report.stacks.iter().any(|row| row.has("awkward")));
     let [notice] = &report.capture["notices"].as_array().unwrap()[..] else {
         panic!("{}", report.notices())
@@ -178,8 +181,8 @@ fn a_subinterpreter_shows_its_own_functions() {
     pythons.retain(|python| python.name.as_str() >= "3.14" && python.name != "system");
     let all = offcpu("", &pythons, "nested");
     for python in &pythons {
-        all.of_threads(&python.name).assert_waits("inner < <module>", 50 * MS);
-        all.of_threads(&python.name).assert_waits("Shelf.__init__ < nested", 100 * MS);
+        all.of_threads(&python.name).assert_waits("inner < <module>", SLEEP);
+        all.of_threads(&python.name).assert_waits("Shelf.__init__ < nested", 2 * SLEEP);
     }
 }
 

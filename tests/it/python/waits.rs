@@ -95,6 +95,8 @@ fn a_convoy_names_its_holder() {
         let (report, truth) = trace("why", &python, "lock", 0.4);
         let finding = first_finding(&report, "lock", &python);
         assert!(finding["lock"].as_str().unwrap().ends_with(" in read_balance"), "{finding:#}");
+        let is_told_apart = finding["summary"].as_str().unwrap().contains("(Python lock)");
+        assert!(is_told_apart || python.name == "system", "{finding:#}");
         let share = &party(&finding["culprits"], "pl-holder", "slow_flush_under_lock")["share"];
         assert_between(&python.name, share, 0.9, 1);
         for thread in victims(&truth) {

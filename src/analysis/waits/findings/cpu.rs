@@ -3,10 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::{Cause, Evidence, Finding, LONG_WAIT, SIGNIFICANT};
-use crate::analysis::waits::Party;
 use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::books::ThreadBook;
 use crate::analysis::waits::heaviest::grouped;
+use crate::analysis::waits::{Focus, Party};
 use crate::model::{Activity, Cpu, Nanos, Tid};
 
 /// Any busy machine causes some delay. From this share of a thread's time it is a finding.
@@ -111,7 +111,7 @@ impl Evidence<'_> {
 
 /// The cost of the locks that a finding follows from, if its victims are their waiters, who wake
 /// and preempt each other. More CPUs would not help those.
-pub(super) fn crowded_at(finding: &Finding, findings: &[Finding]) -> Option<Nanos> {
+pub(super) fn crowded_at(finding: &Finding, findings: &[Finding], focus: &Focus) -> Option<Nanos> {
     let Cause::Cpu { rivals, .. } = &finding.cause else { return None };
     let tids = |finding: &Finding| {
         finding.victims.iter().map(|victim| victim.thread.tid).collect::<FxHashSet<_>>()
@@ -125,9 +125,11 @@ pub(super) fn crowded_at(finding: &Finding, findings: &[Finding]) -> Option<Nano
     let within = rivals
         .iter()
         .filter(|rival| waiters.contains(&rival.thread.tid) || rival.thread.tid == Tid::IDLE);
+    let not_peeka = rivals.iter().filter(|rival| !focus.is_own(&rival.thread));
+    let whole: f64 = not_peeka.map(|rival| rival.share).sum();
     let count = |finding: &Finding| finding.waits.as_ref().map_or(0, |waits| waits.count);
     let is_crowd = victims.is_subset(&waiters)
-        && within.map(|rival| rival.share).sum::<f64>() >= CULPRITS_SHARE
+        && within.map(|rival| rival.share).sum::<f64>() >= CULPRITS_SHARE * whole
         && locks.clone().map(count).sum::<u64>() * DELAYS_PER_LOCK_WAIT >= count(finding);
     locks.map(|lock| lock.cost).max().filter(|_| is_crowd)
 }

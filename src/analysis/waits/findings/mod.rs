@@ -133,7 +133,10 @@ impl Evidence<'_> {
                 .into_iter()
                 .filter(is_shown),
         );
-        let rank = |finding: &Finding| match (&finding.cause, cpu::crowded_at(finding, &findings)) {
+        let rank = |finding: &Finding| match (
+            &finding.cause,
+            cpu::crowded_at(finding, &findings, self.focus),
+        ) {
             (Cause::Deadlock(_), _) => Nanos::MAX,
             (_, Some(lock)) => finding.cost.min(lock - Nanos(1)),
             _ => finding.cost,
