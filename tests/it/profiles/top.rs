@@ -49,7 +49,8 @@ fn go_agrees_with_its_own_profile() {
     let directory = scratch();
     let file = directory.path().join("cpu.pprof");
     let mut workload = start_held(Command::new(build("split.go")).arg(&file));
-    let tracer = peeka("top").pid(workload.pid()).start();
+    // Go's monitor thread, which its profile leaves out, wakes every 10 ms: keep out of its step.
+    let tracer = peeka("top -i 1.3ms").pid(workload.pid()).start();
     workload.release();
     // Go does not profile the writing of its profile.
     workload.wait_for_line("done");
