@@ -16,6 +16,8 @@ use crate::model::{Frame, Layer, Stack, StackId};
 const SCHEDULER: [&str; 3] = ["__switch_to", "__schedule", "schedule"];
 /// Where the tracer is called in a new thread, which has never called the scheduler.
 const FIRST_RUN: &str = "schedule_tail";
+/// On arm64 a kprobe's stack begins at the very start of this function, and lacks its caller.
+const PROBED: &str = "finish_task_switch";
 const MAX_CACHED_PLACES: usize = 1 << 18;
 
 /// A stack that is unwound and has no names yet.
@@ -72,6 +74,9 @@ impl Namer {
         let addresses = trace.kernel.iter().enumerate().map(|(i, a)| a.wrapping_sub(is_return(i)));
         let mut frames: Vec<_> = addresses.map(|address| self.kernel_frame(address)).collect();
         if trace.waiting {
+            if trace.kernel.first().is_some_and(|&first| self.kernel_frame(first).name == PROBED) {
+                frames.remove(0);
+            }
             let is_plumbing = |name: &str| SCHEDULER.contains(&name) || name == FIRST_RUN;
             let last = frames.iter().rposition(|frame| is_plumbing(&frame.name));
             frames.drain(..last.map_or(0, |last| last + 1));

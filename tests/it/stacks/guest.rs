@@ -15,3 +15,13 @@ fn the_d_filter_takes_a_vfork_parent_and_no_idle_worker() {
     assert!(report.rows("spawn_slow_child").iter().all(|row| row.comm == "pl-vforker"));
     assert!(!report.stacks.iter().any(is_idle), "{}", report.listing(is_idle));
 }
+
+#[test]
+#[ignore = "for guest kernels"]
+fn a_first_run_has_no_frame_of_the_tracer() {
+    let _guest = guest();
+    // Enough new processes that some of their first delays are sampled.
+    let report = Report::of_command(["sh", "-c", "for i in $(seq 100); do : & done; wait"]);
+    let rows = report.rows("ret_from_fork");
+    assert!(rows.iter().any(|row| row.stack[0] == "ret_from_fork"), "{rows:#?}");
+}
