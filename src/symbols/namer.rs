@@ -29,11 +29,13 @@ pub struct Trace {
     pub waiting: bool,
 }
 
+/// The weak reference keeps the binary's address, by which they are found, from being reused.
+type FileFrames = (Weak<Binary>, Vec<Arc<Frame>>);
+
 pub struct Namer {
     kernel: KernelSymbols,
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
-    /// The weak reference keeps the binary's address, which is the key, from being reused.
-    file_frames: FxHashMap<(usize, LinkAddress), (Weak<Binary>, Vec<Arc<Frame>>)>,
+    file_frames: FxHashMap<(usize, LinkAddress), FileFrames>,
     frames: FxHashSet<Arc<Frame>>,
     /// By the addresses of their frames, and whether they are whole.
     stacks: FxHashMap<(Vec<usize>, bool), Arc<Stack>>,

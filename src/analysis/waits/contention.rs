@@ -149,8 +149,9 @@ fn site_of(stack: &Stack, primitive: Primitive) -> Option<&str> {
         .frames
         .iter()
         .filter(|frame| (frame.layer == Layer::Kernel) == primitive.is_in_kernel());
-    let site = frames
-        .find(|frame| !is_runtime(frame) && !(primitive.is_in_kernel() && is_locking(&frame.name)));
+    let site = frames.find(|frame| {
+        !(is_runtime(frame) || (primitive.is_in_kernel() && is_locking(&frame.name)))
+    });
     site.map(|frame| &*frame.name)
 }
 

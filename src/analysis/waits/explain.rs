@@ -37,6 +37,9 @@ pub struct Path {
     pub root: Party,
 }
 
+/// A thread's time on a CPU.
+pub type Stay = (Window, Arc<Thread>);
+
 #[derive(Debug)]
 pub struct Explanation {
     pub thread: Arc<Thread>,
@@ -58,7 +61,7 @@ pub struct Explanation {
     pub cpus: Vec<Cpu>,
     pub rivals: Vec<Party>,
     /// What ran on the CPUs that matter, from a little before the wait to its end.
-    pub lanes: Vec<(Cpu, Vec<(Window, Arc<Thread>)>)>,
+    pub lanes: Vec<(Cpu, Vec<Stay>)>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -184,7 +184,9 @@ fn spawn_collector(mut collector: Collector, out: Sender<Delivery<Unwound>>) -> 
     Ok(Collecting { thread, to_namer, _running: running })
 }
 
-fn spawn_namer(notices: Notices) -> Result<(Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>)> {
+type NamerEnds = (Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>);
+
+fn spawn_namer(notices: Notices) -> Result<NamerEnds> {
     let (unwound, input) = mpsc::channel::<Delivery<Unwound>>();
     let (output, named) = mpsc::channel();
     thread::Builder::new().name("peeka-names".into()).spawn(move || {

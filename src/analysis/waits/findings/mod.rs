@@ -217,7 +217,7 @@ impl Evidence<'_> {
         let stalled =
             self.stalled(|book| &book.throttled).map(|entry| (entry, entry.1.times.total));
         let groups = grouped(stalled, |(who, _)| quota_of(who).map(|quota| quota.cgroup));
-        let finding = |(_, group): (Nanos, Vec<((&Who, &Stalls), Nanos)>)| {
+        let findings = groups.into_iter().map(|(_, group)| {
             let cause = Cause::Quota(quota_of(group[0].0.0));
             self.of_stalls(
                 cause,
@@ -225,8 +225,8 @@ impl Evidence<'_> {
                 group.into_iter().map(|entry| entry.0),
                 Vec::new(),
             )
-        };
-        groups.into_iter().map(finding).collect()
+        });
+        findings.collect()
     }
 
     fn disk_finding(&self) -> Option<Finding> {
