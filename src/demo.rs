@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 /// It ends by itself, should nothing else end it.
-const LIFETIME: Duration = Duration::from_secs(30);
+const LIFETIME: Duration = Duration::from_secs(300);
 
 static ACCOUNTS: Mutex<u64> = Mutex::new(0);
 

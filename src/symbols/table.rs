@@ -112,7 +112,7 @@ mod tests {
             ("_ZN3std6thread5sleep17h0123456789abcdefE", "std::thread::sleep"),
             ("_RNvCs1234_4demo4wait", "demo::wait"),
             ("f", "f"),
-            ("_Zdamaged", "_Zdamaged"),
+            ("_Z20cut_short", "_Z20cut_short"),
         ] {
             assert_eq!(source_name(symbol), name);
         }

@@ -51,5 +51,5 @@ pub fn unavailable(reason: &str) {
     let test = thread.name().unwrap_or("this test");
     assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{test} cannot run: {reason}");
     // The test harness would swallow eprintln!.
-    writeln!(io::stderr(), "SKIPPED {test}: {reason}").unwrap();
+    io::stderr().write_all(format!("SKIPPED {test}: {reason}\n").as_bytes()).unwrap();
 }
