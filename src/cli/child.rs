@@ -3,15 +3,26 @@
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 /// How long a command gets to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// Peeka raises this limit for itself, and a command must not inherit that.
+static GIVEN_OPEN_FILES: LazyLock<nix::Result<(rlim_t, rlim_t)>> =
+    LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE));
+
+/// Call it before tracing begins.
+pub fn remember_limits() {
+    LazyLock::force(&GIVEN_OPEN_FILES);
+}
 
 /// If the capture ends first, dropping this asks the command to end too.
 pub struct TracedCommand {
@@ -23,7 +34,13 @@ impl TracedCommand {
     /// `None` for no words.
     pub fn start(words: &[OsString]) -> Result<Option<Self>> {
         let Some((program, arguments)) = words.split_first() else { return Ok(None) };
-        let child = (Command::new(program).args(arguments).spawn()).map_err(|error| {
+        // Setting it in the child would take a fork, whose cost would count as the command's.
+        let ((given, _), (raised, hard)) =
+            ((*GIVEN_OPEN_FILES)?, getrlimit(Resource::RLIMIT_NOFILE)?);
+        setrlimit(Resource::RLIMIT_NOFILE, given, hard)?;
+        let spawned = Command::new(program).args(arguments).spawn();
+        setrlimit(Resource::RLIMIT_NOFILE, raised, hard)?;
+        let child = spawned.map_err(|error| {
             anyhow!("cannot start {program:?}: {error}; check its path and that it is executable")
         })?;
         Ok(Some(Self { child, status: None }))

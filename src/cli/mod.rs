@@ -127,6 +127,7 @@ fn run_words(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<E
 }
 
 pub fn main() -> ExitCode {
+    child::remember_limits();
     let error = match run_words(std::env::args_os()) {
         Ok(code) => return code,
         Err(error) => error,

@@ -56,16 +56,12 @@ impl Counters {
         let sites = sites(target, per_thread, cpus);
         ensure!(!sites.is_empty(), "no thread matches the target; look them up with `ps -eL`");
 
-        // A command must not inherit the raised limit, and open files outlast it.
-        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
         let mut limits = Limits::default();
         let events = (events.iter())
             .map(|&event| Ok((event, open_all(event, &sites, &mut limits)?)))
             .collect::<Result<Vec<_>>>()?;
-        if target.command {
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-        }
         ensure!(
             !events.iter().all(|(_, opened)| matches!(opened, Err(Uncounted::NotPermitted))),
             "counting this needs root, CAP_PERFMON or a lower kernel.perf_event_paranoid; \

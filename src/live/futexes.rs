@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Address, Event, EventKind, Futex, FutexName, Layout, Nanos, Pid, SharedPlace};
 use crate::model::{Tid, Timestamp};
+use crate::symbols::status_of;
 
 /// Past this many, what is known is forgotten and looked up again.
 const REMEMBERED: usize = 1 << 16;
@@ -141,11 +142,11 @@ impl Numbering {
     /// Reads only the threads that are new, as there may be thousands.
     fn update(&mut self, pid: Pid) -> Option<()> {
         let process = Process::new(pid.0).ok()?;
-        self.is_ours = process.status().ok()?.nspid.is_none_or(|ids| ids.len() == 1);
+        self.is_ours = status_of(pid.0)?.nspid.is_none_or(|ids| ids.len() == 1);
         let mut known: FxHashMap<Tid, Tid> =
             self.tids.drain().map(|(inner, ours)| (ours, inner)).collect();
         for task in process.tasks().ok()?.take_while(|_| !self.is_ours).flatten() {
-            let read = || Some(Tid(*task.status().ok()?.nspid?.last()?));
+            let read = || Some(Tid(*status_of(task.tid)?.nspid?.last()?));
             self.tids.extend(
                 known.remove(&Tid(task.tid)).or_else(read).map(|inner| (inner, Tid(task.tid))),
             );

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail, ensure};
-use procfs::FromBufRead;
-use procfs::process::{Process, Status, all_processes};
+use procfs::process::{Process, all_processes};
 
 use crate::model::{Pid, Target, Tid};
+use crate::symbols::status_of;
 
 /// Fails if the target names a process, thread or CPU that does not exist.
 pub fn check(target: &Target, cpus: usize) -> Result<()> {
@@ -24,21 +24,19 @@ pub fn check(target: &Target, cpus: usize) -> Result<()> {
 }
 
 pub fn check_process(pid: Pid) -> Result<()> {
-    // `Process::status` fails on a name that is not UTF-8, such as one that the kernel has cut.
-    let bytes = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    match Status::from_buf_read(String::from_utf8_lossy(&bytes).as_bytes()) {
-        Ok(status) if status.tgid == pid.0 => Ok(()),
-        Ok(status) => {
+    match status_of(pid.0) {
+        Some(status) if status.tgid == pid.0 => Ok(()),
+        Some(status) => {
             bail!("{pid} is a thread of process {0}; use --tid {pid} or --pid {0}", status.tgid)
         }
-        Err(_) => {
+        None => {
             bail!("no process has pid {pid}; look it up with `ps -e`, or use --comm NAME")
         }
     }
 }
 
 pub fn process_of(tid: Tid) -> Option<Pid> {
-    Some(Pid(Process::new(tid.0).ok()?.status().ok()?.tgid))
+    Some(Pid(status_of(tid.0)?.tgid))
 }
 
 /// The listed processes, with their present descendants if those are asked for.

@@ -21,6 +21,7 @@ mod perf_map;
 mod process;
 pub mod python;
 mod snapshot;
+mod status;
 mod table;
 mod unwind;
 
@@ -29,6 +30,7 @@ pub use namer::{Namer, Trace};
 pub use notices::Notices;
 pub use process::Processes;
 pub use snapshot::{Memory, Registers, Snapshot};
+pub use status::status_of;
 pub use unwind::{Calls, unwind};
 
 /// An address as a binary's own tables give it, before the loader moved it.

@@ -34,7 +34,7 @@ impl PerfMap {
     /// Opens the file if it exists by now. That is quick; reading it is not.
     pub fn open(&self) {
         let path = self.path.get_or_init(|| {
-            let status = procfs::process::Process::new(self.pid.0).ok()?.status().ok()?;
+            let status = super::status_of(self.pid.0)?;
             Some(format!("/tmp/perf-{}.map", status.nspid?.last()?))
         });
         if let (None, Some(path)) = (self.file.get(), path)

@@ -81,3 +81,12 @@ fn a_real_time_priority_is_peekas_alone() {
         text.lines().filter_map(|line| Some(line.split_once("policy: ")?.1)).collect();
     assert_eq!(policies, ["SCHED_FIFO|SCHED_RESET_ON_FORK", "SCHED_OTHER"]);
 }
+
+#[test]
+fn a_command_gets_the_limits_that_peeka_was_given() {
+    let Some(_live) = live() else { return };
+    for report in ["offcpu", "stat"] {
+        let traced = peeka(report).args(["-o", "/dev/null", "--", "sh", "-c", "ulimit -Sn"]);
+        assert_eq!(traced.under(["prlimit", "--nofile=500:1000"]).text(), "500\n");
+    }
+}
