@@ -135,4 +135,6 @@ def deep():
 
 with open("/proc/self/comm", "w") as comm:
     comm.write(sys.argv[2])
+# A tracer has Python frames only once it has examined the interpreter, which takes a CPU.
+time.sleep(float(os.environ.get("SETTLE", 0)))
 globals()[sys.argv[1]]()

@@ -15,7 +15,7 @@ fn offcpu(flags: &str, pythons: &[Python], scenario: &str) -> Report {
         r#"s=$1 n=$2; shift 2; while [ $# != 0 ]; do "$1" "$s" "$n" "$2" & shift 2; done; wait"#;
     let each =
         pythons.iter().flat_map(|python| [python.program.clone(), python.name.clone().into()]);
-    let offcpu = peeka(&format!("offcpu {flags} -- sh -c")).args([script, "sh"]);
+    let offcpu = peeka(&format!("offcpu {flags} -- sh -c")).args([script, "sh"]).env("SETTLE", "1");
     Report::of(offcpu.arg(workload_source("frames.py")).arg(scenario).args(each))
 }
 
@@ -99,7 +99,9 @@ fn in_a_container() {
     let directory = scratch();
     let script = r#"mount -t tmpfs none "$1"; cp /usr/bin/python3 "$1"; exec "$1/python3" "$2" awkward inside"#;
     let offcpu = peeka("offcpu -- unshare --mount --pid --fork sh -ec").args([script, "sh"]);
-    let report = Report::of(offcpu.arg(directory.path()).arg(workload_source("frames.py")));
+    let report = Report::of(
+        offcpu.env("SETTLE", "1").arg(directory.path()).arg(workload_source("frames.py")),
+    );
     assert_callback_is_in_order(&report, &Python::system());
 }
 
