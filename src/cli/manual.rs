@@ -1,6 +1,5 @@
 //! `peeka manual`, which packaging uses.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -9,6 +8,8 @@ use anyhow::{Context, Result};
 use clap::builder::Resettable;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
+
+use super::files;
 
 /// Write a man page for each command
 #[derive(Debug, clap::Args)]
@@ -28,7 +29,8 @@ pub fn run(args: Args, commands: clap::Command) -> Result<ExitCode> {
 fn write_pages(command: &clap::Command, directory: &Path) -> io::Result<()> {
     let page = Man::new(command.clone().after_help(Resettable::Reset))
         .source(concat!("peeka ", env!("CARGO_PKG_VERSION")));
-    let mut file = File::create(directory.join(page.get_filename()))?;
+    let (mut file, _) = files::open_or_create(&directory.join(page.get_filename()))?;
+    file.set_len(0)?;
     page.render(&mut file)?;
 
     // As plain text, their columns would be filled like a paragraph.

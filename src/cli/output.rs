@@ -1,14 +1,14 @@
 //! Where a report goes, and in which format.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
-use super::files;
+use super::files::{self, Directory, Origin};
 use crate::model::Capture;
 use crate::render::text::{Palette, write_capture};
 
@@ -65,14 +65,9 @@ impl<F: Format> OutputArgs<F> {
 pub struct Output {
     writer: BufWriter<File>,
     path: Option<PathBuf>,
-    untouched: Option<Untouched>,
+    untouched: Option<Origin>,
     pub palette: Palette,
     pub is_terminal: bool,
-}
-
-enum Untouched {
-    Created,
-    Existing,
 }
 
 impl Output {
@@ -88,13 +83,10 @@ impl Output {
                         "{path:?} is the input; give -o another name"
                     )));
                 }
-                match files::create_new(path, 0o666) {
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                        files::open_existing(path).map(|file| (file, Some(Untouched::Existing)))
-                    }
-                    created => created.map(|file| (file, Some(Untouched::Created))),
-                }
-                .with_context(|| format!("give -o a path that you can write, as {path:?} is not"))?
+                let (file, origin) = files::open_or_create(path).with_context(|| {
+                    format!("give -o a path that you can write, as {path:?} is not")
+                })?;
+                (file, Some(origin))
             }
         };
         let is_terminal = file.is_terminal();
@@ -111,7 +103,7 @@ impl Output {
     fn touch(&mut self) -> io::Result<()> {
         let file = self.writer.get_ref();
         match self.untouched.take() {
-            Some(Untouched::Existing) if file.metadata()?.is_file() => file.set_len(0),
+            Some(Origin::Existing) if file.metadata()?.is_file() => file.set_len(0),
             _ => Ok(()),
         }
     }
@@ -134,9 +126,9 @@ impl Write for Output {
 
 impl Drop for Output {
     fn drop(&mut self) {
-        if let (Some(Untouched::Created), Some(path)) = (&self.untouched, &self.path) {
+        if let (Some(Origin::Created), Some(path)) = (&self.untouched, &self.path) {
             // The command has failed, and that is the error to report.
-            let _ = fs::remove_file(path);
+            let _ = Directory::holding(path).and_then(|(directory, name)| directory.remove(name));
         }
     }
 }

@@ -1,15 +1,15 @@
 //! The file that a capture is saved in.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use tempfile::TempPath;
 
-use super::files;
+use super::files::{self, Directory};
 use crate::model::{Capture, Contents, Event, EventKind, Header, Request};
 use crate::render::text::counted;
 use crate::trace::recording::Writer;
@@ -32,7 +32,20 @@ pub struct Destination {
     file: File,
     path: PathBuf,
     /// Where the file is until then. A pipe or a device is written in place.
-    draft: Option<TempPath>,
+    draft: Option<Draft>,
+}
+
+/// A file under a passing name, which is removed unless it has got its real one.
+struct Draft {
+    directory: Directory,
+    name: PathBuf,
+    real_name: PathBuf,
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        let _ = self.directory.remove(&self.name);
+    }
 }
 
 impl Destination {
@@ -58,26 +71,28 @@ impl Destination {
         let mut path = path.to_owned();
         if path.symlink_metadata().is_ok_and(|entry| !entry.is_file()) {
             let file = files::open_existing(&path)?;
-            if !file.metadata()?.is_file() {
+            if !file.metadata().map(|found| found.is_file() && found.nlink() > 0)? {
                 return Ok(Self { file, path, draft: None });
             }
-            path = path.canonicalize()?;
+            path = files::path_of(&file)?;
         }
-        let draft = path.with_added_extension(format!("{}.new", std::process::id()));
-        let file = files::create_new(&draft, MODE)?;
-        Ok(Self { file, path, draft: Some(TempPath::try_from_path(draft)?) })
+        let (directory, real_name) = Directory::holding(&path)?;
+        let name = real_name.with_added_extension(format!("{}.new", std::process::id()));
+        let file = directory.create_new(&name, MODE)?;
+        let draft = Some(Draft { directory, name, real_name: real_name.into() });
+        Ok(Self { file, path, draft })
     }
 
     /// Puts the file in its place. One that was there is kept as `.old`.
     pub fn claim(self) -> Result<(File, PathBuf)> {
         let Self { file, path, draft } = self;
-        if let Some(draft) = draft {
-            let old = path.with_added_extension("old");
-            if path.metadata().is_ok_and(|existing| existing.len() > 0) {
-                fs::rename(&path, &old)
-                    .with_context(|| format!("cannot keep {path:?} as {old:?}"))?;
+        if let Some(Draft { directory, name, real_name }) = &draft {
+            if directory.has_data(real_name) {
+                let old = real_name.with_added_extension("old");
+                let kept = directory.rename(real_name, &old);
+                kept.with_context(|| format!("cannot keep {path:?} as {old:?}"))?;
             }
-            draft.persist(&path).with_context(|| unwritable(&path))?;
+            directory.rename(name, real_name).with_context(|| unwritable(&path))?;
         }
         Ok((file, path))
     }
@@ -128,5 +143,32 @@ pub fn size(bytes: u64) -> String {
     match bytes {
         ..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
         _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_recording_lands_where_it_was_checked() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |name: &str| root.path().join(name);
+        for directory in ["checked", "other"] {
+            fs::create_dir(at(directory)).unwrap();
+            fs::write(at(directory).join("data"), directory).unwrap();
+        }
+        symlink("checked/data", at("link")).unwrap();
+        let destination = Destination::prepare(&at("link")).unwrap();
+        fs::rename(at("checked"), at("moved")).unwrap();
+        symlink("other", at("checked")).unwrap();
+
+        destination.claim().unwrap();
+        let contents = ["other/data", "moved/data.old", "moved/data"]
+            .map(|name| fs::read_to_string(at(name)).unwrap());
+        assert_eq!(contents, ["other", "checked", ""]);
     }
 }

@@ -13,6 +13,7 @@ mod identity;
 mod lifecycle;
 mod limits;
 mod live_reports;
+mod owners;
 mod perf_live;
 mod privileges;
 mod profiles;
