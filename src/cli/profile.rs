@@ -1,17 +1,17 @@
 //! What `offcpu` and `top` share.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::output::{Format, Output, OutputArgs, palette};
+use super::output::{Format, Output, OutputArgs, state_capture};
 use super::{usage, warn};
 use crate::analysis::profile::{Layers, Profile};
 use crate::model::{Capture, Pid};
 use crate::render::profile::{few_samples, flame, folded, pprof};
-use crate::render::text::write_capture;
+use crate::render::text::warnings;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum ProfileFormat {
@@ -84,8 +84,8 @@ pub fn export(
     }
     // These two have no place to say what they miss.
     few_samples(profile).into_iter().for_each(warn);
-    if capture.lost_events + capture.untracked_tasks > 0 || !capture.notices.is_empty() {
-        write_capture(&mut io::stderr(), palette(io::stderr().is_terminal()), capture)?;
+    if warnings(capture).next().is_some() {
+        state_capture(capture)?;
     }
     Ok(())
 }

@@ -45,6 +45,11 @@ trait Source {
     /// Appends the next events, and tells whether more may follow.
     fn read(&mut self, events: &mut Vec<Event>) -> Result<bool>;
 
+    /// Leaves the remaining events unread, but learns what the file says after them.
+    fn skip_to_summary(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// What the file has told of itself so far.
     fn summary(&self) -> Summary;
 }
@@ -58,6 +63,8 @@ struct Summary {
     untracked_tasks: u64,
     unread_lines: u64,
     notices: Vec<String>,
+    /// The losses that have no event, for a reader that does not see them all.
+    untimed_losses: u64,
 }
 
 /// Replays the part of a file that lies within `time`. The path `-` is standard input.

@@ -154,6 +154,9 @@ impl Feed for Replay {
             // A wait that the window's end cuts has its sample where it really ends.
             let cut_waits = self.request.events.wait_samples && self.header.contents.wait_samples;
             self.ended = !more || (self.now > self.time.end && !cut_waits);
+            if self.ended && more {
+                self.source.skip_to_summary()?;
+            }
             if self.now >= self.header.start {
                 self.begin_window(batch);
             }
@@ -182,7 +185,8 @@ impl Feed for Replay {
         if !self.ended {
             summary.notices.push("Reading stopped before the end of the file.".into());
         }
-        let unplaced = summary.lost_events.saturating_sub(self.lost_in_file);
+        let unplaced =
+            summary.lost_events.saturating_sub(self.lost_in_file).max(summary.untimed_losses);
         Ok(Capture {
             lost_events: capture.lost_events.saturating_add(unplaced),
             untracked_tasks: summary.untracked_tasks,

@@ -75,6 +75,15 @@ impl<R: BufRead> Chunks<R> {
     }
 
     pub fn next(&mut self, chunk: &mut Chunk) -> io::Result<Found> {
+        self.unpack_next(chunk, COLUMNS)
+    }
+
+    /// Leaves the chunk's times and records as they were.
+    pub fn next_notes(&mut self, chunk: &mut Chunk) -> io::Result<Found> {
+        self.unpack_next(chunk, 1)
+    }
+
+    fn unpack_next(&mut self, chunk: &mut Chunk, wanted_columns: usize) -> io::Result<Found> {
         let Some(head) = self.find_head()? else { return Ok(Found::End) };
         let time =
             |at| Timestamp(u64::from(word(&head, at)) | u64::from(word(&head, at + 1)) << 32);
@@ -95,7 +104,7 @@ impl<R: BufRead> Chunks<R> {
         }
         let mut body = &self.body[..];
         let columns = [&mut chunk.notes, &mut chunk.times, &mut chunk.records];
-        for (column, (size, packed)) in columns.into_iter().zip(sizes) {
+        for (column, (size, packed)) in columns.into_iter().zip(sizes).take(wanted_columns) {
             let packed = body.split_off(..packed).unwrap_or_default();
             column.clear();
             column.reserve_exact(size);

@@ -60,14 +60,19 @@ impl Flight {
         for (_, chunk) in &self.chunks {
             writer.append(chunk)?;
         }
-        // The losses that fall within the file are among its events.
-        let mut capture = Capture { lost_events: 0, ..capture.clone() };
+        // Of the other losses, those that fall within the file are among its events.
+        let untimed = self.packer.untimed_losses(capture);
+        let mut capture = Capture { lost_events: untimed, ..capture.clone() };
+        if untimed > 0 {
+            let notice = format!("Of the lost events, {untimed} may lie outside this file.");
+            capture.notices.push(notice);
+        }
         if self.cramped {
             let mebibytes = self.max_bytes >> 20;
             let notice = format!("The last {} did not fit in {mebibytes} MiB.", self.length);
             capture.notices.push(notice);
         }
-        Ok(writer.finish(&capture)?)
+        Ok(writer.finish_with(&capture, untimed)?)
     }
 
     fn close_chunk(&mut self) -> Result<()> {

@@ -167,6 +167,25 @@ impl<R: BufRead> Source for Reader<R> {
         self.read_events(events)
     }
 
+    fn skip_to_summary(&mut self) -> Result<()> {
+        while !self.ended {
+            let found = self.chunks.next_notes(&mut self.chunk)?;
+            self.ended = found == Found::End;
+            if !self.ended {
+                self.now = self.now.max(self.chunk.window.end);
+            }
+            let mut notes = if found == Found::Chunk { &self.chunk.notes[..] } else { &[] };
+            while let Some((kind, bytes)) = take_record(&mut notes) {
+                if kind == SUMMARY {
+                    self.summary = Input { bytes, definitions: &self.definitions }.take();
+                }
+            }
+        }
+        // That count includes the losses among the skipped events.
+        self.summary.iter_mut().for_each(|summary| summary.lost_events = 0);
+        Ok(())
+    }
+
     fn summary(&self) -> Summary {
         let mut summary = self.summary.clone().unwrap_or_default();
         summary.end = summary.end.max(self.now);

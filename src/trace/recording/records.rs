@@ -45,7 +45,7 @@ fields!(Contents {
     kernel_locks,
     collections
 });
-fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices });
+fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices, untimed_losses });
 fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
 fields!(Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup });
 fields!(Switch { prev, prev_priority, state, next, next_priority });

@@ -206,6 +206,40 @@ fn a_window_begins_with_the_scene_and_cuts_the_waits_at_its_edges() {
     assert_eq!(read, expected);
 }
 
+fn loss(time: u64, events: u64) -> Event {
+    at(time, EventKind::Loss { events, until: Timestamp(time) })
+}
+
+#[test]
+fn a_window_that_ends_early_has_the_summary_but_not_the_later_losses() {
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file, &header()).unwrap();
+    for event in [loss(2_000, 1), at(4_000, thread(7)), loss(5_000, 20)] {
+        writer.write(&[event]).unwrap();
+        writer.flush().unwrap();
+    }
+    let notices = vec!["Noted.".to_owned()];
+    let whole = Capture { lost_events: 321, untracked_tasks: 4, notices, ..Capture::default() };
+    writer.finish(&whole).unwrap();
+
+    let early = Window::new(Timestamp(0), Timestamp(3_000));
+    let mut feed = replay(Cursor::new(file), &Request::default(), early).unwrap();
+    while feed.poll(&mut Batch::default()).unwrap() != Next::Never {}
+    let part = feed.finish(&mut Batch::default()).unwrap();
+    assert_eq!((part.lost_events, part.untracked_tasks, part.notices), (301, 4, whole.notices));
+}
+
+#[test]
+fn a_flight_counts_lost_samples_but_not_the_losses_that_it_has_dropped() {
+    let mut flight = Flight::new(&header(), Nanos::millis(1), 1 << 20).unwrap();
+    flight.write(&[loss(1_000, 20)]).unwrap();
+    (1..=5_000).for_each(|micros| flight.write(&[at(micros * 1_000, cpu_sample())]).unwrap());
+    flight.write(&[loss(5_000_000, 1)]).unwrap();
+    let mut file = Vec::new();
+    flight.save(&mut file, &Capture { lost_events: 321, ..Capture::default() }).unwrap();
+    assert_eq!(play(file, Window::ALWAYS).2.lost_events, 301);
+}
+
 /// Thread 8 blocks at once, and thread 7 is sampled every microsecond for 10 ms.
 fn fly(max_bytes: usize) -> (Header, Vec<Event>, Capture) {
     let mut flight = Flight::new(&header(), Nanos::millis(1), max_bytes).unwrap();

@@ -6,7 +6,7 @@ use super::chunk::{Chunk, Compressor};
 use super::fields::{Field, Output, put_varint};
 use super::records::{CONTENTS, HEADER, SUMMARY, put_event};
 use super::{MAGIC, VERSION};
-use crate::model::{Capture, Event, Header, Timestamp, Window};
+use crate::model::{Capture, Event, EventKind, Header, Timestamp, Window};
 use crate::trace::Summary;
 
 /// A chunk is closed at this size, so that it is unpacked within a CPU's cache.
@@ -19,6 +19,8 @@ pub(super) struct Packer {
     window: Window,
     events: u32,
     compressor: Compressor,
+    /// What all its loss events add up to.
+    lost_events: u64,
 }
 
 impl Packer {
@@ -29,6 +31,7 @@ impl Packer {
             window: Window::new(start, start),
             events: 0,
             compressor: Compressor::new()?,
+            lost_events: 0,
         })
     }
 
@@ -38,6 +41,14 @@ impl Packer {
             self.window.end = self.window.end.max(event.time);
             self.events += 1;
         }
+        if let EventKind::Loss { events, .. } = event.kind {
+            self.lost_events = self.lost_events.saturating_add(events);
+        }
+    }
+
+    /// Those of a capture's losses that no event has told of, as of stack samples.
+    pub fn untimed_losses(&self, capture: &Capture) -> u64 {
+        capture.lost_events.saturating_sub(self.lost_events)
     }
 
     pub fn window(&self) -> Window {
@@ -103,13 +114,19 @@ impl<W: Write> Writer<W> {
     }
 
     /// Marks the recording as whole, and returns its size.
-    pub fn finish(mut self, capture: &Capture) -> io::Result<u64> {
+    pub fn finish(self, capture: &Capture) -> io::Result<u64> {
+        let untimed_losses = self.packer.untimed_losses(capture);
+        self.finish_with(capture, untimed_losses)
+    }
+
+    pub(super) fn finish_with(mut self, capture: &Capture, untimed_losses: u64) -> io::Result<u64> {
         let summary = Summary {
             end: capture.window.end,
             lost_events: capture.lost_events,
             untracked_tasks: capture.untracked_tasks,
             unread_lines: capture.unread_lines,
             notices: capture.notices.clone(),
+            untimed_losses,
         };
         self.flush()?;
         self.packer.output.note(SUMMARY, |output| summary.put(output));
