@@ -161,6 +161,7 @@ enum event_kind {
     EVENT_WAKEUP,
     EVENT_WAKEUP_NEW,
     EVENT_MIGRATION,
+    EVENT_EXIT,
     /* These are followed by a cell of words. */
     EVENT_SLICE,  /* wait, delay, run */
     EVENT_THREAD, /* the first 32 bytes of the identity */

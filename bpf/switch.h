@@ -154,6 +154,10 @@ int on_switch(u64 *arguments) {
             if (has_slice)
                 emit(&moment, event, &moment.state->slice);
         }
+        /* It only frees memory in user space, so without room it must not count as lost. */
+        if (streams && UNLIKELY(is_final(&moment)) && leaving && !has_switch &&
+            has_room(moment.state))
+            emit(&moment, (struct event){.kind = EVENT_EXIT, .tid = leaving->tid}, 0);
     }
 
     if (UNLIKELY(is_final(&moment)) && leaving)

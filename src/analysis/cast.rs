@@ -35,6 +35,10 @@ impl Cast {
                 self.threads.update(thread);
                 return None;
             }
+            EventKind::Exit(tid) => {
+                self.threads.forget(*tid);
+                return None;
+            }
             _ => return None,
         };
         let [current, subject] = [current, subject].map(|tid| Arc::clone(self.threads.get(tid)));

@@ -78,16 +78,16 @@ impl Timeline {
                 // An earlier one belongs to a slice that a filter has dropped.
                 let is_its_own = |end| slice.run.is_none_or(|run| end >= event.time - run);
                 let wait = self.waits.remove(&slice.tid).filter(|wait| is_its_own(wait.0));
-                let row = Row::Slice {
+                return Some(Row::Slice {
                     thread: self.thread(slice.tid),
                     next: self.thread(slice.next),
                     slice,
                     stack: wait.and_then(|wait| Some(self.abridger.abridge(&wait.1?))),
-                };
-                if slice.state.is_final() {
-                    self.threads.forget(slice.tid);
-                }
-                return Some(row);
+                });
+            }
+            EventKind::Exit(tid) => {
+                self.threads.forget(*tid);
+                self.waits.remove(tid);
             }
             EventKind::Wake(wake)
                 if self.shown.wakeups && [self.stage, WakeStage::New].contains(&wake.stage) =>
@@ -123,5 +123,35 @@ impl Timeline {
 
     fn thread(&mut self, tid: Tid) -> Arc<Thread> {
         Arc::clone(self.threads.get(tid))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::cast::Cast;
+    use crate::model::Cpu;
+
+    fn on_cpu_0(kind: EventKind) -> Event {
+        Event { time: Timestamp(0), cpu: Cpu(0), kind }
+    }
+
+    fn timeline(target: &Target) -> Timeline {
+        Timeline::new(Shown { wakeups: true, migrations: false }, &Contents::default(), target)
+    }
+
+    #[test]
+    fn a_thread_is_kept_until_its_exit() {
+        let (mut timeline, mut cast) =
+            (timeline(&Target::default()), Cast::new(&Target::default()));
+        let thread = Arc::new(Thread::unnamed(Tid(7)));
+        let mut holders_after = |kind| {
+            let event = on_cpu_0(kind);
+            assert!(timeline.row(&event).is_none() && cast.apply(&event).is_none());
+            drop(event);
+            Arc::strong_count(&thread) - 1
+        };
+        assert_eq!(holders_after(EventKind::Thread(Arc::clone(&thread))), 2);
+        assert_eq!(holders_after(EventKind::Exit(Tid(7))), 0);
     }
 }

@@ -146,6 +146,7 @@ fn decode(
             let (from, to) = (Cpu(cell.cpu), Cpu(cell.new_cpu));
             EventKind::Migration(Migration { tid, priority, from, to, current: other })
         }
+        Kind::EVENT_EXIT => EventKind::Exit(tid),
         Kind::EVENT_SLICE => {
             let [wait, delay, run, _] =
                 words().map(|time| (time != u64::MAX).then_some(Nanos(time)));

@@ -141,7 +141,7 @@ impl Threads {
         self.0.entry(tid).or_insert_with(|| Arc::new(Thread::unnamed(tid)))
     }
 
-    pub fn forget(&mut self, tid: Tid) {
-        self.0.remove(&tid);
+    pub fn forget(&mut self, tid: Tid) -> Option<Arc<Thread>> {
+        self.0.remove(&tid)
     }
 }

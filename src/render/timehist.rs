@@ -14,8 +14,8 @@ use crate::analysis::timeline::Row;
 use crate::model::{Cpu, Nanos, Priority, Stack, Thread, Tid, Timestamp, WakeContext};
 
 const LABEL_WIDTH: usize = 30;
-/// Labels are cached for this many threads at most.
-const CACHED_LABELS: usize = 1 << 16;
+/// The labels of exited threads are dropped when there may be this many.
+const STALE_LABELS: usize = 1 << 10;
 
 pub trait Rows {
     fn write(
@@ -50,6 +50,7 @@ pub struct Columns {
 pub struct TextRows {
     columns: Columns,
     labels: FxHashMap<Tid, (Arc<Thread>, String)>,
+    crowded_at: usize,
     line: Vec<u8>,
 }
 
@@ -84,12 +85,19 @@ impl TextRows {
                 if_shown(columns.state, state)
             )?;
         }
-        Ok(Self { columns, labels: FxHashMap::default(), line: Vec::new() })
+        Ok(Self {
+            columns,
+            labels: FxHashMap::default(),
+            crowded_at: STALE_LABELS,
+            line: Vec::new(),
+        })
     }
 
     fn push_label(&mut self, thread: &Arc<Thread>) {
-        if self.labels.len() > CACHED_LABELS {
-            self.labels.clear();
+        if self.labels.len() >= self.crowded_at {
+            // Nobody else holds a thread that has exited.
+            self.labels.retain(|_, (thread, _)| Arc::strong_count(thread) > 1);
+            self.crowded_at = 2 * self.labels.len() + STALE_LABELS;
         }
         let padded = || (Arc::clone(thread), format!("{:LABEL_WIDTH$}", label(thread)));
         let cached = self.labels.entry(thread.tid).or_insert_with(padded);
@@ -286,5 +294,13 @@ mod tests {
             push_decimal::<3, 10>(&mut line, value);
             assert_eq!(line, text.as_bytes());
         }
+    }
+
+    #[test]
+    fn labels_of_exited_threads_are_dropped() {
+        let columns = Columns { state: false, next: false, priority: false, frames: 0 };
+        let mut rows = TextRows::begin(&mut io::sink(), columns).unwrap();
+        (1..10_000).for_each(|tid| rows.push_label(&Arc::new(Thread::unnamed(Tid(tid)))));
+        assert!(rows.labels.len() <= STALE_LABELS, "{} labels", rows.labels.len());
     }
 }

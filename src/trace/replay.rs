@@ -80,6 +80,13 @@ impl Replay {
         }
     }
 
+    #[cold]
+    fn tell_of_exit(&self, tid: Tid, switch: &Event, batch: &mut Batch) {
+        if self.request.streams() && !self.wants(switch) && (self.time.start..=self.time.end).contains(&switch.time) {
+            batch.events.push(Event { kind: EventKind::Exit(tid), ..*switch });
+        }
+    }
+
     fn begin_window(&mut self, batch: &mut Batch) {
         if let Some(mut scene) = self.scene.take() {
             batch.events.append(&mut scene.describe(self.header.start));
@@ -144,7 +151,12 @@ impl Feed for Replay {
         if !self.ended {
             let mut events = std::mem::take(&mut self.events);
             let more = self.source.read(&mut events)?;
-            events.iter_mut().for_each(|event| self.play(event, batch));
+            for event in &mut events {
+                self.play(event, batch);
+                if let Some(tid) = event.exited() {
+                    self.tell_of_exit(tid, event, batch);
+                }
+            }
             self.now = events.last().map_or(self.now, |event| event.time);
             events.clear();
             self.events = events;

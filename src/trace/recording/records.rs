@@ -126,7 +126,7 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
         EventKind::Blocking(blocking) => put!(BLOCKING, blocking),
         EventKind::FutexName(name) => put!(FUTEX_NAME, name),
         EventKind::Collection(collection) => put!(COLLECTION, collection),
-        EventKind::Slice(_) => return false,
+        EventKind::Slice(_) | EventKind::Exit(_) => return false,
     }
     true
 }

@@ -206,6 +206,17 @@ fn a_window_begins_with_the_scene_and_cuts_the_waits_at_its_edges() {
     assert_eq!(read, expected);
 }
 
+#[test]
+fn an_exit_is_told_even_if_its_slice_is_filtered_out() {
+    let file = record(&[&[at(1_000, thread(7)), at(2_000, switch(7, State::Dead, 0))]]);
+    let slices = Some(SliceFilter { min_wait: Nanos::MAX, ..SliceFilter::default() });
+    let request = Request { slices, ..Request::default() };
+    let mut feed = replay(Cursor::new(file), &request, Window::ALWAYS).unwrap();
+    let mut batch = Batch::default();
+    while feed.poll(&mut batch).unwrap() != Next::Never {}
+    assert_eq!(batch.events[1..], [at(2_000, EventKind::Exit(Tid(7)))]);
+}
+
 fn loss(time: u64, events: u64) -> Event {
     at(time, EventKind::Loss { events, until: Timestamp(time) })
 }
