@@ -31,6 +31,8 @@ Examples:
 
 pub const DEFAULT_INTERVAL: Nanos = Nanos::millis(10);
 const SNAPSHOT_INTERVAL: Nanos = Nanos::millis(1_000);
+/// Between the checkpoints of a report that is written only at its end.
+const MERGE_INTERVAL: Nanos = Nanos::millis(10_000);
 const SHORTEST_INTERVAL: Nanos = Nanos::micros(100);
 
 /// Where threads run, by function
@@ -118,13 +120,19 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     while !run.is_finished() {
         let checkpoint = match format {
             ProfileFormat::Json => next_snapshot(start),
-            _ => Timestamp::MAX,
+            _ => live::now() + MERGE_INTERVAL,
         };
         let latest = run.until(checkpoint, |batch| {
             profiler.add(batch);
             Ok(())
         })?;
         capture.extend(latest);
+        if !run.is_finished() {
+            profiler.merge_exited();
+            if format != ProfileFormat::Json {
+                continue;
+            }
+        }
         let open_waits = match args.wall && !run.is_finished() {
             true => run.open_waits(|batch| profiler.add(batch))?,
             false => Vec::new(),

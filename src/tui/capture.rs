@@ -62,6 +62,8 @@ fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Resu
             }
             due = live::now() + REPORT_INTERVAL;
             let capture = feed.checkpoint(&mut batch)?;
+            analyses.take(&mut batch);
+            analyses.merge_exited();
             let open_waits = feed.open_waits(&mut batch)?;
             analyses.take(&mut batch);
             send(analyses.report(capture, &open_waits, None));

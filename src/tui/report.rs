@@ -1,14 +1,13 @@
 //! Folds a capture into everything that the views show.
 
-use std::collections::BTreeMap;
-
 use super::Plan;
 use super::sheet::Sheet;
 use super::views::{View, latency, stacks, top, waits};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
+use crate::analysis::roster::Roster;
 use crate::analysis::waits::{Focus, Waits};
-use crate::model::{Batch, Capture, Contents, Event, Header, Metric, Per, Request, Serial};
-use crate::model::{EventKind, Nanos, ThreadTotals, Timestamp, TotalsRequest};
+use crate::model::{Batch, Capture, Contents, Event, Header, Metric, Per, Request};
+use crate::model::{EventKind, Nanos, Timestamp, TotalsRequest};
 
 /// A wait this long is always sampled when it ends, so one without that sample is still open.
 const LONG_WAIT: Nanos = Nanos::millis(200);
@@ -36,7 +35,7 @@ pub struct Analyses {
     capture: Capture,
     on_cpu: Profiler,
     off_cpu: Profiler,
-    threads: BTreeMap<Serial, ThreadTotals>,
+    threads: Roster,
     causes: Option<Waits>,
     /// Events may run a little ahead of the totals.
     latest_event: Timestamp,
@@ -64,7 +63,7 @@ impl Analyses {
             capture: Capture::default(),
             on_cpu: Profiler::new(Scope { period, waits: None, ..*scope }).with_native(*native),
             off_cpu: Profiler::new(Scope { period: None, waits, ..*scope }).with_native(*native),
-            threads: BTreeMap::new(),
+            threads: Roster::default(),
             causes: plan.finds_causes.then(|| Waits::new(header, focus(plan))),
             latest_event: header.start,
         }
@@ -80,14 +79,15 @@ impl Analyses {
         }
         self.causes.iter_mut().for_each(|causes| causes.add(&batch.events));
         self.latest_event = batch.events.last().map_or(self.latest_event, |event| event.time);
-        for mut latest in batch.threads.drain(..) {
-            if let Some(mut earlier) = self.threads.remove(&latest.serial) {
-                earlier.totals.open_delay = None;
-                latest.totals.merge(&earlier.totals);
-            }
-            self.threads.insert(latest.serial, latest);
-        }
+        self.threads.add(batch);
         batch.clear();
+    }
+
+    /// Call it right after taking a checkpoint's batch.
+    pub fn merge_exited(&mut self) {
+        self.on_cpu.merge_exited();
+        self.off_cpu.merge_exited();
+        self.threads.merge_exited();
     }
 
     /// `latest` describes the time since the last report.
@@ -106,7 +106,7 @@ impl Analyses {
         capture.notices.extend(causes.iter().flat_map(|causes| causes.notices.clone()));
         let sheets = [
             vec![top::on_cpu(on_cpu, window), top::off_cpu(sampled)],
-            vec![latency::sheet(self.threads.values())],
+            vec![latency::sheet(&self.threads)],
             vec![stacks::sheet(sampled, window)],
             vec![waits::locks(causes.as_ref(), self.contents.calls)],
             vec![waits::why(causes)],

@@ -30,6 +30,10 @@ impl Script {
         self.event(EventKind::Thread(thread));
     }
 
+    pub fn exit(&mut self, tid: i32) {
+        self.event(EventKind::Exit(Tid(tid)));
+    }
+
     /// A wait that was sampled exactly, with its part of the totals.
     pub fn wait(&mut self, tid: i32, stack: &str, activity: Activity, millis: u64) {
         let sample = self.wait_sample(tid, stack, activity, millis);

@@ -9,6 +9,8 @@ mod ranking;
 
 use std::sync::{Arc, LazyLock};
 
+use rustc_hash::FxHashSet;
+
 pub use brief::{Brief, is_runtime};
 pub use functions::{Function, FunctionOrder};
 pub use profiler::{Profiler, Scope, WaitFilter};
@@ -64,6 +66,8 @@ pub struct Profile {
     pub layers: Layers,
     /// Heaviest first.
     pub entries: Vec<Entry>,
+    /// The number of exited threads that share entries by name, without ids.
+    pub merged_threads: u64,
 }
 
 /// What one thread did under one stack.
@@ -139,6 +143,12 @@ impl Profile {
 
     pub fn total(&self) -> Weight {
         self.weight_where(|_| true)
+    }
+
+    pub fn thread_count(&self) -> u64 {
+        let ids = self.entries.iter().map(|entry| (entry.thread.tid, entry.thread.pid));
+        let apart: FxHashSet<_> = ids.filter(|ids| ids.0.is_thread()).collect();
+        apart.len() as u64 + self.merged_threads
     }
 
     pub fn samples(&self) -> u64 {

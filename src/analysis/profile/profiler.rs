@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Entry, Layers, Period, Profile, WAITING, Waits};
 use crate::analysis::abridge::Abridger;
+use crate::analysis::exited::{Exited, Sum};
 use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
 use crate::model::{Tid, TimeSpent, WaitSample};
 
@@ -24,6 +25,12 @@ pub struct Scope {
     pub layers: Layers,
     /// A process to leave out.
     pub without: Option<Pid>,
+}
+
+impl Scope {
+    fn activities(&self) -> &[Activity] {
+        self.waits.as_ref().map_or(&[], |filter| &filter.activities)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +53,9 @@ pub struct Profiler {
     threads: Threads,
     /// The pid tells apart threads that had the same tid.
     accounts: FxHashMap<(Tid, Option<Pid>), Account>,
+    /// Their last totals may be still to come.
+    exits: Vec<(Tid, Option<Pid>)>,
+    exited: Exited<Account>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -85,6 +95,15 @@ impl Profiler {
         }
     }
 
+    /// Bounds the memory for threads that have exited. Call it right after a checkpoint, when
+    /// their totals are complete.
+    pub fn merge_exited(&mut self) {
+        let activities = self.scope.activities();
+        (self.exits.drain(..).filter_map(|ids| self.accounts.remove(&ids)))
+            .filter(|account| account.has_weight(activities))
+            .for_each(|account| self.exited.push(account));
+    }
+
     /// The profile so far, with the samples of [`crate::model::Feed::open_waits`].
     pub fn profile_with(&self, open_waits: &[Event], samples_missing: bool) -> Profile {
         if open_waits.is_empty() {
@@ -97,14 +116,15 @@ impl Profiler {
 
     /// With `samples_missing`, estimates are not stretched over the time that those stand for.
     pub fn profile(&self, samples_missing: bool) -> Profile {
-        let activities = self.scope.waits.as_ref().map_or(&[][..], |filter| &filter.activities);
+        let activities = self.scope.activities();
         let mut profile = Profile {
             period: self.scope.period.clone(),
             has_waits: self.scope.waits.is_some(),
             layers: self.scope.layers,
             entries: Vec::new(),
+            merged_threads: self.exited.merged_threads(),
         };
-        let mut entries: Vec<Entry> = (self.accounts.values())
+        let mut entries: Vec<Entry> = (self.accounts.values().chain(self.exited.iter()))
             .flat_map(|account| account.entries(activities, samples_missing))
             .filter(|entry| profile.weight(entry) > 0)
             .collect();
@@ -117,6 +137,10 @@ impl Profiler {
     }
 
     fn add_event(&mut self, event: &Event) {
+        let exited = event.exited().and_then(|tid| self.threads.forget(tid));
+        let ids = exited.as_ref().map(|thread| (thread.tid, thread.pid));
+        let is_target = exited.is_some_and(|thread| thread.is_target());
+        self.exits.extend(ids.filter(|ids| is_target || self.accounts.contains_key(ids)));
         match &event.kind {
             EventKind::Thread(thread) => {
                 self.threads.update(thread);
@@ -177,7 +201,30 @@ impl Tally {
     }
 }
 
+impl Sum for Account {
+    fn thread_mut(&mut self) -> &mut Arc<Thread> {
+        &mut self.thread
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.total.merge(&other.total);
+        for (stack, added) in other.stacks {
+            let tally = self.stacks.entry(stack).or_default();
+            tally.samples += added.samples;
+            tally.exact.merge(&added.exact);
+            tally.estimated.merge(&added.estimated);
+            tally.waits.merge(&added.waits);
+            tally.estimated_waits += added.estimated_waits;
+        }
+    }
+}
+
 impl Account {
+    fn has_weight(&self, activities: &[Activity]) -> bool {
+        self.stacks.values().any(|tally| tally.samples > 0)
+            || activities.iter().any(|&activity| self.total[activity] > Nanos::ZERO)
+    }
+
     /// For each of `activities`, the entries add up to the thread's total.
     fn entries(&self, activities: &[Activity], samples_missing: bool) -> Vec<Entry> {
         let unsampled = Tally::default();
@@ -330,5 +377,27 @@ mod tests {
         let rows = profile.entries.iter().map(|entry| (&*entry.thread.comm, entry.waited.total()));
         let expected = [("first", Nanos::millis(30)), ("second", Nanos::millis(10))];
         assert_eq!(rows.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn old_exited_threads_are_merged_by_name_and_keep_their_totals() {
+        let mut script = Script::default();
+        for tid in 1..=6_000 {
+            script.thread(tid, ["cc", "ld"][tid as usize % 2]);
+            script.wait(tid, "read", Activity::Io, 3);
+            script.run(tid, "parse", 1);
+            script.exit(tid);
+        }
+        let period = Some(Period::Time(Nanos::millis(10)));
+        let waits = Some(WaitFilter::default());
+        let mut profiler = script.profiler(Scope { period, waits, ..Scope::default() });
+        profiler.merge_exited();
+
+        let profile = profiler.profile(false);
+        assert_eq!((profile.entries.len(), profile.thread_count()), (2 * (4096 + 2), 6_000));
+        assert_eq!((profile.samples(), profile.waited().total()), (6_000, Nanos::millis(18_000)));
+        let merged = [("parse", 9520.0), ("parse", 9520.0), ("read", 2856.0), ("read", 2856.0)];
+        assert_eq!(millis_by_leaf(&profile)[..4], merged);
+        assert_eq!(profile.entries[0].thread.comm, "cc (exited)");
     }
 }

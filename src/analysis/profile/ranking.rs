@@ -54,8 +54,8 @@ impl Profile {
         }
         let mut ranked: Vec<Ranked> = places.into_values().collect();
         for place in &mut ranked {
-            place.threads.sort_by_key(|thread| (thread.tid, thread.pid));
-            place.threads.dedup_by_key(|thread| (thread.tid, thread.pid));
+            place.threads.sort_by_key(|thread| (thread.tid, thread.pid, &thread.comm));
+            place.threads.dedup_by_key(|thread| (thread.tid, thread.pid, &thread.comm));
         }
         ranked.sort_by_cached_key(|place| (Reverse(place.waited.total()), place.brief.clone()));
         ranked

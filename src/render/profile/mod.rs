@@ -7,8 +7,6 @@ pub mod pprof;
 pub mod ranked;
 pub mod table;
 
-use rustc_hash::FxHashSet;
-
 use super::text::counted;
 use crate::analysis::profile::{Period, Profile, WAITING, Weight};
 use crate::model::{Activity, Capture, Nanos, TimeSpent};
@@ -45,10 +43,8 @@ pub fn percent(part: u64, whole: u64) -> f64 {
 
 /// What a profile holds, in a sentence or three.
 pub fn summary(profile: &Profile, capture: &Capture) -> Vec<String> {
-    let threads: FxHashSet<_> =
-        profile.entries.iter().map(|entry| (entry.thread.tid, entry.thread.pid)).collect();
     let duration = capture.window.length();
-    let mut first = format!("Duration {duration}, {}", counted(threads.len(), "thread"));
+    let mut first = format!("Duration {duration}, {}", counted(profile.thread_count(), "thread"));
     if let Some(share) = profile.whole_share() {
         // Rounded down: 100% means all.
         first += &format!(", {:.1}% with whole stacks", (share * 1000.0).floor() / 10.0);

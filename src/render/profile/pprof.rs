@@ -177,7 +177,7 @@ impl<'a> Tables<'a> {
         let thread = &entry.thread;
         let labels = [
             ("thread", Some(thread.comm.clone())),
-            ("tid", Some(thread.tid.to_string())),
+            ("tid", thread.tid.is_thread().then(|| thread.tid.to_string())),
             ("pid", thread.pid.map(|pid| pid.to_string())),
             ("state", Some(activity_name(activity).into())),
         ];

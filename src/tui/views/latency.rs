@@ -4,10 +4,11 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
 use super::{load, time};
+use crate::analysis::roster::Roster;
 use crate::model::{Activity, Nanos, ThreadTotals};
 use crate::render::histogram::bars;
 use crate::render::profile::{activity_name, percent};
-use crate::render::text::{self, counted, printable};
+use crate::render::text::{self, OrDash, counted, printable};
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 
 /// Fits 80 columns beside a bar's range and count.
@@ -29,9 +30,9 @@ const FORM: Form = Form {
     details: 55,
 };
 
-pub fn sheet<'a>(threads: impl Iterator<Item = &'a ThreadTotals>) -> Sheet {
-    let rows: Vec<Row> = threads.cloned().map(row).collect();
-    let title = format!("Run-queue delay of {}", counted(rows.len(), "thread"));
+pub fn sheet(threads: &Roster) -> Sheet {
+    let rows: Vec<Row> = threads.rows().cloned().map(row).collect();
+    let title = format!("Run-queue delay of {}", counted(threads.thread_count(), "thread"));
     Sheet { title, form: &FORM, rows, absence: "No thread matched the target." }
 }
 
@@ -47,7 +48,7 @@ fn row(row: ThreadTotals) -> Row {
     };
     let cells = vec![
         Cell::text(&thread.comm),
-        Cell::text(thread.tid),
+        Cell::text(OrDash(thread.tid.is_thread().then_some(thread.tid))),
         load(percent(spent[Activity::Running].0, spent.total().0)),
         Cell::ranked(totals.switches(), totals.switches()),
         delay(delays.mean()),
