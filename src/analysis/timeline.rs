@@ -98,7 +98,7 @@ impl Timeline {
                 let (thread, waker) =
                     (self.thread(wake.tid), by_task.then(|| self.thread(wake.current)));
                 if (thread.is_target() || waker.as_ref().is_some_and(|waker| waker.is_target()))
-                    && self.target.has_cpu(event.cpu)
+                    && (self.target.has_cpu(event.cpu) || self.target.has_cpu(wake.target_cpu))
                 {
                     self.doubts_wakers |= by_task && wake.context == WakeContext::Unknown;
                     return Some(Row::Wake { thread, waker, context: wake.context });
@@ -130,7 +130,7 @@ impl Timeline {
 mod tests {
     use super::*;
     use crate::analysis::cast::Cast;
-    use crate::model::Cpu;
+    use crate::model::{Cpu, Priority, Wake};
 
     fn on_cpu_0(kind: EventKind) -> Event {
         Event { time: Timestamp(0), cpu: Cpu(0), kind }
@@ -153,5 +153,25 @@ mod tests {
         };
         assert_eq!(holders_after(EventKind::Thread(Arc::clone(&thread))), 2);
         assert_eq!(holders_after(EventKind::Exit(Tid(7))), 0);
+    }
+
+    #[test]
+    fn a_cpu_has_the_wakeups_that_others_send_to_it() {
+        let mut timeline = timeline(&Target { cpus: vec![Cpu(2)], ..Target::default() });
+        let thread = Arc::new(Thread { tid: Tid(7), ..Thread::default() });
+        timeline.row(&on_cpu_0(EventKind::Thread(thread)));
+        let shown = [1, 2].map(|cpu| {
+            let wake = Wake {
+                stage: WakeStage::Wakeup,
+                tid: Tid(7),
+                priority: Priority(120),
+                target_cpu: Cpu(cpu),
+                throttled: false,
+                current: Tid(8),
+                context: WakeContext::Task,
+            };
+            timeline.row(&on_cpu_0(EventKind::Wake(wake))).is_some()
+        });
+        assert_eq!(shown, [false, true]);
     }
 }

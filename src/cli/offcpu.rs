@@ -123,6 +123,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         waits: Some(WaitFilter { activities, lengths }),
         layers: args.layers.into(),
         without: input.is_none().then(profile::own_pid),
+        ..Scope::default()
     })
     .with_native(args.layers.native);
     let mut capture = run.until_end(|batch| {

@@ -217,6 +217,7 @@ impl Args {
             waits: self.wall.then(WaitFilter::default),
             layers: self.layers.into(),
             without: filters_peeka.then(profile::own_pid),
+            ..Scope::default()
         }
     }
 

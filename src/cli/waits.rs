@@ -14,16 +14,9 @@ use crate::render::waits::Layout;
 const WIDTH: usize = 120;
 
 pub fn focus(source: &SourceArgs) -> Focus {
-    let (mut target, is_live) = (source.target(), source.input.input.is_none());
-    let mut tids = Vec::new();
-    // Only targets have locks and stacks, and a thread's lock is usually held in its process.
-    // A file has whatever it has.
-    let looked_up = target.tids.iter().filter(|_| is_live);
-    let processes: Option<Vec<_>> = looked_up.map(|&tid| live::process_of(tid)).collect();
-    if let Some(processes) = processes.filter(|_| target.pids.is_empty()) {
-        (tids, target.pids) = (std::mem::take(&mut target.tids), processes);
-    }
-    Focus { target, tids, own: is_live.then(own_pid), ..Focus::default() }
+    let is_live = source.input.input.is_none();
+    let focus = Focus::on(source.target(), is_live.then_some(live::process_of));
+    Focus { own: is_live.then(own_pid), ..focus }
 }
 
 /// Draws the report, and adds to the capture what that could not tell.

@@ -242,7 +242,7 @@ impl Rows for JsonRows {
             delay_ns: Option<Nanos>,
             run_ns: Option<Nanos>,
             state: &'a str,
-            prio: Priority,
+            priority: Priority,
             next: &'a Thread,
             #[serde(skip_serializing_if = "Option::is_none")]
             stack: Option<Vec<&'a str>>,
@@ -255,7 +255,7 @@ impl Rows for JsonRows {
                     delay_ns,
                     run_ns,
                     state: slice.state.letters(),
-                    prio: slice.priority,
+                    priority: slice.priority,
                     next,
                     stack: stack.as_ref().map(|s| s.frames.iter().map(|f| &*f.name).collect()),
                 };

@@ -57,7 +57,7 @@ fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Resu
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }
         if live::now() >= due {
-            if live::has_exited(&request.target) {
+            if live::has_exited(&plan.request.target) {
                 break End::TargetExited;
             }
             due = live::now() + REPORT_INTERVAL;

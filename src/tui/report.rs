@@ -6,8 +6,9 @@ use super::views::{View, latency, stacks, top, waits};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
 use crate::analysis::roster::Roster;
 use crate::analysis::waits::{Focus, Waits};
+use crate::live;
 use crate::model::{Batch, Capture, Contents, Event, Header, Metric, Per, Request};
-use crate::model::{EventKind, Nanos, Timestamp, TotalsRequest};
+use crate::model::{EventKind, Nanos, Tid, Timestamp, TotalsRequest};
 
 /// A wait this long is always sampled when it ends, so one without that sample is still open.
 const LONG_WAIT: Nanos = Nanos::millis(200);
@@ -37,6 +38,8 @@ pub struct Analyses {
     off_cpu: Profiler,
     threads: Roster,
     causes: Option<Waits>,
+    /// The threads to show if their whole processes are traced for the causes; else empty.
+    tids: Vec<Tid>,
     /// Events may run a little ahead of the totals.
     latest_event: Timestamp,
 }
@@ -57,14 +60,20 @@ impl Analyses {
     pub fn new(plan: &Plan, header: &Header) -> Self {
         let Plan { scope, native, .. } = plan;
         let period = scope.period.clone().or(header.contents.cpu_sample_interval.map(Period::Time));
-        let waits = Some(WaitFilter::default());
+        let focus = plan.finds_causes.then(|| focus(plan));
+        let tids = focus.as_ref().map_or_else(Vec::new, |focus| focus.tids.clone());
+        let profiler = |period, waits| {
+            Profiler::new(Scope { period, waits, tids: tids.clone(), ..*scope })
+                .with_native(*native)
+        };
         Self {
             contents: header.contents,
             capture: Capture::default(),
-            on_cpu: Profiler::new(Scope { period, waits: None, ..*scope }).with_native(*native),
-            off_cpu: Profiler::new(Scope { period: None, waits, ..*scope }).with_native(*native),
+            on_cpu: profiler(period, None),
+            off_cpu: profiler(None, Some(WaitFilter::default())),
             threads: Roster::default(),
-            causes: plan.finds_causes.then(|| Waits::new(header, focus(plan))),
+            causes: focus.map(|focus| Waits::new(header, focus)),
+            tids,
             latest_event: header.start,
         }
     }
@@ -79,6 +88,7 @@ impl Analyses {
         }
         self.causes.iter_mut().for_each(|causes| causes.add(&batch.events));
         self.latest_event = batch.events.last().map_or(self.latest_event, |event| event.time);
+        batch.threads.retain(|row| self.tids.is_empty() || self.tids.contains(&row.thread.tid));
         self.threads.add(batch);
         batch.clear();
     }
@@ -116,7 +126,9 @@ impl Analyses {
 }
 
 fn focus(plan: &Plan) -> Focus {
-    Focus { target: plan.request.target.clone(), own: plan.scope.without, ..Focus::default() }
+    let focus =
+        Focus::on(plan.request.target.clone(), plan.input.is_none().then_some(live::process_of));
+    Focus { own: plan.scope.without, ..focus }
 }
 
 fn is_long_wait(event: &&Event) -> bool {

@@ -13,7 +13,7 @@ use crate::analysis::profile::fixtures::{Script, bank, capture};
 use crate::analysis::waits::Focus;
 use crate::analysis::waits::scenes::{Scene, futex};
 use crate::model::{Activity, Capture, Contents, Header, Nanos, Pid, Timestamp};
-use crate::model::{Layout, Window};
+use crate::model::{Layout, Tid, Window};
 
 fn with_stacks() -> Contents {
     let cpu_sample_interval = Some(Nanos::millis(10));
@@ -212,4 +212,23 @@ fn names_cannot_drive_the_terminal() {
         press(app, view);
         assert!(text(app).contains("\\x1b[2J") && !text(app).contains('\x1b'), "{}", text(app));
     }
+}
+
+#[test]
+fn causes_of_one_thread_trace_its_process_and_show_only_it() {
+    let tid = nix::unistd::gettid().as_raw();
+    let mut plan = Plan { finds_causes: true, ..Plan::default() };
+    plan.request.target.tids = vec![Tid(tid)];
+    assert_eq!(Analyses::request(&plan).target.pids, [Pid(std::process::id().cast_signed())]);
+
+    let mut script = Script::default();
+    for (tid, stack) in [(tid, "asked_for"), (tid + 1, "sibling")] {
+        script.thread(tid, stack);
+        script.wait(tid, stack, Activity::Sleep, 5);
+    }
+    let mut analyses =
+        Analyses::new(&plan, &Header { contents: with_stacks(), ..Header::default() });
+    analyses.take(&mut script.batch);
+    let [_, latency, stacks, ..] = analyses.report(capture(), &[], None).sheets;
+    assert_eq!((latency[0].rows.len(), stacks[0].rows.len()), (1, 1));
 }

@@ -25,6 +25,8 @@ pub struct Scope {
     pub layers: Layers,
     /// A process to leave out.
     pub without: Option<Pid>,
+    /// Of the targets, only these; empty for all.
+    pub tids: Vec<Tid>,
 }
 
 impl Scope {
@@ -174,7 +176,8 @@ impl Profiler {
     fn account(&mut self, thread: &Arc<Thread>) -> Option<&mut Account> {
         let left_out = !thread.is_target()
             || (thread.in_kernel && self.scope.layers == Layers::User)
-            || (thread.pid.is_some() && thread.pid == self.scope.without);
+            || (thread.pid.is_some() && thread.pid == self.scope.without)
+            || !(self.scope.tids.is_empty() || self.scope.tids.contains(&thread.tid));
         let new = || Account { thread: Arc::clone(thread), ..Account::default() };
         (!left_out).then(|| self.accounts.entry((thread.tid, thread.pid)).or_insert_with(new))
     }

@@ -62,6 +62,19 @@ pub struct Focus {
 }
 
 impl Focus {
+    /// Widens listed threads to their processes: only targets have locks and stacks, and a
+    /// thread's lock is usually held in its process. A file has whatever it has, and so has no
+    /// `process_of`.
+    pub fn on(mut target: Target, process_of: Option<fn(Tid) -> Option<Pid>>) -> Self {
+        let look_up = |process_of| target.tids.iter().copied().map(process_of).collect();
+        let processes: Option<Vec<Pid>> = process_of.map_or(Some(Vec::new()), look_up);
+        let mut tids = Vec::new();
+        if let Some(processes) = processes.filter(|_| target.pids.is_empty()) {
+            (tids, target.pids) = (std::mem::take(&mut target.tids), processes);
+        }
+        Self { target, tids, ..Self::default() }
+    }
+
     /// What the analysis needs of a source.
     pub fn request(&self) -> Request {
         let (switches, wakeups, wakings, migrations) = (true, true, true, true);

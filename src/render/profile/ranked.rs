@@ -36,9 +36,9 @@ pub fn write(
     if places.is_empty() {
         places = std::mem::take(&mut idle);
     }
+    let total = time_in(&places);
     let rest = places.split_off(layout.rows.min(places.len()));
 
-    let total = profile.waited().total();
     let room = layout.columns.saturating_sub(INDENT.len()).max(40);
     if !places.is_empty() {
         let heading = "    Time   Share  Threads, then their stack from the leaf";
@@ -59,15 +59,18 @@ pub fn write(
     }
 
     writeln!(out)?;
-    let time = |places: &[Ranked]| places.iter().map(|place| place.waited.total()).sum::<Nanos>();
     if !rest.is_empty() {
-        let (stacks, time) = (counted(rest.len(), "more stack"), time(&rest));
+        let (stacks, time) = (counted(rest.len(), "more stack"), time_in(&rest));
         writeln!(out, "Not shown: {time} in {stacks} (raise --top).")?;
     }
     if !idle.is_empty() {
-        writeln!(out, "Not ranked: {} of kernel threads asleep.", time(&idle))?;
+        writeln!(out, "Not ranked: {} of kernel threads asleep.", time_in(&idle))?;
     }
     write_capture(out, palette, capture)
+}
+
+pub fn time_in(places: &[Ranked]) -> Nanos {
+    places.iter().map(|place| place.waited.total()).sum()
 }
 
 /// `sleep 93%, runnable 7%, 270 waits, longest 24.1 ms`.
@@ -165,6 +168,7 @@ mod tests {
         let text = text(&script, 2);
         assert!(text.contains("Not shown: 1.70 s in 2 more stacks"), "{text}");
         assert!(text.contains("Not ranked: 9.00 s of kernel threads asleep"), "{text}");
+        assert!(text.contains("4.50 s   54.9%"), "shares are of the ranked time: {text}");
         assert!(!text.contains("worker_thread"), "{text}");
     }
 

@@ -29,7 +29,7 @@ const FORM: Form = Form {
 pub fn sheet(profile: Option<&Profile>, window: Window) -> Sheet {
     let mut places = profile.map_or_else(Vec::new, |profile| profile.ranked(false));
     places.retain(|place| !place.is_idle_kernel_thread());
-    let total: Nanos = places.iter().map(|place| place.waited.total()).sum();
+    let total = ranked::time_in(&places);
     Sheet {
         title: "Where threads wait".into(),
         form: &FORM,
