@@ -2,26 +2,17 @@
 
 use std::cmp::Reverse;
 
-use clap::ValueEnum;
-
 use super::groups::{Group, Groups};
 use crate::model::{Activity, Nanos, Totals};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SortKey {
-    /// The longest delay
     Max,
-    /// The mean delay
     Avg,
-    /// The number of switches
     Switch,
-    /// Time on a CPU
     Runtime,
-    /// The id, lowest first
     Pid,
-    /// The 99th percentile of delay
     P99,
-    /// The sum of the delays
     Total,
 }
 

@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 use super::{args, files};
 use crate::live;
 use crate::model::Pid;
-use crate::render::text::printable;
+use crate::model::text::printable;
 
 const LARGEST_FILE: u64 = 4096;
 

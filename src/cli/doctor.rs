@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::output::{OutputArgs, TableOrJson};
 use crate::live::Options;
 use crate::live::health::{self, Check, Status};
+use crate::model::text::printable;
 use crate::render::json;
-use crate::render::text::{Palette, Style, printable};
+use crate::render::text::{Palette, Style};
 
 const EXAMPLES: &str = "\
 It traces only itself, and exits with 1 if peeka cannot trace here.

@@ -30,7 +30,7 @@ Examples:
 pub struct Args {
     /// Sort by these keys [default: avg,max,switch,runtime]
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_enum)]
-    pub sort: Vec<SortKey>,
+    pub sort: Vec<Sort>,
     /// One row for each thread, instead of each name
     #[arg(long, visible_alias = "pids", conflicts_with = "by")]
     pub per_thread: bool,
@@ -67,6 +67,38 @@ pub enum By {
     Cgroup,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Sort {
+    /// The longest delay
+    Max,
+    /// The mean delay
+    Avg,
+    /// The number of switches
+    Switch,
+    /// Time on a CPU
+    Runtime,
+    /// The id, lowest first
+    Pid,
+    /// The 99th percentile of delay
+    P99,
+    /// The sum of the delays
+    Total,
+}
+
+impl From<Sort> for SortKey {
+    fn from(sort: Sort) -> Self {
+        match sort {
+            Sort::Max => Self::Max,
+            Sort::Avg => Self::Avg,
+            Sort::Switch => Self::Switch,
+            Sort::Runtime => Self::Runtime,
+            Sort::Pid => Self::Pid,
+            Sort::P99 => Self::P99,
+            Sort::Total => Self::Total,
+        }
+    }
+}
+
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let bare_p = args.short_p.as_ref().is_some_and(Vec::is_empty);
     args.source.target.pid.extend(args.short_p.take().unwrap_or_default());
@@ -92,6 +124,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Run::start(&args.source, &request, DEFAULT_DURATION.filter(|_| args.interval.is_none()))?;
     let mut recorder = destination.map(|to| Recorder::begin(to, run.header())).transpose()?;
 
+    let sort = Vec::from_iter(args.sort.iter().copied().map(SortKey::from));
     let mut checkpoint = run.header().start;
     while !run.is_finished() {
         // After a stall, one long interval rather than a burst of empty ones.
@@ -105,7 +138,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             recorder.iter_mut().try_for_each(|recorder| recorder.write(&batch.events))
         })?;
         recorder.take().into_iter().try_for_each(|recorder| recorder.finish(&capture))?;
-        let latency = Latency::new(groups, &args.sort);
+        let latency = Latency::new(groups, &sort);
         match args.output.format() {
             TableOrJson::Json => render::latency::json(&mut out, &capture, &latency, args.top)?,
             TableOrJson::Table => {

@@ -41,7 +41,7 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::render::text::printable;
+use crate::model::text::printable;
 
 const EXAMPLES: &str = "\
 Examples:

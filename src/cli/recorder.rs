@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::files::{self, Directory};
+use crate::model::text::counted;
 use crate::model::{Capture, Contents, Event, EventKind, Header, Request};
-use crate::render::text::counted;
 use crate::trace::recording::Writer;
 
 /// A recording names what ran on the machine, and may hold its stacks.

@@ -9,6 +9,7 @@ mod feed;
 mod perf_event;
 mod stack;
 mod target;
+pub mod text;
 mod thread;
 mod time;
 mod totals;

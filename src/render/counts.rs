@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::json;
-use super::text::{Palette, Style, printable};
+use super::text::{Palette, Style};
+use crate::model::text::printable;
 use crate::model::{Capture, Count, Nanos, PerfEvent, Reading, Thread, Uncounted};
 
 /// An event, and whether it can be counted here.

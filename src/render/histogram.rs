@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::json;
 use super::latency::{Figures, label};
-use super::text::{self, OrDash, Palette, Style, counted};
+use super::text::{self, OrDash, Palette, Style};
 use crate::analysis::histograms::Subject;
+use crate::model::text::counted;
 use crate::model::{Bucket, Capture, Distribution, Metric, Nanos};
 
 const BAR_WIDTH: u64 = 40;

@@ -7,6 +7,7 @@ use serde_json::Serializer;
 use serde_json::ser::Formatter;
 
 use crate::model::Capture;
+use crate::model::text::is_unsafe;
 
 /// Raised only by a change that an existing reader could not ignore.
 const SCHEMA: u32 = 1;
@@ -54,9 +55,7 @@ impl Formatter for TerminalSafe {
         out: &mut W,
         mut text: &str,
     ) -> io::Result<()> {
-        while let Some((at, unsafe_char)) =
-            text.char_indices().find(|&(_, c)| super::text::is_unsafe(c))
-        {
+        while let Some((at, unsafe_char)) = text.char_indices().find(|&(_, c)| is_unsafe(c)) {
             write!(out, "{}\\u{:04x}", &text[..at], u32::from(unsafe_char))?;
             text = &text[at + unsafe_char.len_utf8()..];
         }

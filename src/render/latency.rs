@@ -7,9 +7,10 @@ use std::path::Path;
 use serde::{Serialize, Serializer};
 
 use super::json;
-use super::text::{self, Millis, OrDash, Palette, Style, counted, printable};
+use super::text::{self, Millis, OrDash, Palette, Style};
 use crate::analysis::groups::{Group, GroupBy, Members};
 use crate::analysis::latency::Latency;
+use crate::model::text::{counted, printable};
 use crate::model::{Activity, Capture, Distribution, Longest, Nanos, Timestamp, Totals};
 
 const COLUMNS: &str = "| Runtime ms | Switches | Avg delay ms | Max delay ms | Max delay start |   Max delay end |   p50 ms |   p99 ms";

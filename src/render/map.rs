@@ -5,8 +5,9 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::text::{Palette, Style, counted, printable};
+use super::text::{Palette, Style};
 use crate::analysis::cast::Actors;
+use crate::model::text::{counted, printable};
 use crate::model::{Cpu, Event, EventKind, Switch, Target, Thread, Tid};
 
 const IDLE: &str = ".";

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::text::printable;
 use crate::model::Thread;
+use crate::model::text::printable;
 
 /// More threads of a family than this are counted, and not listed.
 const LISTED: usize = 4;

@@ -9,8 +9,8 @@ use prometheus_client::metrics::{MetricType, counter::ConstCounter};
 use prometheus_client::registry::Registry;
 pub use prometheus_text::CONTENT_TYPE;
 
-use super::text::printable;
 use crate::analysis::metrics::{Counters, DELAY_BOUNDS, Metrics};
+use crate::model::text::printable;
 use crate::model::{Nanos, Ready};
 
 type Labels = Vec<(&'static str, String)>;

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::text::{Millis, OrDash, counted};
+use super::text::{Millis, OrDash};
 use super::timehist::label;
 use crate::analysis::run_summary::Runs;
 use crate::model::Nanos;
+use crate::model::text::counted;
 
 const HEADER: &str = "
 Runtime summary

@@ -7,8 +7,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::json;
 
 use super::json::record;
-use super::text::{OrDash, printable};
+use super::text::OrDash;
 use crate::analysis::cast::Actors;
+use crate::model::text::printable;
 use crate::model::{Cpu, Event, EventKind, Header, Thread, Tid, WakeContext, WakeStage};
 
 /// The name that the kernel has for a thread, which for the idle task includes its CPU.

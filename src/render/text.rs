@@ -1,28 +1,10 @@
-//! What every text report shares: safe names, colour, and the statement of the capture.
+//! What every text report shares: colour, figures, and the statement of the capture.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
+use crate::model::text::{counted, printable};
 use crate::model::{Capture, Nanos, Ready};
-
-/// Control characters, and those that reorder or break a line.
-pub fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// An untrusted name with its unsafe characters spelt out, as in `\x1b`.
-pub fn printable(name: &str) -> Cow<'_, str> {
-    if !name.contains(is_unsafe) {
-        return name.into();
-    }
-    let spell = |c: char| match u32::from(c) {
-        _ if !is_unsafe(c) => c.to_string(),
-        code @ ..0x100 => format!("\\x{code:02x}"),
-        code => format!("\\u{code:04x}"),
-    };
-    name.chars().map(spell).collect::<String>().into()
-}
 
 /// An untrusted name as the text of an SVG or HTML element.
 pub fn markup(text: &str) -> String {
@@ -59,14 +41,6 @@ impl Display for Millis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let micros = self.0.0 / 1_000;
         f.pad(&format!("{}.{:03}", micros / 1_000, micros % 1_000))
-    }
-}
-
-/// `1 thread`, `3 threads`.
-pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
     }
 }
 
@@ -153,14 +127,4 @@ fn misses(capture: &Capture) -> Option<String> {
         .map(|(count, noun, what)| format!("{} {what}", counted(count, noun)))
         .collect();
     (!misses.is_empty()).then(|| format!("{}.", misses.join("; ")))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_cannot_drive_a_terminal() {
-        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\x1b[2J\\x0a\\x9b\\u202eé");
-    }
 }

@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::json;
-use super::text::{counted, printable};
 use crate::analysis::profile::Brief;
 use crate::analysis::timeline::Row;
+use crate::model::text::{counted, printable};
 use crate::model::{Cpu, Nanos, Priority, Stack, Thread, Tid, Timestamp, WakeContext};
 
 const LABEL_WIDTH: usize = 30;

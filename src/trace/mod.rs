@@ -16,8 +16,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use crate::model::text::printable;
 use crate::model::{Cpu, Event, Feed, Header, Request, Tid, Timestamp, Window};
-use crate::render::text::printable;
 use replay::Replay;
 
 /// Events per read: few enough to stay in the first-level cache on their way to a report.

@@ -26,8 +26,8 @@ pub use self::terminal::is_available;
 use self::views::picker;
 use crate::analysis::profile::Scope;
 use crate::live;
+use crate::model::text::printable;
 use crate::model::{Request, Target, Window};
-use crate::render::text::printable;
 
 /// What to capture, and how.
 #[derive(Clone, Debug, Default)]

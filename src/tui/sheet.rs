@@ -6,7 +6,7 @@ use std::fmt::Display;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::render::text::printable;
+use crate::model::text::printable;
 
 pub struct Sheet {
     pub title: String,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use crate::analysis::profile::Profile;
-use crate::render::text::printable;
+use crate::model::text::printable;
 
 /// Weighs by microseconds if the profile holds off-CPU time, else by samples.
 pub fn write(out: &mut dyn Write, profile: &Profile) -> io::Result<()> {

@@ -7,8 +7,8 @@ pub mod pprof;
 pub mod ranked;
 pub mod table;
 
-use super::text::counted;
 use crate::analysis::profile::{Period, Profile, WAITING, Weight};
+use crate::model::text::counted;
 use crate::model::{Activity, Capture, Nanos, TimeSpent};
 
 pub const NO_STACKS: &str = "Stacks are not in this capture: `peeka sched record -g` has them.";

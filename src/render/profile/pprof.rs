@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use super::activity_name;
 use crate::analysis::profile::{Brief, Entry, Period, Profile};
+use crate::model::text::printable;
 use crate::model::{Activity, Capture, Frame};
-use crate::render::text::printable;
 
 /// The fields of pprof's profile.proto that are written. Strings are indexes into the string
 /// table, and ids count from 1.

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use super::{amount, few_samples, percent, summary};
 use crate::analysis::profile::{Function, FunctionOrder, Profile};
+use crate::model::text::{counted, printable};
 use crate::model::{Capture, Layer};
-use crate::render::text::{Palette, Style, counted, printable, write_capture};
+use crate::render::text::{Palette, Style, write_capture};
 
 /// Without a number of rows, a function with a smaller cum% is left out, as in pprof.
 const SMALLEST_PERCENT: f64 = 0.5;

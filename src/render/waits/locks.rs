@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use super::wording::{self, labelled};
 use super::{Layout, verdicts};
 use crate::analysis::waits::{Contended, Report};
-use crate::render::text::{OrDash, Style, counted, printable};
+use crate::model::text::{counted, printable};
+use crate::render::text::{OrDash, Style};
 
 /// `with_idle` lists the condvars, joins and pools too.
 pub fn write(

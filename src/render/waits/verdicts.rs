@@ -2,8 +2,8 @@
 
 use super::wording::{self, Line, labelled, percent};
 use crate::analysis::waits::{Cause, Deadlock, Finding, Party, Pauses};
+use crate::model::text::{counted, printable};
 use crate::model::{Activity, Distribution, Nanos, Tid};
-use crate::render::text::{counted, printable};
 
 /// A share from which one thing is said to be the cause.
 const MOSTLY: f64 = 0.5;

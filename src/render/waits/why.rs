@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use super::{Layout, timeline, verdicts, wording};
 use crate::analysis::waits::Report;
+use crate::model::text::counted;
 use crate::model::{Activity, Nanos, TimeSpent};
 use crate::render::names::shortened;
-use crate::render::text::{Style, counted};
+use crate::render::text::Style;
 
 /// The table of threads has this many rows for each finding that may be shown.
 const THREADS_PER_FINDING: usize = 2;

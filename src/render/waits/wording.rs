@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::KEPT_CALLS;
 use crate::analysis::profile::Brief;
 use crate::analysis::waits::{Block, Conduct, Contended, Party, Path, Primitive};
+use crate::model::text::{counted, printable};
 use crate::model::{Activity, Call, Nanos, Priority, Stack, Thread, Tid};
 use crate::render::names::{shortened, thread_names};
-use crate::render::text::{counted, printable};
 
 /// Of several places or threads, this many get a line,
 const LINES: usize = 3;

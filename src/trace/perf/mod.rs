@@ -19,8 +19,8 @@ use linux_perf_data::{Feature, UserRecordType};
 
 use super::import::{HOW_TO_RECORD, NAMESPACE_NOTICE, Raw, RawKind};
 use super::{BATCH_EVENTS, Source, Summary};
+use crate::model::text::counted;
 use crate::model::{Event, Header, Timestamp};
-use crate::render::text::counted;
 use attr::Attr;
 use decoder::Decoder;
 use metadata::{DAMAGED, MAX_SECTION_BYTES, Metadata};

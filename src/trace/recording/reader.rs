@@ -10,8 +10,8 @@ use super::records::{CONTENTS, FRAME, HEADER, STACK, SUMMARY, WAKEUP, WAKING};
 use super::records::{take_definition, take_event};
 use super::{MAGIC, VERSION};
 use crate::model::Ready;
+use crate::model::text::counted;
 use crate::model::{Cpu, Event, EventKind, Header, Nanos, Request, Timestamp, WakeStage, Window};
-use crate::render::text::counted;
 use crate::trace::replay::wants_wake;
 use crate::trace::{BATCH_EVENTS, Source, Summary};
 

@@ -15,7 +15,8 @@ use super::report::{End, Report};
 use super::sheet::Sheet;
 use super::views::View;
 use crate::analysis::profile::Period;
-use crate::render::text::{counted, printable, warnings};
+use crate::model::text::{counted, printable};
+use crate::render::text::warnings;
 
 /// The lines that warnings may take. The help lists them all.
 const WARNING_LINES: usize = 2;

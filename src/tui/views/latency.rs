@@ -5,10 +5,11 @@ use ratatui::text::Line;
 
 use super::{load, time};
 use crate::analysis::roster::Roster;
+use crate::model::text::{counted, printable};
 use crate::model::{Activity, Nanos, ThreadTotals};
 use crate::render::histogram::bars;
 use crate::render::profile::{activity_name, percent};
-use crate::render::text::{self, OrDash, counted, printable};
+use crate::render::text::{self, OrDash};
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 
 /// Fits 80 columns beside a bar's range and count.

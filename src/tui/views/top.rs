@@ -7,9 +7,9 @@ use ratatui::text::Line;
 
 use super::{NO_STACKS, load, time};
 use crate::analysis::profile::{Function, FunctionOrder, Layers, Period, Profile, Weight};
+use crate::model::text::printable;
 use crate::model::{Activity, Nanos, Window};
 use crate::render::profile::{amount, few_samples, percent, table::mark};
-use crate::render::text::printable;
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 
 /// The details name this many.

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use crate::analysis::waits::{Explanation, Heat};
+use crate::model::text::counted;
 use crate::model::{Activity, Nanos, Tid, Timestamp, Window};
 use crate::render::names::shortened;
-use crate::render::text::{counted, markup};
+use crate::render::text::markup;
 use crate::render::waits::wording;
 
 const WIDTH: f64 = 1200.0;

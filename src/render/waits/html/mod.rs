@@ -9,9 +9,10 @@ use super::wording::{self, Line};
 use super::{stack_in, timeline, verdicts};
 use crate::analysis::profile::Profile;
 use crate::analysis::waits::Report;
+use crate::model::text::counted;
 use crate::model::{Capture, Header, Nanos};
 use crate::render::profile::flame;
-use crate::render::text::{Palette, counted, markup, write_capture};
+use crate::render::text::{Palette, markup, write_capture};
 
 /// The most threads that get a bar.
 const THREADS: usize = 100;
