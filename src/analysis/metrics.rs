@@ -10,7 +10,7 @@ use crate::model::{Activity, Batch, Capture, Cgroup, Nanos, Ready, Timestamp, To
 
 /// The buckets end at these powers of two of nanoseconds, 1 µs to 4.3 s, as the bars of `sched
 /// hist` do. One more holds the rest.
-pub const DELAY_BOUNDS: RangeInclusive<u32> = 10..=32;
+pub const DELAY_BOUNDS: RangeInclusive<u32> = Nanos::FIRST_OCTAVE..=32;
 const DELAY_BUCKETS: usize = (*DELAY_BOUNDS.end() - *DELAY_BOUNDS.start() + 2) as usize;
 
 /// How long a cgroup without threads stays, so that its last values are scraped.
@@ -39,8 +39,7 @@ impl Counters {
         self.involuntary += totals.involuntary;
         self.delay += Duration::from(totals.distribution.total);
         for &(bucket, count) in totals.distribution.buckets() {
-            let bits = u64::BITS - bucket.start().0.leading_zeros();
-            let index = bits.saturating_sub(*DELAY_BOUNDS.start()) as usize;
+            let index = (bucket.start().octave() - DELAY_BOUNDS.start()) as usize;
             self.delays[index.min(DELAY_BUCKETS - 1)] += count;
         }
     }

@@ -50,8 +50,7 @@ impl TargetArgs {
             cgroup: self.cgroup.clone(),
             cpus: self.cpu.clone().map_or_else(Vec::new, |list| list.0),
         };
-        let names_nothing = named == Target { children: self.children, ..Target::default() };
-        Target { command: has_command && names_nothing && !self.all, ..named }
+        Target { command: has_command && named.names_nothing() && !self.all, ..named }
     }
 }
 
@@ -118,9 +117,22 @@ impl SourceArgs {
     }
 }
 
-/// The values of `--ready`.
+#[derive(Args, Clone, Copy, Debug)]
+pub struct NativeArg {
+    /// Show the Python interpreter's own frames too
+    #[arg(long = "native", id = "native")]
+    pub shown: bool,
+}
+
+#[derive(Args, Clone, Copy, Debug)]
+pub struct ReadyArg {
+    /// Where a delay begins
+    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    ready: ReadyEvent,
+}
+
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
-pub enum ReadyArg {
+enum ReadyEvent {
     /// From when the thread is on a run queue
     #[default]
     Wakeup,
@@ -129,10 +141,10 @@ pub enum ReadyArg {
 }
 
 impl From<ReadyArg> for Ready {
-    fn from(ready: ReadyArg) -> Self {
+    fn from(ReadyArg { ready }: ReadyArg) -> Self {
         match ready {
-            ReadyArg::Wakeup => Self::Wakeup,
-            ReadyArg::Waking => Self::Waking,
+            ReadyEvent::Wakeup => Self::Wakeup,
+            ReadyEvent::Waking => Self::Waking,
         }
     }
 }

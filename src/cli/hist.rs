@@ -21,7 +21,7 @@ Examples:
   sudo peeka sched hist --of run --by thread -p 4242";
 
 /// The distribution of delay, wait or run time
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Which time
@@ -33,8 +33,7 @@ pub struct Args {
     /// Only the first N histograms
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
-    /// Where a delay begins
-    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    #[command(flatten)]
     pub ready: ReadyArg,
     #[command(flatten)]
     pub source: SourceArgs,

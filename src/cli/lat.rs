@@ -25,7 +25,7 @@ Examples:
   peeka sched lat -i perf.data                a file from perf, ftrace or peeka";
 
 /// Run-queue delay by task, as `perf sched latency`
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("pid", |pid| pid.short(None)))]
 pub struct Args {
     /// Sort by these keys [default: avg,max,switch,runtime]
@@ -46,8 +46,7 @@ pub struct Args {
     /// Report on each interval of this length, until stopped or --duration has passed
     #[arg(long, value_name = "TIME", conflicts_with = "input", value_parser = args::parse_positive_duration)]
     pub interval: Option<Nanos>,
-    /// Where a delay begins
-    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    #[command(flatten)]
     pub ready: ReadyArg,
     /// Also save the events behind the report, as `sched record` does
     #[arg(long, value_name = "FILE", conflicts_with_all = ["input", "interval"])]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use super::args::SourceArgs;
+use super::args::{NativeArg, SourceArgs};
 use super::capture::{DEFAULT_DURATION, Run};
 use super::output::{OutputArgs, TableOrJson};
 use super::waits;
@@ -34,9 +34,8 @@ pub struct Args {
     /// Only the first N locks [default: 10 in a table, else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Show the Python interpreter's own frames too
-    #[arg(long)]
-    native: bool,
+    #[command(flatten)]
+    native: NativeArg,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -44,7 +43,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let focus = Focus { native: args.native, ..waits::focus(&args.source) };
+    let focus = Focus { native: args.native.shown, ..waits::focus(&args.source) };
     let mut request = focus.request();
     (request.events.kernel_locks, request.events.collections) = (args.kernel, false);
     let mut out = args.output.open(args.source.input.input.as_deref())?;

@@ -12,7 +12,7 @@ use super::output::OutputArgs;
 use super::profile::{self, LayerArgs, ProfileFormat};
 use super::usage;
 use crate::analysis::profile::{FunctionOrder, Profiler, Scope, WAITING, WaitFilter};
-use crate::model::{Activity, Contents, Nanos, Request, TotalsRequest};
+use crate::model::{Activity, Contents, Nanos, Pid, Request, TotalsRequest};
 use crate::render::profile::{NO_STACKS, json, ranked, table};
 
 const EXAMPLES: &str = "\
@@ -26,7 +26,7 @@ const DEFAULT_STACKS: usize = 8;
 const COLUMNS: usize = 100;
 
 /// Where threads wait, by stack
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Only time in these states [default: all]
@@ -122,10 +122,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         period: None,
         waits: Some(WaitFilter { activities, lengths }),
         layers: args.layers.into(),
-        without: input.is_none().then(profile::own_pid),
+        without: input.is_none().then(Pid::own),
         ..Scope::default()
     })
-    .with_native(args.layers.native);
+    .with_native(args.layers.native.shown);
     let mut capture = run.until_end(|batch| {
         profiler.add(batch);
         Ok(())

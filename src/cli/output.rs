@@ -30,7 +30,7 @@ impl Format for TableOrJson {
     const JSON: Self = Self::Json;
 }
 
-#[derive(Args, Clone, Debug, Default)]
+#[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs<F: Format> {
     /// The format; by default, that of the output file's extension

@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use super::args::NativeArg;
 use super::output::{Format, Output, OutputArgs, state_capture};
 use super::{usage, warn};
 use crate::analysis::profile::{Layers, Profile};
-use crate::model::{Capture, Pid};
+use crate::model::Capture;
 use crate::render::profile::{few_samples, flame, folded, pprof};
 use crate::render::text::warnings;
 
@@ -35,7 +36,7 @@ impl Format for ProfileFormat {
     const JSON: Self = Self::Json;
 }
 
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[derive(Clone, Copy, Debug, clap::Args)]
 pub struct LayerArgs {
     /// Leave out kernel frames, and kernel threads
     #[arg(short = 'U', long, conflicts_with = "kernel_only")]
@@ -43,9 +44,8 @@ pub struct LayerArgs {
     /// Leave out user frames
     #[arg(short = 'K', long)]
     kernel_only: bool,
-    /// Show the Python interpreter's own frames too
-    #[arg(long)]
-    pub native: bool,
+    #[command(flatten)]
+    pub native: NativeArg,
 }
 
 impl From<LayerArgs> for Layers {
@@ -56,10 +56,6 @@ impl From<LayerArgs> for Layers {
             _ => Self::Both,
         }
     }
-}
-
-pub fn own_pid() -> Pid {
-    Pid(std::process::id().cast_signed())
 }
 
 pub fn open(args: &OutputArgs<ProfileFormat>, input: Option<&Path>) -> Result<Output> {

@@ -50,14 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         target,
         // `why` must see who takes a target's CPU, and whom it waits for.
         context: stacks,
-        events: Contents {
-            wait_samples: stacks,
-            calls: stacks,
-            kernel_locks: stacks,
-            cpu_sample_interval: stacks.then_some(Contents::USUAL_SAMPLE_INTERVAL),
-            collections: stacks,
-            ..Contents::default()
-        },
+        events: if stacks { Contents::default().with_causes() } else { Contents::default() },
         ..Request::default()
     });
     if let Some(length) = args.flight.last {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 
 use super::files::{self, Directory};
 use crate::model::text::counted;
-use crate::model::{Capture, Contents, Event, EventKind, Header, Request};
+use crate::model::{Capture, Event, EventKind, Header, Request};
 use crate::trace::recording::Writer;
 
 /// A recording names what ran on the machine, and may hold its stacks.
@@ -22,9 +22,7 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Adds to a request what any later report needs of a recording.
 pub fn with_all_events(request: Request) -> Request {
-    let (switches, wakeups, wakings, migrations) = (true, true, true, true);
-    let events = Contents { switches, wakeups, wakings, migrations, ..request.events };
-    Request { events, cgroups: true, ..request }
+    Request { events: request.events.with_scheduling(), cgroups: true, ..request }
 }
 
 /// A place that has proved writable. Nothing there changes before [`Self::claim`].

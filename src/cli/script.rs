@@ -8,9 +8,8 @@ use anyhow::Result;
 use super::args::SourceArgs;
 use super::capture::Run;
 use super::output::{self, OutputArgs, TableOrJson};
-use super::recorder::with_all_events;
 use crate::analysis::cast::Cast;
-use crate::model::Request;
+use crate::model::{Contents, Request};
 use crate::render::{json, script};
 
 const EXAMPLES: &str = "\
@@ -35,8 +34,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let request = Request { target: args.source.target(), ..Request::default() };
-    let request = Request { cgroups: false, ..with_all_events(request) };
+    let events = Contents::default().with_scheduling();
+    let request = Request { target: args.source.target(), events, ..Request::default() };
     let input = args.source.input.input.as_deref();
     let (mut out, format) = (args.output.open(input)?, args.output.format());
     let mut run = Run::start(&args.source, &request, None)?;

@@ -28,7 +28,7 @@ Examples:
 const DEFAULT_FRAMES: usize = 5;
 
 /// One row for each stay of a thread on a CPU, as `perf sched timehist`
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Show the state in which the thread left the CPU
@@ -64,8 +64,7 @@ pub struct Args {
     /// Only slices with at least this wait
     #[arg(long, value_name = "TIME", value_parser = args::parse_duration)]
     pub min_wait: Option<Nanos>,
-    /// Where a delay begins
-    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    #[command(flatten)]
     pub ready: ReadyArg,
     #[command(flatten)]
     pub source: SourceArgs,

@@ -14,7 +14,7 @@ use super::profile::{self, LayerArgs, ProfileFormat};
 use super::{usage, warn};
 use crate::analysis::profile::{FunctionOrder, Period, Profiler, Scope, WaitFilter};
 use crate::live::{self, counters};
-use crate::model::{Capture, Contents, Nanos, PerfEvent, Request, Target, Timestamp};
+use crate::model::{Capture, Contents, Nanos, PerfEvent, Pid, Request, Timestamp};
 use crate::model::{CpuSampling, SampledEvent, TotalsRequest, Uncounted, Window};
 use crate::render::profile::{json::Snapshots, table};
 use crate::tui::{self, Opening, Plan};
@@ -107,8 +107,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         warn(format!("showing the attached process {attachment}; `peeka detach` forgets it"));
     }
     let mut run = Run::start(&args.source, &args.request()?, None)?;
-    let mut profiler =
-        Profiler::new(args.scope_for(&run.header().contents)?).with_native(args.layers.native);
+    let mut profiler = Profiler::new(args.scope_for(&run.header().contents)?)
+        .with_native(args.layers.native.shown);
     let start = run.header().start;
     let top_id = format!("top_{:x}", start.0);
     let snapshots = Snapshots { top_id, order: args.order(), rows: args.top };
@@ -159,7 +159,7 @@ fn open_ui(args: &Args, attached: bool) -> Result<ExitCode> {
         options: args.source.live.options(),
         input: input.map(|path| (path, time.unwrap_or(Window::ALWAYS))),
         scope: args.scope(),
-        native: args.layers.native,
+        native: args.layers.native.shown,
         ..Plan::default()
     };
     let by_total = matches!(args.sort, Some(Sort::Total | Sort::TotalTime));
@@ -175,8 +175,7 @@ impl Args {
 
     /// It is in force only where nothing else names a target.
     fn attachment(&self) -> Result<Option<Attachment>> {
-        let unnamed = Target { children: self.source.target.children, ..Target::default() };
-        let is_named = self.source.target() != unnamed || self.source.target.all;
+        let is_named = !self.source.target().names_nothing() || self.source.target.all;
         if is_named || self.source.input.input.is_some() { Ok(None) } else { Attachment::current() }
     }
 
@@ -216,7 +215,7 @@ impl Args {
             period: sampled.map(|(event, count)| Period::Events { name: &event.name, count }),
             waits: self.wall.then(WaitFilter::default),
             layers: self.layers.into(),
-            without: filters_peeka.then(profile::own_pid),
+            without: filters_peeka.then(Pid::own),
             ..Scope::default()
         }
     }

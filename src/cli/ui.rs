@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::attach::Attachment;
-use super::{args, profile, top, usage};
+use super::{args, top, usage};
 use crate::analysis::profile::Scope;
 use crate::model::{Contents, Pid, Request, Target, Window};
 use crate::tui::{self, Opening, Plan};
@@ -47,7 +47,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             events: Contents { cpu_sample_interval, ..Contents::default() },
             ..Request::default()
         },
-        scope: Scope { without: args.input.is_none().then(profile::own_pid), ..Scope::default() },
+        scope: Scope { without: args.input.is_none().then(Pid::own), ..Scope::default() },
         input: args.input.map(|path| (path, Window::ALWAYS)),
         ..Plan::default()
     };

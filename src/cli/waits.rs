@@ -4,10 +4,9 @@ use std::io;
 
 use super::args::SourceArgs;
 use super::output::Output;
-use super::profile::own_pid;
 use crate::analysis::waits::{Focus, Report, Waits};
 use crate::live;
-use crate::model::Capture;
+use crate::model::{Capture, Pid};
 use crate::render::waits::Layout;
 
 /// Off a terminal.
@@ -16,7 +15,7 @@ const WIDTH: usize = 120;
 pub fn focus(source: &SourceArgs) -> Focus {
     let is_live = source.input.input.is_none();
     let focus = Focus::on(source.target(), is_live.then_some(live::process_of));
-    Focus { own: is_live.then(own_pid), ..focus }
+    Focus { own: is_live.then(Pid::own), ..focus }
 }
 
 /// Draws the report, and adds to the capture what that could not tell.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::args::SourceArgs;
+use super::args::{NativeArg, SourceArgs};
 use super::capture::{DEFAULT_DURATION, Run};
 use super::output::{Format, OutputArgs};
 use super::{usage, waits};
@@ -39,9 +39,8 @@ pub struct Args {
     /// Only the first N findings [default: 5 as text, else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
-    /// Show the Python interpreter's own frames too
-    #[arg(long)]
-    native: bool,
+    #[command(flatten)]
+    native: NativeArg,
     #[command(flatten)]
     source: SourceArgs,
     #[command(flatten)]
@@ -84,7 +83,7 @@ impl Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let (focus, format) = (
-        Focus { pick: args.pick()?, native: args.native, ..waits::focus(&args.source) },
+        Focus { pick: args.pick()?, native: args.native.shown, ..waits::focus(&args.source) },
         args.output.format(),
     );
     let mut out = args.output.open(args.source.input.input.as_deref())?;

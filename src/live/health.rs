@@ -96,7 +96,7 @@ fn trials(options: &Options) -> Vec<Check> {
 
 /// Captures a few sleeps of this thread.
 fn trace_self(events: Contents, options: &Options) -> Result<Batch> {
-    let own = Pid(std::process::id().cast_signed());
+    let own = Pid::own();
     let request = Request {
         target: Target { pids: vec![own], ..Target::default() },
         totals: Some(TotalsRequest::with(None)),

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use serde::Serialize;
 
-use super::Nanos;
+use super::{Call, Nanos};
 
 /// Every nanosecond of a thread's life belongs to one of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -39,6 +39,11 @@ impl Activity {
 
     pub fn is_blocked(self) -> bool {
         matches!(self, Self::Sleep | Self::Io | Self::Uninterruptible)
+    }
+
+    /// fsync also waits, without the mark of I/O, for the thread that writes the journal.
+    pub fn is_disk(self, call: Option<Call>) -> bool {
+        self == Self::Io || (self == Self::Uninterruptible && call == Some(Call::Sync))
     }
 
     /// Whether the thread wants a CPU and has none.

@@ -37,6 +37,23 @@ impl Contents {
     /// 99 Hz, which keeps in step with no periodic work.
     pub const USUAL_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 99);
 
+    /// Adds every event of the scheduler.
+    pub fn with_scheduling(self) -> Self {
+        Self { switches: true, wakeups: true, wakings: true, migrations: true, ..self }
+    }
+
+    /// Adds where threads run and wait, and on what.
+    pub fn with_causes(self) -> Self {
+        Self {
+            wait_samples: true,
+            cpu_sample_interval: Some(Self::USUAL_SAMPLE_INTERVAL),
+            calls: true,
+            kernel_locks: true,
+            collections: true,
+            ..self
+        }
+    }
+
     /// The preferred wake event if it is there, else the other.
     pub fn ready(&self, preferred: Ready) -> Option<Ready> {
         match (self.wakeups, self.wakings) {

@@ -112,6 +112,17 @@ pub enum WakeContext {
     Unknown,
 }
 
+impl WakeContext {
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Task => Some("task"),
+            Self::HardIrq => Some("hardirq"),
+            Self::SoftIrq => Some("softirq"),
+            Self::Unknown => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Migration {
     pub tid: Tid,

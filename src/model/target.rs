@@ -23,6 +23,11 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether it is the whole machine. `children` alone names nobody.
+    pub fn names_nothing(&self) -> bool {
+        *self == Self { children: self.children, ..Self::default() }
+    }
+
     pub fn lists_ids(&self) -> bool {
         !self.pids.is_empty() || !self.tids.is_empty() || self.command
     }

@@ -50,6 +50,13 @@ impl Tid {
     }
 }
 
+impl Pid {
+    /// Peeka's.
+    pub fn own() -> Self {
+        Self(std::process::id().cast_signed())
+    }
+}
+
 /// How much a capture knows and tells of a thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {

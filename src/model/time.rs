@@ -17,6 +17,8 @@ pub struct Nanos(pub u64);
 impl Nanos {
     pub const ZERO: Self = Self(0);
     pub const MAX: Self = Self(u64::MAX);
+    /// Holds everything under about a microsecond.
+    pub const FIRST_OCTAVE: u32 = 10;
 
     pub const fn micros(micros: u64) -> Self {
         Self(micros * 1_000)
@@ -33,6 +35,11 @@ impl Nanos {
     /// The fraction of `whole` that this is; 0 of an empty whole.
     pub fn share_of(self, whole: Self) -> f64 {
         if whole.0 == 0 { 0.0 } else { self.0 as f64 / whole.0 as f64 }
+    }
+
+    /// The bar of a histogram that holds it: octave `n` ends just under 2^n ns.
+    pub fn octave(self) -> u32 {
+        (u64::BITS - self.0.leading_zeros()).max(Self::FIRST_OCTAVE)
     }
 
     pub fn scaled(self, factor: f64) -> Self {

@@ -13,8 +13,6 @@ use crate::model::text::counted;
 use crate::model::{Bucket, Capture, Distribution, Metric, Nanos};
 
 const BAR_WIDTH: u64 = 40;
-/// The first bar holds everything under 2^10 ns.
-const FIRST_BAR_BITS: u32 = 10;
 
 pub fn text(
     out: &mut dyn Write,
@@ -55,17 +53,16 @@ pub fn text(
 pub fn bars(times: &Distribution, width: u64) -> Vec<(Nanos, String)> {
     let mut counts: BTreeMap<u32, u64> = BTreeMap::new();
     for &(bucket, count) in times.buckets() {
-        let bits = u64::BITS - bucket.start().0.leading_zeros();
-        *counts.entry(bits.max(FIRST_BAR_BITS)).or_default() += count;
+        *counts.entry(bucket.start().octave()).or_default() += count;
     }
     let (Some(&first), Some(&last)) = (counts.keys().min(), counts.keys().max()) else {
         return Vec::new();
     };
     let tallest = counts.values().copied().max().unwrap_or(1);
-    let line = |bits: u32| {
-        let start = Nanos(if bits == FIRST_BAR_BITS { 0 } else { 1 << (bits - 1) });
-        let end = 1_u64.checked_shl(bits).map_or(Nanos::MAX, Nanos);
-        let count = counts.get(&bits).copied().unwrap_or(0);
+    let line = |octave: u32| {
+        let start = Nanos(if octave == Nanos::FIRST_OCTAVE { 0 } else { 1 << (octave - 1) });
+        let end = 1_u64.checked_shl(octave).map_or(Nanos::MAX, Nanos);
+        let count = counts.get(&octave).copied().unwrap_or(0);
         // Rounded up, so that a lone outlier shows.
         let eighths = (count * width * 8).div_ceil(tallest) as usize;
         let bar = "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];

@@ -1,4 +1,4 @@
-//! Turns reports into text and files. One file per format.
+//! Turns reports into text and files. One file or directory per report.
 
 pub mod counts;
 pub mod histogram;
@@ -11,6 +11,7 @@ pub mod profile;
 pub mod prometheus;
 pub mod run_summary;
 pub mod script;
+mod svg;
 pub mod text;
 pub mod timehist;
 pub mod waits;

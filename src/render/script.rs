@@ -10,7 +10,7 @@ use super::json::record;
 use super::text::OrDash;
 use crate::analysis::cast::Actors;
 use crate::model::text::printable;
-use crate::model::{Cpu, Event, EventKind, Header, Thread, Tid, WakeContext, WakeStage};
+use crate::model::{Cpu, Event, EventKind, Header, Thread, Tid, WakeStage};
 
 /// The name that the kernel has for a thread, which for the idle task includes its CPU.
 pub fn kernel_name(thread: &Thread, cpu: Cpu) -> Cow<'_, str> {
@@ -129,12 +129,7 @@ pub fn write_json(out: &mut dyn Write, event: &Event, actors: &Actors) -> io::Re
             json!({
                 "thread": subject, "priority": wake.priority, "target_cpu": wake.target_cpu,
                 "current": current,
-                "context": match wake.context {
-                    WakeContext::Task => Some("task"),
-                    WakeContext::HardIrq => Some("hardirq"),
-                    WakeContext::SoftIrq => Some("softirq"),
-                    WakeContext::Unknown => None,
-                },
+                "context": wake.context.name(),
             }),
         ),
         EventKind::Migration(migration) => (

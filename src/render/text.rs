@@ -88,6 +88,15 @@ impl Palette {
 
 /// States a report's window, and whatever was lost, unknown or untracked.
 pub fn write_capture(out: &mut dyn Write, palette: Palette, capture: &Capture) -> io::Result<()> {
+    statement(capture).try_for_each(|(style, line)| writeln!(out, "{}", palette.paint(style, line)))
+}
+
+/// The lines of [`write_capture`], without colour.
+pub fn capture_lines(capture: &Capture) -> Vec<String> {
+    statement(capture).map(|(_, line)| line).collect()
+}
+
+fn statement(capture: &Capture) -> impl Iterator<Item = (Style, String)> {
     let window = capture.window;
     let ready = match capture.ready {
         Some(Ready::Wakeup) => "delay from sched_wakeup",
@@ -101,11 +110,9 @@ pub fn write_capture(out: &mut dyn Write, palette: Palette, capture: &Capture) -
         window.length(),
         capture.source
     );
-    writeln!(out, "{}", palette.paint(Style::Dim, summary))?;
-    if misses(capture).is_none() {
-        writeln!(out, "{}", palette.paint(Style::Dim, "Nothing lost, unknown or untracked."))?;
-    }
-    warnings(capture).try_for_each(|line| writeln!(out, "{}", palette.paint(Style::Yellow, line)))
+    let all_well = misses(capture).is_none().then(|| "Nothing lost, unknown or untracked.".into());
+    let facts = [summary].into_iter().chain(all_well).map(|line| (Style::Dim, line));
+    facts.chain(warnings(capture).map(|line| (Style::Yellow, line)))
 }
 
 /// What a capture misses, and its notices.

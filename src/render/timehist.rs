@@ -188,11 +188,7 @@ impl Rows for TextRows {
 }
 
 fn interrupt_name(context: WakeContext) -> &'static str {
-    match context {
-        WakeContext::HardIrq => "hardirq",
-        WakeContext::SoftIrq => "softirq",
-        WakeContext::Task | WakeContext::Unknown => "interrupt",
-    }
+    context.name().filter(|_| context != WakeContext::Task).unwrap_or("interrupt")
 }
 
 /// Appends `value` with a point before its last `DECIMALS` digits, right-aligned.
@@ -262,11 +258,8 @@ impl Rows for JsonRows {
                 json::record(out, "slice", About { time_ns: time, cpu, thread, details })
             }
             Row::Wake { thread, waker, context } => {
-                let context = match (waker, context) {
-                    (None, _) => Some(interrupt_name(*context)),
-                    (Some(_), WakeContext::Task) => Some("task"),
-                    (Some(_), _) => None,
-                };
+                let context =
+                    if waker.is_some() { context.name() } else { Some(interrupt_name(*context)) };
                 let details = json!({"waker": waker, "context": context});
                 json::record(out, "wakeup", About { time_ns: time, cpu, thread, details })
             }

@@ -219,7 +219,7 @@ fn causes_of_one_thread_trace_its_process_and_show_only_it() {
     let tid = nix::unistd::gettid().as_raw();
     let mut plan = Plan { finds_causes: true, ..Plan::default() };
     plan.request.target.tids = vec![Tid(tid)];
-    assert_eq!(Analyses::request(&plan).target.pids, [Pid(std::process::id().cast_signed())]);
+    assert_eq!(Analyses::request(&plan).target.pids, [Pid::own()]);
 
     let mut script = Script::default();
     for (tid, stack) in [(tid, "asked_for"), (tid + 1, "sibling")] {

@@ -58,10 +58,8 @@ pub struct Doing {
 }
 
 impl Doing {
-    /// fsync also waits, without the mark of I/O, for the thread that writes the journal.
     pub fn is_disk(&self) -> bool {
-        self.activity == Activity::Io
-            || (self.activity == Activity::Uninterruptible && self.via.call == Some(Call::Sync))
+        self.activity.is_disk(self.via.call)
     }
 }
 

@@ -77,24 +77,10 @@ impl Focus {
 
     /// What the analysis needs of a source.
     pub fn request(&self) -> Request {
-        let (switches, wakeups, wakings, migrations) = (true, true, true, true);
-        let (wait_samples, calls, kernel_locks) = (true, true, true);
-        let cpu_sample_interval = Some(Contents::USUAL_SAMPLE_INTERVAL);
         Request {
             target: self.target.clone(),
             totals: Some(TotalsRequest::with(None)),
-            events: Contents {
-                switches,
-                wakeups,
-                wakings,
-                migrations,
-                wait_samples,
-                calls,
-                kernel_locks,
-                cpu_sample_interval,
-                collections: true,
-                ..Contents::default()
-            },
+            events: Contents::default().with_scheduling().with_causes(),
             context: true,
             cgroups: true,
             ..Request::default()

@@ -38,8 +38,7 @@ pub struct Args {
     /// Give at most this many cgroups their own series; the rest add up as "other"
     #[arg(long, value_name = "N", default_value_t = 256)]
     pub max_cgroups: usize,
-    /// Where a delay begins
-    #[arg(long, value_name = "EVENT", value_enum, default_value_t)]
+    #[command(flatten)]
     pub ready: ReadyArg,
     #[command(flatten)]
     pub target: TargetArgs,

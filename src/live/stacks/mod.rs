@@ -74,8 +74,7 @@ impl Stacks {
         let (ring, changes) = (SampleRing::map(&skeleton.maps.samples)?, ChangeLog::open(cpus)?);
         let links = hooks::attach(skeleton, request, cpus, &notices)?;
         if request.target.command {
-            let own = std::process::id() as i32;
-            lock(&processes).follow(Pid(own), Tid(own));
+            lock(&processes).follow(Pid::own(), Tid(Pid::own().0));
         }
         for slot in slots.filter(|slot| abi::role(slot.role) == Role::Target) {
             lock(&processes).follow(Pid(slot.identity.pid), Tid(slot.tid));

@@ -6,14 +6,13 @@ use std::io::{self, Write};
 use super::{activity_name, amount, few_samples, percent, summary};
 use crate::analysis::profile::{Profile, Weight};
 use crate::model::{Activity, Capture, Layer};
-use crate::render::names::{family, shortened, thread_names};
-use crate::render::text::{Palette, markup, write_capture};
+use crate::render::names::{family, thread_names};
+use crate::render::svg::{CHARACTER_WIDTH, Rect};
+use crate::render::text::{capture_lines, markup};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 10.0;
 const ROW: f64 = 17.0;
-/// Of a 12-pixel monospace font.
-const CHARACTER_WIDTH: f64 = 7.3;
 /// A narrower box is not drawn. Its weight still shows in its parent's.
 const NARROWEST: f64 = 0.2;
 
@@ -41,12 +40,10 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
 
     let heading: Vec<_> =
         summary(profile, capture).into_iter().chain(few_samples(profile)).collect();
-    let mut footing = Vec::new();
-    write_capture(&mut footing, Palette::default(), capture)?;
-    let footing = String::from_utf8_lossy(&footing);
+    let footing = capture_lines(capture);
     // In rows: the title, the heading, the legend and a gap stand above the graph.
     let base = heading.len() + 3 + depth;
-    let height = top_of(base + 1 + footing.lines().count());
+    let height = top_of(base + 1 + footing.len());
 
     writeln!(
         out,
@@ -57,7 +54,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
         baseline(0) - 2.0,
         title(profile)
     )?;
-    write_lines(out, 1, heading.iter().map(String::as_str))?;
+    write_lines(out, 1, &heading)?;
     write_legend(out, heading.len() + 1, &blocks)?;
     let total = profile.total();
     for block in &blocks {
@@ -66,23 +63,12 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
         let (name, kind) = describe(block.label);
         let figures =
             format!("{}, {:.2}%", amount(profile, block.weight), percent(block.weight, total));
-        write!(
-            out,
-            r#"<g><title>{} ({figures}{kind})</title><rect x="{x:.1}" y="{}" width="{:.1}" height="{}" rx="2" fill="{}"/>"#,
-            markup(name),
-            top_of(row),
-            if width > 2.0 { width - 0.6 } else { width },
-            ROW - 1.0,
-            colour(block.label)
-        )?;
-        let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
-        if room >= 3 {
-            let (x, y) = (x + 3.0, baseline(row));
-            write!(out, r#"<text x="{x:.1}" y="{y}">{}</text>"#, markup(&shortened(name, room)))?;
-        }
-        writeln!(out, "</g>")?;
+        let width = if width > 2.0 { width - 0.6 } else { width };
+        let paint = format!(r#"rx="2" fill="{}""#, colour(block.label));
+        let rect = Rect { x, y: top_of(row), width, height: ROW - 1.0 };
+        rect.write(out, &paint, name, &format!("{name} ({figures}{kind})"))?;
     }
-    write_lines(out, base + 1, footing.lines())?;
+    write_lines(out, base + 1, &footing)?;
     writeln!(out, "</svg>")
 }
 
@@ -128,11 +114,7 @@ fn blocks<'a>(profile: &'a Profile, families: &'a BTreeMap<&str, String>) -> Vec
     blocks
 }
 
-fn write_lines<'a>(
-    out: &mut dyn Write,
-    first_row: usize,
-    lines: impl Iterator<Item = &'a str>,
-) -> io::Result<()> {
+fn write_lines(out: &mut dyn Write, first_row: usize, lines: &[String]) -> io::Result<()> {
     for (row, line) in (first_row..).zip(lines) {
         let (y, line) = (baseline(row), markup(line));
         writeln!(out, r##"<text x="{MARGIN}" y="{y}" fill="#555">{line}</text>"##)?;

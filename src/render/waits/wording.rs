@@ -141,9 +141,7 @@ pub fn doing(activity: Activity, blocked_in: &Block) -> String {
         (Activity::Running, _) => "running".into(),
         (Activity::Runnable, _) => "waiting for a CPU".into(),
         (Activity::Throttled, _) => "throttled".into(),
-        (Activity::Io, _) | (Activity::Uninterruptible, Some(Call::Sync)) => {
-            "waiting for the disk".into()
-        }
+        (_, call) if activity.is_disk(call) => "waiting for the disk".into(),
         (Activity::Sleep, None | Some(Call::Sleep)) => "asleep".into(),
         (Activity::Uninterruptible, None | Some(Call::Other)) => "in uninterruptible sleep".into(),
         _ => block(blocked_in).map_or("blocked".into(), |place| format!("blocked {place}")),

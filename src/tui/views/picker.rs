@@ -40,7 +40,7 @@ pub fn processes() -> Vec<Process> {
         let stat = process.stat().ok().filter(|stat| stat.flags & PF_KTHREAD == 0)?;
         let is_zombie = stat.state == 'Z' && stat.num_threads == 1;
         let age = (now - stat.starttime as f64).max(1.0);
-        (!is_zombie && stat.pid.cast_unsigned() != std::process::id()).then(|| Process {
+        (!is_zombie && Pid(stat.pid) != Pid::own()).then(|| Process {
             pid: Pid(stat.pid),
             name: stat.comm,
             command: process.cmdline().unwrap_or_default().join(" "),

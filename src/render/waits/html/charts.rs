@@ -6,6 +6,7 @@ use crate::analysis::waits::{Explanation, Heat};
 use crate::model::text::counted;
 use crate::model::{Activity, Nanos, Tid, Timestamp, Window};
 use crate::render::names::shortened;
+use crate::render::svg::Rect;
 use crate::render::text::markup;
 use crate::render::waits::wording;
 
@@ -14,8 +15,6 @@ const WIDTH: f64 = 1200.0;
 const LEFT: f64 = 130.0;
 const HEAT_ROW: f64 = 13.0;
 const LANE: f64 = 22.0;
-/// Of a 12-pixel monospace font.
-const CHARACTER_WIDTH: f64 = 7.3;
 const TICKS: u64 = 5;
 
 /// Time from left to right.
@@ -42,7 +41,6 @@ impl Axis {
         Ok(())
     }
 
-    /// A box with a tooltip, and with its label if that fits.
     fn write_box(
         &self,
         out: &mut dyn Write,
@@ -53,22 +51,7 @@ impl Axis {
         tip: &str,
     ) -> io::Result<()> {
         let (x, width) = (self.x(span.start), (self.x(span.end) - self.x(span.start)).max(0.5));
-        write!(
-            out,
-            r#"<g><title>{}</title><rect x="{x:.1}" y="{y}" width="{width:.1}" height="{height}" {paint}/>"#,
-            markup(tip)
-        )?;
-        let room = ((width - 6.0) / CHARACTER_WIDTH) as usize;
-        if room >= 4 && !label.is_empty() {
-            write!(
-                out,
-                r#"<text x="{:.1}" y="{}">{}</text>"#,
-                x + 3.0,
-                y + height - 6.0,
-                markup(&shortened(label, room))
-            )?;
-        }
-        writeln!(out, "</g>")
+        Rect { x, y, width, height }.write(out, paint, label, tip)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::analysis::waits::Report;
 use crate::model::text::counted;
 use crate::model::{Capture, Header, Nanos};
 use crate::render::profile::flame;
-use crate::render::text::{Palette, markup, write_capture};
+use crate::render::text::{capture_lines, markup};
 
 /// The most threads that get a bar.
 const THREADS: usize = 100;
@@ -30,9 +30,7 @@ impl Page<'_> {
     pub fn write(&self, out: &mut dyn Write, top: usize) -> io::Result<()> {
         let machine = [&self.header.host, &self.header.kernel].into_iter().flatten();
         let machine = markup(&machine.map(String::as_str).collect::<Vec<_>>().join(", Linux "));
-        let mut capture = Vec::new();
-        write_capture(&mut capture, Palette::default(), self.capture)?;
-        let capture: Vec<String> = String::from_utf8_lossy(&capture).lines().map(markup).collect();
+        let capture = Vec::from_iter(capture_lines(self.capture).iter().map(|line| markup(line)));
         write!(
             out,
             r#"<!DOCTYPE html>
