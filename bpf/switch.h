@@ -103,6 +103,14 @@ INLINE void end_wait(const struct moment *moment, struct slot *slot, u32 index) 
         account_any_wait(index, moment->now);
 }
 
+/* It only frees memory in user space, so without room it must not count as lost. */
+INLINE void emit_exit(const struct moment *moment, struct slot *slot, struct task_struct *task) {
+    /* The tid of a leader that an exec has displaced lives on. */
+    bool is_displaced = slot->tid == slot->identity.pid && task->pid != task->tgid;
+    if (!is_displaced && has_room(moment->state))
+        emit(moment, (struct event){.kind = EVENT_EXIT, .tid = slot->tid}, 0);
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *arguments) {
     bool preempted = (u8)arguments[0];
@@ -154,10 +162,8 @@ int on_switch(u64 *arguments) {
             if (has_slice)
                 emit(&moment, event, &moment.state->slice);
         }
-        /* It only frees memory in user space, so without room it must not count as lost. */
-        if (streams && UNLIKELY(is_final(&moment)) && leaving && !has_switch &&
-            has_room(moment.state))
-            emit(&moment, (struct event){.kind = EVENT_EXIT, .tid = leaving->tid}, 0);
+        if (streams && UNLIKELY(is_final(&moment)) && leaving)
+            emit_exit(&moment, leaving, prev);
     }
 
     if (UNLIKELY(is_final(&moment)) && leaving)

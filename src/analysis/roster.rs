@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::exited::{Exited, Sum};
-use crate::model::{Batch, Event, Serial, Thread, ThreadTotals, Tid};
+use crate::model::{Batch, EventKind, Serial, Thread, ThreadTotals, Tid};
 
 #[derive(Debug, Default)]
 pub struct Roster {
@@ -19,7 +19,11 @@ pub struct Roster {
 impl Roster {
     /// Takes the batch's totals.
     pub fn add(&mut self, batch: &mut Batch) {
-        self.exits.extend(batch.events.iter().filter_map(Event::exited));
+        for event in &batch.events {
+            if let EventKind::Exit(tid) = event.kind {
+                self.exits.insert(tid);
+            }
+        }
         for mut latest in batch.threads.drain(..) {
             if let Some(mut earlier) = self.threads.remove(&latest.serial) {
                 earlier.totals.open_delay = None;

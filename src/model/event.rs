@@ -25,16 +25,6 @@ impl Event {
     ) {
         events.extend(std::iter::once_with(|| Self { time, cpu, kind: kind() }));
     }
-
-    /// The thread that no later event names, unless its tid is used again.
-    #[inline]
-    pub fn exited(&self) -> Option<Tid> {
-        match self.kind {
-            EventKind::Switch(switch) if switch.state.is_final() => Some(switch.prev),
-            EventKind::Exit(tid) => Some(tid),
-            _ => None,
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,7 +43,7 @@ pub enum EventKind {
     Migration(Migration),
     /// Derived from switches and wakes, by the kernel or by a replay; never stored.
     Slice(Slice),
-    /// Stands in for a thread's last switch where that is not delivered; never stored.
+    /// No later event names the thread. Never stored: a replay derives it along with slices.
     Exit(Tid),
     /// Events of this CPU are missing from now to `until`.
     Loss {

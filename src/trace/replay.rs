@@ -82,7 +82,8 @@ impl Replay {
 
     #[cold]
     fn tell_of_exit(&self, tid: Tid, switch: &Event, batch: &mut Batch) {
-        if self.request.streams() && !self.wants(switch) && (self.time.start..=self.time.end).contains(&switch.time) {
+        if self.request.slices.is_some() && (self.time.start..=self.time.end).contains(&switch.time)
+        {
             batch.events.push(Event { kind: EventKind::Exit(tid), ..*switch });
         }
     }
@@ -153,8 +154,10 @@ impl Feed for Replay {
             let more = self.source.read(&mut events)?;
             for event in &mut events {
                 self.play(event, batch);
-                if let Some(tid) = event.exited() {
-                    self.tell_of_exit(tid, event, batch);
+                if let EventKind::Switch(switch) = &event.kind
+                    && switch.state.is_final()
+                {
+                    self.tell_of_exit(switch.prev, event, batch);
                 }
             }
             self.now = events.last().map_or(self.now, |event| event.time);

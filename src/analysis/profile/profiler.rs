@@ -139,15 +139,18 @@ impl Profiler {
     }
 
     fn add_event(&mut self, event: &Event) {
-        let exited = event.exited().and_then(|tid| self.threads.forget(tid));
-        let ids = exited.as_ref().map(|thread| (thread.tid, thread.pid));
-        let is_target = exited.is_some_and(|thread| thread.is_target());
-        self.exits.extend(ids.filter(|ids| is_target || self.accounts.contains_key(ids)));
         match &event.kind {
             EventKind::Thread(thread) => {
                 self.threads.update(thread);
                 if let Some(account) = self.accounts.get_mut(&(thread.tid, thread.pid)) {
                     account.thread = Arc::clone(thread);
+                }
+            }
+            EventKind::Exit(tid) => {
+                let Some(thread) = self.threads.forget(*tid) else { return };
+                let ids = (thread.tid, thread.pid);
+                if thread.is_target() || self.accounts.contains_key(&ids) {
+                    self.exits.push(ids);
                 }
             }
             EventKind::CpuSample(sample) if self.scope.period.is_some() => {

@@ -165,3 +165,17 @@ fn peekas_own_threads_are_left_out_unless_asked_for() {
     assert_eq!(samples(""), Some(0));
     assert!(samples("--no-filter-peeka") > Some(0));
 }
+
+#[test]
+fn threads_that_exited_long_ago_are_merged_by_name() {
+    let Some(_live) = live() else { return };
+    // The first checkpoint comes after 10 s, and must find all of them gone.
+    let script = "import threading, time
+for _ in range(4500):
+    thread = threading.Thread(target=time.sleep, args=[0.00001])
+    thread.start()
+    thread.join()
+time.sleep(10)";
+    let folded = peeka("top --wall --format folded -- python3 -c").arg(script).text();
+    assert!(folded.lines().any(|line| line.contains(" (exited);")), "{folded}");
+}
