@@ -33,6 +33,7 @@ pub struct Trace {
 type FileFrames = (Weak<Binary>, Vec<Arc<Frame>>);
 
 pub struct Namer {
+    notices: Notices,
     kernel: KernelSymbols,
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
     file_frames: FxHashMap<(usize, LinkAddress), FileFrames>,
@@ -52,6 +53,7 @@ impl Namer {
             );
         }
         Self {
+            notices: notices.clone(),
             kernel,
             kernel_frames: FxHashMap::default(),
             file_frames: FxHashMap::default(),
@@ -110,7 +112,7 @@ impl Namer {
                 Place::File(binary, at) => frames.extend_from_slice(self.in_file(binary, *at)),
                 Place::Anonymous(map, at) => {
                     if !std::mem::replace(&mut refreshed, true) {
-                        map.refresh();
+                        map.refresh(&self.notices);
                     }
                     frames.push(self.in_anonymous(map, *at));
                 }

@@ -6,10 +6,12 @@ use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
+use super::Notices;
 use super::files::Root;
 use crate::model::Pid;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_LINE_BYTES: u64 = 16 << 10;
 
 pub struct PerfMap {
     pid: Pid,
@@ -20,10 +22,12 @@ pub struct PerfMap {
 }
 
 #[derive(Default)]
-struct Functions {
+pub(super) struct Functions {
     /// The end and the name, by start.
     by_start: BTreeMap<u64, (u64, Box<str>)>,
     bytes_read: u64,
+    /// What comes next is the rest of a line that is too long.
+    skipping: bool,
 }
 
 impl PerfMap {
@@ -45,10 +49,18 @@ impl PerfMap {
     }
 
     /// Reads the lines that were added since the last call.
-    pub fn refresh(&self) {
+    pub fn refresh(&self, notices: &Notices) {
         let Some(mut file) = self.file.get() else { return };
         let mut functions = self.functions.lock().expect("no holder panics");
-        if file.seek(SeekFrom::Start(functions.bytes_read)).is_ok() {
+        if file.metadata().is_ok_and(|meta| meta.len() > MAX_FILE_BYTES) {
+            // The lines that are not read may have given these addresses to other code.
+            functions.by_start.clear();
+            notices.add_if_few(format!(
+                "JIT code in process {} lacks names: its perf map is larger than {} MiB.",
+                self.pid,
+                MAX_FILE_BYTES >> 20
+            ));
+        } else if file.seek(SeekFrom::Start(functions.bytes_read)).is_ok() {
             let room = MAX_FILE_BYTES.saturating_sub(functions.bytes_read);
             functions.read(BufReader::new(file.take(room)));
         }
@@ -60,12 +72,19 @@ impl PerfMap {
 }
 
 impl Functions {
-    fn read(&mut self, mut lines: impl BufRead) {
+    pub fn read(&mut self, mut lines: impl BufRead) {
         let mut line = Vec::new();
-        // The writer may be in the middle of the last line.
-        while lines.read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
-            self.bytes_read += line.len() as u64;
-            self.add(&String::from_utf8_lossy(&line));
+        while lines.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok() {
+            let (length, is_ended) = (line.len() as u64, line.ends_with(b"\n"));
+            // The writer may be in the middle of the last line.
+            if !is_ended && length < MAX_LINE_BYTES {
+                break;
+            }
+            if is_ended && !self.skipping {
+                self.add(&String::from_utf8_lossy(&line));
+            }
+            self.bytes_read += length;
+            self.skipping = !is_ended;
             line.clear();
         }
     }
@@ -85,7 +104,7 @@ impl Functions {
         Some(())
     }
 
-    fn name(&self, address: u64) -> Option<&str> {
+    pub fn name(&self, address: u64) -> Option<&str> {
         let (_, (end, name)) = self.by_start.range(..=address).next_back()?;
         (address < *end).then_some(name)
     }
@@ -93,6 +112,8 @@ impl Functions {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]
@@ -101,5 +122,27 @@ mod tests {
         functions.read(&b"100 40 old\r\nnoise\n0x120 0x10 JS:*tick a.js:1\n200 10 half"[..]);
         let names = [0x100, 0x12f, 0x130, 0x200].map(|address| functions.name(address));
         assert_eq!(names, [None, Some("JS:*tick a.js:1"), None, None]);
+    }
+
+    #[test]
+    fn a_line_that_is_too_long_is_passed_once() {
+        let (mut functions, endless) = (Functions::default(), [0; 2 * MAX_LINE_BYTES as usize]);
+        functions.read(&endless[..]);
+        assert_eq!(functions.bytes_read, endless.len() as u64);
+        functions.read(&b"100 10 its end\n200 10 next\n"[..]);
+        assert_eq!([0x100, 0x200].map(|address| functions.name(address)), [None, Some("next")]);
+    }
+
+    #[test]
+    fn a_map_that_outgrows_the_limit_names_nothing_and_says_so() {
+        let (map, notices) = (PerfMap::new(Pid(7)), Notices::default());
+        let mut file = map.file.get_or_init(|| tempfile::tempfile().unwrap());
+        file.write_all(b"100 10 early\n").unwrap();
+        map.refresh(&notices);
+        assert_eq!(map.name(0x100).as_deref(), Some("early"));
+        file.set_len(MAX_FILE_BYTES + 1).unwrap();
+        map.refresh(&notices);
+        assert_eq!(map.name(0x100), None);
+        assert!(notices.list()[0].contains("larger than 256 MiB"));
     }
 }
