@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -46,7 +46,8 @@ fn open_regular(handle: OwnedFd) -> io::Result<File> {
     if !fs::metadata(&path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    File::open(path)
+    // Otherwise the holder of a lease on it could keep peeka waiting.
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
 pub struct Files {
@@ -113,7 +114,7 @@ fn open(mapping: &Mapping, tid: Tid, roots: &[Root]) -> Result<File> {
     let mut candidates = std::iter::once(mapped).chain(by_path).flatten();
     candidates
         .find(|file| is_same(file, mapping.file).unwrap_or(false))
-        .context("it was gone, or closed to this user, when peeka came to open it")
+        .context("it was gone, locked or closed to this user when peeka came to open it")
 }
 
 fn is_same(file: &File, wanted: FileId) -> io::Result<bool> {
@@ -138,4 +139,21 @@ fn own_vdso() -> Result<Elf> {
     let mut file = File::from(memfd_create("vdso", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(image)?;
     Elf::new(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leased_file_is_not_waited_for() {
+        let leased = tempfile::NamedTempFile::new().unwrap();
+        // Without an owner, breaking the lease sends no SIGIO.
+        for (command, argument) in [(libc::F_SETLEASE, libc::F_WRLCK), (libc::F_SETOWN, 0)] {
+            // SAFETY: Both commands take an integer, and the descriptor is open.
+            assert_eq!(unsafe { libc::fcntl(leased.as_raw_fd(), command, argument) }, 0);
+        }
+        let opened = Root::of("self").unwrap().open(leased.path());
+        assert_eq!(opened.unwrap_err().kind(), io::ErrorKind::WouldBlock);
+    }
 }
