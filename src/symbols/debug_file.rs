@@ -5,14 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::c_string;
-use super::elf::Elf;
+use super::elf::{Elf, MAX_HEADER_BYTES};
 use super::files::Root;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
 /// The debug file of the binary at `path`, under any of the roots.
 pub fn find(binary: &Elf, path: &Path, roots: &[Root]) -> Option<Elf> {
-    let link = binary.contents(".gnu_debuglink").unwrap_or_default();
+    let link = binary.contents_within(".gnu_debuglink", MAX_HEADER_BYTES).unwrap_or_default();
     let mut candidates = Vec::from_iter(binary.build_id.as_deref().and_then(by_build_id));
     if let (Some(name), Some(directory)) = (c_string(&link, 0), path.parent()) {
         let name = OsStr::from_bytes(name);
@@ -29,7 +29,7 @@ pub fn find(binary: &Elf, path: &Path, roots: &[Root]) -> Option<Elf> {
 
 /// The file to which `dwz` has moved a part of this one's DWARF.
 pub fn find_shared(debug: &Elf, roots: &[Root]) -> Option<Elf> {
-    let link = debug.contents(".gnu_debugaltlink").ok()?;
+    let link = debug.contents_within(".gnu_debugaltlink", MAX_HEADER_BYTES).ok()?;
     let path = c_string(&link, 0)?;
     let build_id = &link[path.len() + 1..];
     let candidates = [OsStr::from_bytes(path).into(), by_build_id(build_id)?];

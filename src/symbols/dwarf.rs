@@ -12,6 +12,8 @@ use super::{LinkAddress, Source};
 
 /// From an inlined call to its function, and on to that one's declaration.
 const MAX_REFERENCES: usize = 4;
+/// Of all sections of one binary, unpacked.
+const MAX_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Debug)]
 struct Bytes(Arc<Vec<u8>>);
@@ -66,8 +68,10 @@ struct Entry<'a> {
 
 impl Dwarf {
     pub fn read(file: &Elf, shared: Option<&Elf>) -> Result<Self> {
-        let mut sections = read_sections(file)?;
-        sections.sup = shared.map(read_sections).transpose()?.map(Arc::new);
+        let mut room = MAX_BYTES;
+        let mut sections = read_sections(file, &mut room)?;
+        let shared = shared.map(|shared| read_sections(shared, &mut room));
+        sections.sup = shared.transpose()?.map(Arc::new);
         let shared = sections.sup.clone().map(Units::new);
         let sections = Arc::new(sections);
         let context = addr2line::Context::from_arc_dwarf(Arc::clone(&sections))?;
@@ -115,11 +119,26 @@ impl Dwarf {
     }
 }
 
-fn read_sections(file: &Elf) -> Result<gimli::Dwarf<Reader>> {
+fn read_sections(file: &Elf, room: &mut u64) -> Result<gimli::Dwarf<Reader>> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     let unused = [DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes];
     gimli::Dwarf::load(|id| {
-        let bytes = if unused.contains(&id) { Vec::new() } else { file.contents(id.name())? };
+        let is_used = !unused.contains(&id);
+        let bytes = if is_used { file.contents_within(id.name(), *room)? } else { Vec::new() };
+        *room -= bytes.len() as u64;
         Ok(Reader::new(Bytes(Arc::new(bytes)), LittleEndian))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::symbols::elf::tests::made_of;
+
+    #[test]
+    fn sections_share_one_limit() {
+        let file = made_of(&[".debug_info", ".debug_str"], 0, &[0; 100]).unwrap();
+        assert!(read_sections(&file, &mut 200).is_ok());
+        assert!(read_sections(&file, &mut 199).is_err());
+    }
 }

@@ -10,15 +10,19 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use object::elf::{self, CompressionHeader64, FileHeader64};
+use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, ReadCache};
 
-use super::LinkAddress;
+use super::{LinkAddress, c_string_within};
 
 const MAX_SECTION_BYTES: u64 = 1 << 30;
-/// No header, note or table of section names is longer, unless it is damaged.
-const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// No note, link, or table of headers or their names is longer, unless it is damaged.
+pub const MAX_HEADER_BYTES: u64 = 4 << 20;
+/// No section with a longer name is ever asked for.
+const MAX_NAME_BYTES: usize = 32;
+/// How many times the size of its whole file a section may be, once unpacked.
+const MAX_EXPANSION: u64 = 100;
 
 pub struct Elf {
     file: File,
@@ -61,7 +65,7 @@ impl Elf {
         let (version, endian) = (Version::of(&file)?, LittleEndian);
         let data = &ReadCache::new(&file);
         let header = FileHeader64::<LittleEndian>::parse(data).context("it is not 64-bit ELF")?;
-        ensure!(header.phnum(endian, data)? as u64 <= MAX_HEADER_BYTES, "its header is damaged");
+        check_table::<ProgramHeader64<LittleEndian>>(header.phnum(endian, data)? as u64)?;
         let programs = header.program_headers(endian, data)?;
         let range = |start: u64, size| start..start.saturating_add(size);
         let segments = programs
@@ -74,20 +78,29 @@ impl Elf {
             })
             .collect();
 
-        ensure!(header.shnum(endian, data)? as u64 <= MAX_HEADER_BYTES, "its header is damaged");
-        let table = header.sections(endian, data)?;
-        let (mut sections, mut build_id) = (Vec::new(), None);
-        for section in table.iter() {
+        check_table::<SectionHeader64<LittleEndian>>(header.shnum(endian, data)? as u64)?;
+        let table = header.section_headers(endian, data)?;
+        let mut names = &[][..];
+        if !table.is_empty() {
+            let index = header.shstrndx(endian, data)? as usize;
+            let section = table.get(index).context("its header is damaged")?;
+            check_table::<u8>(section.sh_size(endian))?;
+            names = section.data(endian, data)?;
+        }
+        let (mut sections, mut id_note) = (Vec::new(), None);
+        for section in table {
             let Some((offset, size)) = section.file_range(endian) else { continue };
-            let Ok(name) = table.section_name(endian, section) else { continue };
+            let name = c_string_within(names, section.sh_name(endian) as usize, MAX_NAME_BYTES);
+            let Some(name) = name else { continue };
             if name == b".note.gnu.build-id" && size <= MAX_HEADER_BYTES {
-                let notes = section.notes(endian, data).ok().flatten();
-                build_id = notes.and_then(|mut notes| Some(notes.next().ok()??.desc().to_vec()));
+                id_note = Some(section);
             }
             let address = LinkAddress(section.sh_addr(endian));
             let compressed = section.sh_flags(endian).contains(elf::SHF_COMPRESSED);
             sections.push(Section { name: name.to_vec(), address, offset, size, compressed });
         }
+        let notes = id_note.and_then(|section| section.notes(endian, data).ok()?);
+        let build_id = notes.and_then(|mut notes| Some(notes.next().ok()??.desc().to_vec()));
         Ok(Self { file, version, segments, sections, build_id })
     }
 
@@ -132,17 +145,25 @@ impl Elf {
 
     /// The section's contents; nothing if there is no such section.
     pub fn contents(&self, name: &str) -> Result<Vec<u8>> {
+        self.contents_within(name, MAX_SECTION_BYTES)
+    }
+
+    /// Fails if they are more than `room` bytes.
+    pub fn contents_within(&self, name: &str, room: u64) -> Result<Vec<u8>> {
+        let room = room.min(MAX_SECTION_BYTES);
         let Some(section) = self.section(name) else { return Ok(Vec::new()) };
         ensure!(!self.has_changed(), "it was overwritten during the capture");
         let end = section.offset.saturating_add(section.size);
         ensure!(end <= self.version.size, "its {name} is cut short");
-        ensure!(section.size <= MAX_SECTION_BYTES, "its {name} is larger than 1 GiB");
+        ensure!(section.size <= room, "its {name} is too large");
         let mut bytes = vec![0; section.size as usize];
         let read = self.file.read_exact_at(&mut bytes, section.offset);
         ensure!(!self.has_changed(), "it was overwritten during the capture");
         read?;
         if section.compressed {
-            return decompress(&bytes).with_context(|| format!("its {name} cannot be unpacked"));
+            let room = room.min(self.version.size.saturating_mul(MAX_EXPANSION));
+            return decompress(&bytes, room)
+                .with_context(|| format!("its {name} cannot be unpacked"));
         }
         Ok(bytes)
     }
@@ -150,18 +171,27 @@ impl Elf {
     /// The checksum by which a debug link knows its file.
     pub fn crc32(&self) -> Result<u32> {
         ensure!(self.version.size <= MAX_SECTION_BYTES, "it is larger than 1 GiB");
-        let mut bytes = vec![0; self.version.size as usize];
-        self.file.read_exact_at(&mut bytes, 0)?;
-        Ok(crc32fast::hash(&bytes))
+        let (mut hasher, mut buffer) = (crc32fast::Hasher::new(), vec![0; 1 << 16]);
+        for offset in (0..self.version.size).step_by(buffer.len()) {
+            buffer.truncate((self.version.size - offset) as usize);
+            self.file.read_exact_at(&mut buffer, offset)?;
+            hasher.update(&buffer);
+        }
+        Ok(hasher.finalize())
     }
 }
 
-fn decompress(section: &[u8]) -> Result<Vec<u8>> {
+fn check_table<Entry>(entries: u64) -> Result<()> {
+    ensure!(entries <= MAX_HEADER_BYTES / size_of::<Entry>() as u64, "its header is damaged");
+    Ok(())
+}
+
+fn decompress(section: &[u8], room: u64) -> Result<Vec<u8>> {
     let (header, packed) = object::pod::from_bytes::<CompressionHeader64<LittleEndian>>(section)
         .ok()
         .context("it has no header")?;
     let size = header.ch_size.get(LittleEndian);
-    ensure!(size <= MAX_SECTION_BYTES, "it is larger than 1 GiB");
+    ensure!(size <= room, "it is too large");
     let reader: Box<dyn Read> = match header.ch_type.get(LittleEndian) {
         elf::ELFCOMPRESS_ZLIB => Box::new(flate2::bufread::ZlibDecoder::new(packed)),
         elf::ELFCOMPRESS_ZSTD => Box::new(zstd::Decoder::with_buffer(packed)?),
@@ -170,4 +200,52 @@ fn decompress(section: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(size as usize);
     reader.take(size).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    /// A file of sections that all have the same flags and contents.
+    pub fn made_of(names: &[&str], flags: u64, contents: &[u8]) -> Result<Elf> {
+        let strings = format!("\0{}\0", names.join("\0"));
+        let (size, count) = (contents.len() as u64, names.len() as u64 + 2);
+        let (magic, table_at) = (u64::from_le_bytes(*b"\x7fELF\x02\x01\x01\0"), 64);
+        let contents_at = table_at + 64 * count;
+        let mut words = vec![magic, 0, 0, 0, 0, table_at, 0, 64 << 16 | 1 << 48];
+        words.extend([0, 0, 0, 0, count, 0, 0, 0]);
+        words.extend([3 << 32 | 0xffff_ffff, 0, 0, contents_at + size, strings.len() as u64]);
+        words.extend([0; 3]);
+        let mut name_at = 1;
+        for name in names {
+            words.extend([1 << 32 | name_at, flags, 0, contents_at, size, 0, 0, 0]);
+            name_at += name.len() as u64 + 1;
+        }
+        let headers: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&[&headers, contents, strings.as_bytes()].concat())?;
+        Elf::new(file)
+    }
+
+    #[test]
+    fn the_table_of_sections_takes_bounded_memory() {
+        let long = "x".repeat(4000);
+        let elf = made_of(&[&long, ".text"], 0, b"code").unwrap();
+        assert_eq!(elf.contents(".text").unwrap(), b"code");
+        assert!(elf.section(&long).is_none());
+        assert!(made_of(&vec![""; 70_000], 0, b"").is_err());
+    }
+
+    #[test]
+    fn a_small_file_cannot_unpack_to_a_large_section() {
+        let unpack = |size: u64| {
+            let header = [2, size, 1].map(u64::to_le_bytes).concat();
+            let packed = zstd::encode_all(std::io::repeat(0).take(size), 1).unwrap();
+            let elf = made_of(&[".debug_str"], 0x800, &[header, packed].concat()).unwrap();
+            elf.contents(".debug_str").map(|bytes| bytes.len()).ok()
+        };
+        assert_eq!([unpack(10_000), unpack(1_000_000)], [Some(10_000), None]);
+    }
 }

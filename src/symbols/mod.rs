@@ -33,6 +33,8 @@ pub use snapshot::{Memory, Registers, Snapshot};
 pub use status::status_of;
 pub use unwind::{Calls, unwind};
 
+const MAX_STRING_BYTES: usize = 64 << 10;
+
 /// An address as a binary's own tables give it, before the loader moved it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkAddress(u64);
@@ -46,7 +48,12 @@ struct Source {
     definition_line: Option<u32>,
 }
 
-/// The bytes from `offset` up to the next NUL.
+/// The bytes from `offset` up to the next NUL, unless they are too many for any name.
 fn c_string(table: &[u8], offset: usize) -> Option<&[u8]> {
-    Some(std::ffi::CStr::from_bytes_until_nul(table.get(offset..)?).ok()?.to_bytes())
+    c_string_within(table, offset, MAX_STRING_BYTES)
+}
+
+fn c_string_within(table: &[u8], offset: usize, max_bytes: usize) -> Option<&[u8]> {
+    let rest = table.get(offset..)?;
+    Some(&rest[..memchr::memchr(0, &rest[..rest.len().min(max_bytes + 1)])?])
 }

@@ -6,7 +6,10 @@ use object::LittleEndian;
 use object::elf::{self, Sym64};
 
 use super::elf::Elf;
-use super::{LinkAddress, c_string};
+use super::{LinkAddress, c_string, c_string_within};
+
+/// A longer name is not plain, and is not one that is looked up.
+const MAX_PLAIN_BYTES: usize = 256;
 
 #[derive(Default)]
 pub struct SymbolTable {
@@ -50,20 +53,25 @@ impl SymbolTable {
 
     /// Of `__GI___libc_read`, `__read` and `read`, programs call the last.
     fn keep_plainest_aliases(&mut self) {
-        let plainness = |symbol: &Symbol| {
-            let name = c_string(&self.names, symbol.name).unwrap_or_default();
+        let mut symbols = std::mem::take(&mut self.symbols);
+        let oddness = |symbol: &Symbol| {
+            let Some(name) = self.plain_name(symbol) else { return (usize::MAX, 0, &[][..]) };
             let name = name.split(|&byte| byte == b'@').next().unwrap_or_default();
             (name.iter().take_while(|&&byte| byte == b'_').count(), name.len(), name)
         };
-        self.symbols
-            .sort_by(|a, b| a.start.cmp(&b.start).then_with(|| plainness(a).cmp(&plainness(b))));
-        self.symbols.dedup_by_key(|symbol| symbol.start);
+        symbols.sort_by(|a, b| a.start.cmp(&b.start).then_with(|| oddness(a).cmp(&oddness(b))));
+        symbols.dedup_by_key(|symbol| symbol.start);
+        self.symbols = symbols;
+    }
+
+    fn plain_name(&self, symbol: &Symbol) -> Option<&[u8]> {
+        c_string_within(&self.names, symbol.name, MAX_PLAIN_BYTES)
     }
 
     /// The symbol of this name. A function's cold part, or a copy with other arguments, is not it.
     pub fn address_of(&self, wanted: &str) -> Option<LinkAddress> {
         let is_it = |symbol: &&Symbol| {
-            let name = c_string(&self.names, symbol.name).unwrap_or_default();
+            let name = self.plain_name(symbol).unwrap_or_default();
             name.strip_prefix(wanted.as_bytes()).is_some_and(|suffix| {
                 let numbered = [&b".lto_priv."[..], b".llvm."].map(|p| suffix.strip_prefix(p));
                 let is_number = |digits: &[u8]| digits.iter().all(u8::is_ascii_digit);
@@ -129,5 +137,16 @@ mod tests {
         assert_eq!(table.find(LinkAddress(0x10f)), Some(("read".into(), 0xf)));
         assert_eq!(table.find(LinkAddress(0x110)), None);
         assert_eq!(table.find(LinkAddress(0xff)), None);
+    }
+
+    #[test]
+    fn an_endless_name_is_no_name_and_hides_no_alias() {
+        let symbols = [(0x100, 7), (0x100, 0), (0x200, 7)];
+        let symbols = symbols.map(|(start, name)| Symbol { start, size: 1, name }).into();
+        let names = [&b"__read\0"[..], &[b'x'; 100_000], b"\0"].concat();
+        let mut table = SymbolTable { symbols, names };
+        table.keep_plainest_aliases();
+        assert_eq!(table.find(LinkAddress(0x100)), Some(("__read".into(), 0)));
+        assert_eq!(table.find(LinkAddress(0x200)), None);
     }
 }

@@ -7,7 +7,7 @@ use object::elf::FileHeader64;
 use object::read::elf::NoteIterator;
 
 use super::Runtime;
-use crate::symbols::elf::Elf;
+use crate::symbols::elf::{Elf, MAX_HEADER_BYTES};
 use crate::symbols::{LinkAddress, c_string};
 
 /// The first that a binary has runs every collection. Its second argument is the generation.
@@ -83,7 +83,7 @@ impl Runtime {
 
 /// With the address of each, and of its semaphore.
 fn static_probes(elf: &Elf) -> Option<Vec<(ProbeKind, LinkAddress, Option<LinkAddress>)>> {
-    let bytes = elf.contents(".note.stapsdt").ok()?;
+    let bytes = elf.contents_within(".note.stapsdt", MAX_HEADER_BYTES).ok()?;
     let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, 4, &bytes).ok()?;
     let probes = notes.map_while(Result::ok).filter_map(|note| {
         // Three addresses, then the provider, the name and the arguments.
