@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Frame, Layer, Stack, StackId};
+use crate::model::{Frame, Layer, Stack};
 
 #[derive(Clone, Debug, Default)]
 pub struct Abridger {
     /// Leaves every stack as it is.
     native: bool,
-    by_original: FxHashMap<StackId, Arc<Stack>>,
+    by_original: FxHashMap<Arc<Stack>, Arc<Stack>>,
     /// Stacks that differ only in the interpreter become one, under the id of the first.
     by_frames: FxHashMap<(Vec<Arc<Frame>>, bool), Arc<Stack>>,
 }
@@ -25,7 +25,7 @@ impl Abridger {
         if self.native || stack.frames.iter().all(|frame| frame.layer != Layer::Python) {
             return Arc::clone(stack);
         }
-        let abridged = self.by_original.entry(stack.id).or_insert_with(|| {
+        let abridged = self.by_original.entry(Arc::clone(stack)).or_insert_with(|| {
             let kept = stack.frames.iter().filter(|frame| frame.layer != Layer::Interpreter);
             let key = (kept.cloned().collect(), stack.whole);
             let new = |(frames, whole): &(Vec<_>, bool)| {

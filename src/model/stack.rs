@@ -37,7 +37,8 @@ pub struct Frame {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackId(pub u32);
 
-/// A source makes each distinct stack once, so stacks compare by id.
+/// A source makes each distinct stack once, so stacks compare by id. One that nothing holds any
+/// more may come back under a new id.
 #[derive(Debug)]
 pub struct Stack {
     pub id: StackId,

@@ -13,6 +13,7 @@ mod files;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod go;
+mod interner;
 mod kernel;
 mod mapping;
 mod namer;

@@ -1,16 +1,17 @@
-//! Names the addresses of a stack, and makes each distinct frame and stack once.
+//! Names the addresses of a stack.
 
 use std::sync::{Arc, Weak};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
+use super::interner::Interner;
 use super::kernel::KernelSymbols;
 use super::perf_map::PerfMap;
 use super::python::{self, Code};
 use super::unwind::{Calls, Place};
 use super::{LinkAddress, Notices, Source};
-use crate::model::{Frame, Layer, Stack, StackId};
+use crate::model::{Frame, Layer, Stack};
 
 /// Every wait passes through these, so they and the tracer below them tell nothing.
 const SCHEDULER: [&str; 3] = ["__switch_to", "__schedule", "schedule"];
@@ -37,9 +38,7 @@ pub struct Namer {
     kernel: KernelSymbols,
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
     file_frames: FxHashMap<(usize, LinkAddress), FileFrames>,
-    frames: FxHashSet<Arc<Frame>>,
-    /// By the addresses of their frames, and whether they are whole.
-    stacks: FxHashMap<(Vec<usize>, bool), Arc<Stack>>,
+    interner: Interner,
 }
 
 impl Namer {
@@ -57,8 +56,7 @@ impl Namer {
             kernel,
             kernel_frames: FxHashMap::default(),
             file_frames: FxHashMap::default(),
-            frames: FxHashSet::default(),
-            stacks: FxHashMap::default(),
+            interner: Interner::default(),
         }
     }
 
@@ -66,7 +64,7 @@ impl Namer {
         let mut frames = self.name_kernel(trace);
         frames.append(&mut self.name_user(&trace.user));
         let whole = trace.user.whole && !python::lacks_frames(&frames);
-        self.intern_stack(frames, whole)
+        self.interner.stack(frames, whole)
     }
 
     fn name_kernel(&mut self, trace: &Trace) -> Vec<Arc<Frame>> {
@@ -100,7 +98,7 @@ impl Namer {
         let source = Source { function, ..Source::default() };
         let module = module.unwrap_or("[kernel]");
         let frame = frame_of(source, Layer::Kernel, module, || module.into());
-        let frame = self.intern_frame(frame);
+        let frame = self.interner.frame(frame);
         self.kernel_frames.insert(address, Arc::clone(&frame));
         frame
     }
@@ -134,7 +132,7 @@ impl Namer {
             let outermost = sources.len() - 1;
             let frames = sources.into_iter().enumerate().map(|(depth, source)| {
                 let frame = frame_of(source, binary.layer(), &binary.path, unnamed);
-                self.intern_frame(Frame { inlined: depth < outermost, ..frame })
+                self.interner.frame(Frame { inlined: depth < outermost, ..frame })
             });
             let frames = frames.collect();
             if self.file_frames.len() >= MAX_CACHED_PLACES {
@@ -147,7 +145,7 @@ impl Namer {
 
     fn in_anonymous(&mut self, map: &PerfMap, address: u64) -> Arc<Frame> {
         let source = Source { function: map.name(address), ..Source::default() };
-        self.intern_frame(frame_of(source, Layer::Native, "[jit]", || "[jit]".into()))
+        self.interner.frame(frame_of(source, Layer::Native, "[jit]", || "[jit]".into()))
     }
 
     fn in_python(&mut self, code: &Code) -> Arc<Frame> {
@@ -157,21 +155,7 @@ impl Namer {
             line: None,
             definition_line: Some(code.first_line),
         };
-        self.intern_frame(frame_of(source, Layer::Python, "[python]", String::new))
-    }
-
-    fn intern_frame(&mut self, frame: Frame) -> Arc<Frame> {
-        self.frames.get(&frame).cloned().unwrap_or_else(|| {
-            let frame = Arc::new(frame);
-            self.frames.insert(Arc::clone(&frame));
-            frame
-        })
-    }
-
-    fn intern_stack(&mut self, frames: Vec<Arc<Frame>>, whole: bool) -> Arc<Stack> {
-        let key = (frames.iter().map(|frame| Arc::as_ptr(frame).addr()).collect(), whole);
-        let id = StackId(self.stacks.len() as u32);
-        Arc::clone(self.stacks.entry(key).or_insert_with(|| Arc::new(Stack { id, frames, whole })))
+        self.interner.frame(frame_of(source, Layer::Python, "[python]", String::new))
     }
 }
 

@@ -10,7 +10,7 @@ use super::primitives::{CONTENDED, Primitive, Reading};
 use crate::analysis::profile::is_runtime;
 use crate::model::{
     Address, Blocking, Call, FutexName, FutexOperation, Layer, Layout, Pid, SharedPlace, Stack,
-    StackId, Tid, Timestamp, WaitSample, Window,
+    Tid, Timestamp, WaitSample, Window,
 };
 
 /// Of each lock's waiters, this many are remembered.
@@ -127,7 +127,7 @@ pub struct Locks {
     locks: FxHashMap<LockId, Lock>,
     next_id: u64,
     names: FxHashMap<(Pid, Address), Arc<FutexName>>,
-    readings: FxHashMap<StackId, Reading>,
+    readings: FxHashMap<Arc<Stack>, Reading>,
 }
 
 impl Locks {
@@ -201,7 +201,7 @@ impl Locks {
     /// Learns from the stack of a wait, and returns what it turns out to be for.
     pub fn read_stack(
         &mut self,
-        stack: &Stack,
+        stack: &Arc<Stack>,
         sample: &WaitSample,
         doing: &Doing,
     ) -> Option<LockId> {
@@ -220,7 +220,8 @@ impl Locks {
                 )
             }
             Call::Futex | Call::Poll | Call::Other => {
-                let reading = self.readings.entry(stack.id).or_insert_with(|| Reading::of(stack));
+                let reading =
+                    self.readings.entry(Arc::clone(stack)).or_insert_with(|| Reading::of(stack));
                 if let Some(lock) = id.and_then(|id| self.locks.get_mut(&id)) {
                     lock.by_stack = reading.primitive.or(lock.by_stack);
                     lock.is_glibcs |= reading.is_glibcs;

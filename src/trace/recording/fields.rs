@@ -13,7 +13,7 @@ pub struct Output {
     /// The records without a time, which a reader takes before the events of their chunk.
     pub notes: Vec<u8>,
     pub frames: FxHashMap<Arc<Frame>, u32>,
-    pub stacks: FxHashSet<StackId>,
+    pub stacks: FxHashSet<Arc<Stack>>,
 }
 
 impl Output {

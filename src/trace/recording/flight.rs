@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::reader::Reader;
 use super::writer::{Packer, Writer};
-use crate::model::{Capture, Event, Header, Nanos, Ready, Window};
+use crate::model::{Capture, Event, Header, Nanos, Ready, Stack, Window};
 use crate::trace::scene::Scene;
 
 /// The past is dropped in steps of this fraction of its length.
@@ -19,8 +20,9 @@ pub struct Flight {
     max_bytes: usize,
     /// What the dropped events left behind, as of `header.start`.
     scene: Scene,
-    /// Each defines the stacks that it uses, so any may come first in a file.
-    chunks: VecDeque<(Window, Vec<u8>)>,
+    /// Each defines the stacks that it uses, so any may come first in a file. It holds them too, so
+    /// that they keep their ids in later chunks.
+    chunks: VecDeque<(Window, Vec<u8>, Vec<Arc<Stack>>)>,
     bytes: usize,
     packer: Packer,
     /// The oldest chunk was dropped for its size, not for its age.
@@ -57,7 +59,7 @@ impl Flight {
         let mut writer = Writer::new(out, &self.header)?;
         writer.write(&self.scene.describe(self.header.start))?;
         writer.flush()?;
-        for (_, chunk) in &self.chunks {
+        for (_, chunk, _) in &self.chunks {
             writer.append(chunk)?;
         }
         // Of the other losses, those that fall within the file are among its events.
@@ -77,12 +79,12 @@ impl Flight {
 
     fn close_chunk(&mut self) -> Result<()> {
         let (window, mut chunk) = (self.packer.window(), self.packer.pack()?);
-        self.packer.forget_definitions();
+        let stacks = self.packer.forget_definitions();
         chunk.shrink_to_fit();
         self.bytes += chunk.len();
-        self.chunks.push_back((window, chunk));
+        self.chunks.push_back((window, chunk, stacks));
 
-        while let Some((oldest, chunk)) = self.chunks.front() {
+        while let Some((oldest, chunk, _)) = self.chunks.front() {
             let expired = window.end - oldest.end > self.length;
             if !expired && self.bytes <= self.max_bytes {
                 break;

@@ -171,7 +171,7 @@ pub fn take_event(
 /// A stack is stored as its id, and defined in a note when it is first used.
 impl Field for Option<Arc<Stack>> {
     fn put(&self, output: &mut Output) {
-        if let Some(stack) = self.as_ref().filter(|stack| output.stacks.insert(stack.id)) {
+        if let Some(stack) = self.as_ref().filter(|stack| output.stacks.insert(Arc::clone(stack))) {
             let frames: Vec<_> = stack.frames.iter().map(|frame| define(frame, output)).collect();
             output.note(STACK, |output| {
                 stack.id.put(output);

@@ -276,6 +276,18 @@ fn a_flight_keeps_the_recent_past_with_its_threads_and_stacks() {
 }
 
 #[test]
+fn a_flight_holds_a_stack_for_as_long_as_its_events() {
+    let (mut flight, stack) = (Flight::new(&header(), Nanos::millis(1), 1 << 20).unwrap(), stack());
+    let sample = CpuSample { tid: Tid(7), stack: Some(Arc::clone(&stack)) };
+    flight.write(&[at(1_000, EventKind::CpuSample(sample))]).unwrap();
+    let mut is_held_after = |micros: std::ops::Range<u64>| {
+        micros.for_each(|micros| flight.write(&[at(micros * 1_000, thread(7))]).unwrap());
+        Arc::strong_count(&stack) > 1
+    };
+    assert_eq!([is_held_after(1..900), is_held_after(900..2_000)], [true, false]);
+}
+
+#[test]
 fn a_flight_that_outgrows_its_memory_keeps_less_and_says_so() {
     let (_, _, capture) = fly(1_000);
     assert!(capture.window.length() < Nanos::micros(800), "{:?}", capture.window);

@@ -1,12 +1,13 @@
 //! Writes a recording, a chunk at a time.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use super::chunk::{Chunk, Compressor};
 use super::fields::{Field, Output, put_varint};
 use super::records::{CONTENTS, HEADER, SUMMARY, put_event};
 use super::{MAGIC, VERSION};
-use crate::model::{Capture, Event, EventKind, Header, Timestamp, Window};
+use crate::model::{Capture, Event, EventKind, Header, Stack, Timestamp, Window};
 use crate::trace::Summary;
 
 /// A chunk is closed at this size, so that it is unpacked within a CPU's cache.
@@ -55,10 +56,10 @@ impl Packer {
         self.window
     }
 
-    /// Makes the next chunk independent of those before it.
-    pub fn forget_definitions(&mut self) {
+    /// Makes the next chunk independent of those before it. Returns the stacks that those used.
+    pub fn forget_definitions(&mut self) -> Vec<Arc<Stack>> {
         self.output.frames.clear();
-        self.output.stacks.clear();
+        self.output.stacks.drain().collect()
     }
 
     pub fn is_full(&self) -> bool {
