@@ -1,29 +1,59 @@
 //! What the reader of a report must know about its stacks.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex};
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// A capture of a whole machine could otherwise have one for each file.
 const MAX_NOTICES: usize = 8;
+const MAX_COUNTED: usize = 1 << 16;
 
 /// Distinct sentences, from any thread.
 #[derive(Clone, Debug, Default)]
-pub struct Notices(Arc<Mutex<BTreeSet<String>>>);
+pub struct Notices(Arc<Mutex<Sentences>>);
+
+#[derive(Debug, Default)]
+struct Sentences {
+    shown: BTreeSet<String>,
+    /// Their hashes.
+    left_out: FxHashSet<u64>,
+}
 
 impl Notices {
     pub fn add(&self, sentence: impl Into<String>) {
-        let mut sentences = self.0.lock().expect("no holder panics");
-        sentences.insert(sentence.into());
+        self.0.lock().expect("no holder panics").shown.insert(sentence.into());
     }
 
-    /// For what can be said of any number of files.
+    /// For what can be said of any number of files. Past the first few, they are only counted.
     pub fn add_if_few(&self, sentence: String) {
-        let mut sentences = self.0.lock().expect("no holder panics");
-        let few = sentences.len() < MAX_NOTICES || sentences.contains(&sentence);
-        sentences.insert(if few { sentence } else { "More files could not be read.".into() });
+        let Sentences { shown, left_out } = &mut *self.0.lock().expect("no holder panics");
+        if shown.len() < MAX_NOTICES {
+            shown.insert(sentence);
+        } else if !shown.contains(&sentence) && left_out.len() < MAX_COUNTED {
+            left_out.insert(FxBuildHasher.hash_one(sentence));
+        }
     }
 
     pub fn list(&self) -> Vec<String> {
-        self.0.lock().expect("no holder panics").iter().cloned().collect()
+        let Sentences { shown, left_out } = &*self.0.lock().expect("no holder panics");
+        let (count, or_more) = (left_out.len(), left_out.len() == MAX_COUNTED);
+        let or_more = if or_more { " or more" } else { "" };
+        let rest = format!("Notices about other files that are not shown: {count}{or_more}.");
+        shown.iter().cloned().chain((count > 0).then_some(rest)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn those_past_the_first_few_are_counted_once_each() {
+        let notices = Notices::default();
+        (0..20).chain(0..20).for_each(|file| notices.add_if_few(format!("About {file}.")));
+        let rest = &notices.list()[MAX_NOTICES..];
+        assert_eq!(rest, ["Notices about other files that are not shown: 12."]);
     }
 }
