@@ -1,21 +1,31 @@
 //! Attaches bpf/collections.h to each Python process. A probe on the file alone would also stop in
 //! the processes that are not targets.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use libbpf_rs::{Link, MapCore, MapFlags, UprobeOpts};
+use procfs::KernelVersion;
+use procfs::process::Process;
 use rustc_hash::FxHashMap;
 
 use super::python::RuntimeChange;
 use crate::live::abi::{self, PeekaSkel, types};
 use crate::model::Pid;
-use crate::symbols::Notices;
 use crate::symbols::python::{Probe, ProbeKind, Runtime};
+use crate::symbols::{Notices, status_of};
 
 /// The kernel takes tens of milliseconds to remove each probe.
 const MAX_PROCESSES: usize = 32;
+
+/// From Linux 6.11 on x86-64, and in backports, a return probe has its target make a system call.
+static SECCOMP_SEES_RETURN_PROBES: LazyLock<bool> = LazyLock::new(|| {
+    let has_call = |symbols: Vec<u8>| memchr::memmem::find(&symbols, b"sys_uretprobe").is_some();
+    cfg!(target_arch = "x86_64")
+        && !KernelVersion::current().is_ok_and(exempts_return_probes)
+        && std::fs::read("/proc/kallsyms").map_or(true, has_call)
+});
 
 pub struct Probes {
     changes: Receiver<RuntimeChange>,
@@ -57,9 +67,16 @@ impl Probes {
         if self.attached.len() >= MAX_PROCESSES {
             return Err(format!("beyond {MAX_PROCESSES} processes; name fewer with --pid"));
         }
+        let needs_return = probes.iter().any(|probe| probe.kind == ProbeKind::DoneOnReturn);
+        if needs_return && *SECCOMP_SEES_RETURN_PROBES && is_under_seccomp(pid) {
+            return Err(format!(
+                "in {path} under seccomp: on this kernel a return probe could kill it; use Linux \
+                 6.12.14, 6.13.3 or later, or a Python built --with-dtrace"
+            ));
+        }
         match probes.iter().map(|probe| attach_one(skeleton, pid, probe)).collect() {
             Ok(links) => _ = self.attached.insert(pid, links),
-            Err(_) if procfs::process::Process::new(pid.0).and_then(|p| p.exe()).is_err() => {}
+            Err(_) if Process::new(pid.0).and_then(|p| p.exe()).is_err() => {}
             Err(error) => {
                 return Err(format!(
                     "in {path} ({error}): probes need root and CONFIG_UPROBE_EVENTS"
@@ -68,6 +85,19 @@ impl Probes {
         }
         Ok(())
     }
+}
+
+/// Whether seccomp lets that call pass. Short of risking a process, only the version tells.
+fn exempts_return_probes(kernel: KernelVersion) -> bool {
+    let version = (kernel.major, kernel.minor, kernel.patch);
+    version >= (6, 13, 3) || ((6, 12, 14)..(6, 13, 0)).contains(&version)
+}
+
+/// Each thread has filters of its own, and any may collect.
+fn is_under_seccomp(pid: Pid) -> bool {
+    let tasks = Process::new(pid.0).and_then(|process| process.tasks());
+    let mut modes = tasks.into_iter().flatten().filter_map(|t| status_of(t.ok()?.tid)?.seccomp);
+    modes.any(|mode| mode != libc::SECCOMP_MODE_DISABLED)
 }
 
 fn attach_one(skeleton: &PeekaSkel<'_>, pid: Pid, probe: &Probe) -> libbpf_rs::Result<Link> {
@@ -91,4 +121,36 @@ fn attach_one(skeleton: &PeekaSkel<'_>, pid: Pid, probe: &Probe) -> libbpf_rs::R
         ..UprobeOpts::default()
     };
     program.attach_uprobe_with_opts(pid.0, &probe.file, probe.offset as usize, options)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_mended_kernels_exempt_return_probes() {
+        let exempts = |release: &str| exempts_return_probes(release.parse().unwrap());
+        assert!(
+            ["6.12.14", "6.12.48+deb13-amd64", "6.13.3", "6.14.0", "7.0.0"].map(exempts)
+                == [true; 5]
+        );
+        assert!(
+            ["5.14.0-570.el9", "6.11.0-26-generic", "6.12.13", "6.13.2"].map(exempts) == [false; 4]
+        );
+    }
+
+    #[test]
+    fn a_filter_on_any_thread_is_seen() {
+        let filtered = thread::spawn(|| {
+            let code = (libc::BPF_RET | libc::BPF_K) as u16;
+            let mut allow = libc::sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+            let program = libc::sock_fprog { len: 1, filter: &raw mut allow };
+            let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+            nix::sys::prctl::set_no_new_privs().unwrap();
+            // SAFETY: The program and its one instruction outlive the call.
+            assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) }, 0);
+            is_under_seccomp(Pid(std::process::id() as i32))
+        });
+        assert!(filtered.join().unwrap());
+    }
 }
