@@ -12,6 +12,7 @@ use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::stat::{Mode, major, minor};
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
@@ -123,10 +124,22 @@ fn is_same(file: &File, wanted: FileId) -> io::Result<bool> {
     if (FileId { device, inode: meta.ino() }) == wanted {
         return Ok(true);
     }
+    // From Linux 6.8 to 6.17, a new mapping is announced under its layer's device, which nothing
+    // here can learn. The file was found by the mapping's address or path, so its inode will do.
+    if fstatfs(file)?.filesystem_type() == OVERLAYFS_SUPER_MAGIC
+        && is_inode_in_layer(meta.ino(), wanted.inode)
+    {
+        return Ok(true);
+    }
     // SAFETY: The mapping is never read. It only makes the kernel name the file as maps do.
     let page = unsafe { memmap2::MmapOptions::new().len(1).map(file)? };
     let mut ours = Mapping::list("self")?.into_iter().map(|(mapping, _)| mapping);
     Ok(ours.any(|ours| ours.range.contains(&(page.as_ptr() as u64)) && ours.file == wanted))
+}
+
+/// With `xino`, an overlay puts the layer's number in the upper half, or in the top ten bits.
+fn is_inode_in_layer(in_overlay: u64, in_layer: u64) -> bool {
+    [0, 10, 32].into_iter().any(|layer_bits| in_overlay & u64::MAX >> layer_bits == in_layer)
 }
 
 /// All 64-bit processes have the same.
@@ -155,5 +168,12 @@ mod tests {
         }
         let opened = Root::of("self").unwrap().open(leased.path());
         assert_eq!(opened.unwrap_err().kind(), io::ErrorKind::WouldBlock);
+    }
+
+    #[test]
+    fn an_overlays_inode_may_carry_the_number_of_its_layer() {
+        assert!([77, 1 << 33 | 77, 1 << 63 | 77].iter().all(|&inode| is_inode_in_layer(inode, 77)));
+        assert!(is_inode_in_layer(1 << 62 | 1 << 40 | 77, 1 << 40 | 77));
+        assert!(!is_inode_in_layer(78, 77) && !is_inode_in_layer(77, 1 << 40 | 77));
     }
 }

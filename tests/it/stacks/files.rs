@@ -1,5 +1,6 @@
 //! Names come from the file that the process has mapped, whatever becomes of either.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -82,6 +83,25 @@ fn two_programs_at_one_path_in_two_mount_namespaces() {
     report.assert_waits("red_nap < main", 300 * MS);
     report.assert_waits("blue_nap < main", 300 * MS);
     assert!(!report.stacks.iter().any(|row| row.has("host_nap")));
+}
+
+#[test]
+fn a_program_that_is_started_from_an_overlay() {
+    let Some(_live) = live() else { return };
+    let directory = scratch();
+    let script = r#"cd "$1"; mkdir top bottom merged
+        mount -t tmpfs none top; mount -t tmpfs none bottom; cp "$2" bottom/planted
+        for xino in off on; do
+            mount -t overlay -o lowerdir=top:bottom,xino=$xino none merged
+            merged/planted sleeper 1 >/dev/null
+            umount -l merged
+        done"#;
+    let offcpu = peeka("offcpu -- unshare --mount sh -ec").args([script, "sh"]);
+    let report = Report::of(offcpu.arg(directory.path()).arg(build("planted")));
+    let report = report.of_threads("pl-sleeper");
+    let named = report.rows("main").into_iter().map(|row| row.pid);
+    assert_eq!(named.collect::<HashSet<_>>().len(), 2, "{}", report.listing(|_| true));
+    assert!(!report.notices().contains("planted"), "{}", report.notices());
 }
 
 #[test]
