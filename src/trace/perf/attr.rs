@@ -6,6 +6,7 @@ use super::bytes::Bytes;
 use super::tracepoints::Format;
 
 const TYPE_TRACEPOINT: u32 = 2;
+const FLAG_FREQUENCY: u64 = 1 << 10;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 const READ_FORMAT_LOST: u64 = 1 << 4;
 
@@ -15,6 +16,8 @@ pub struct Attr {
     /// Set if it is a tracepoint that matters.
     pub format: Option<Format>,
     pub size: u32,
+    /// Every occurrence has a sample.
+    pub is_complete: bool,
     sample: Has,
     read_format: u64,
     /// Records other than samples end with a sample's ids.
@@ -33,14 +36,18 @@ pub struct Sample<'a> {
 impl Attr {
     pub fn parse(mut bytes: Bytes) -> Option<Self> {
         let (kind, size, config) = (bytes.u32()?, bytes.u32()?, bytes.u64()?);
-        let (_period, sample, read_format) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
+        let (period, sample, read_format) = (bytes.u64()?, bytes.u64()?, bytes.u64()?);
+        let (sample, flags) = (Has::from_bits_truncate(sample), bytes.u64()?);
+        // The kernel ignores the period of a tracepoint whose samples are to state their own.
+        let skips_none = period == 1 || (period > 1 && sample.contains(Has::PERIOD));
         Some(Self {
             tracepoint_id: (kind == TYPE_TRACEPOINT).then_some(config),
             format: None,
             size,
-            sample: Has::from_bits_truncate(sample),
+            is_complete: skips_none && flags & FLAG_FREQUENCY == 0,
+            sample,
             read_format,
-            sample_id_all: bytes.u64()? & FLAG_SAMPLE_ID_ALL != 0,
+            sample_id_all: flags & FLAG_SAMPLE_ID_ALL != 0,
         })
     }
 

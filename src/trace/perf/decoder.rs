@@ -7,7 +7,7 @@ use super::bytes::Bytes;
 use super::metadata::Metadata;
 use super::order::Order;
 use super::records::Record;
-use crate::model::{Cpu, Pid, Tid, Timestamp};
+use crate::model::{Cpu, Pid, State, Tid, Timestamp};
 use crate::trace::import::{Gaps, Importer, Raw, RawKind, Task, cpu_id, thread_id};
 
 /// Marks the samples that a `--filter` dropped on purpose.
@@ -46,7 +46,7 @@ impl Decoder {
         let sample = attr.sample(body)?;
         let (time, cpu) = (Timestamp(sample.time?), cpu_id(sample.cpu?)?);
         let (mut current, subject, kind) = format.decode(sample.raw, &mut self.importer)?;
-        current.pid = sample.pid_and_tid.and_then(|ids| self.host_pid(ids, current.tid));
+        current.pid = sample.pid_and_tid.and_then(|ids| self.host_pid(ids, current.tid, kind));
         if let Some(loss) = self.gaps.pass(cpu, time) {
             self.order.push(loss);
         }
@@ -54,9 +54,11 @@ impl Decoder {
         Some(())
     }
 
-    /// perf has -1 for a task that has exited, and 0 for one outside its namespace.
-    fn host_pid(&mut self, (pid, tid): (i32, i32), host_tid: Tid) -> Option<Pid> {
-        self.in_namespace |= tid >= 0 && tid != host_tid.0;
+    /// perf has -1 for a task that has exited, and 0 for one outside its namespace. Old kernels
+    /// give 0 for both, but a task that has exited may only wake another, be preempted, or end.
+    fn host_pid(&mut self, (pid, tid): (i32, i32), host_tid: Tid, kind: RawKind) -> Option<Pid> {
+        let is_alive = matches!(kind, RawKind::Switch(State::Sleeping | State::Idle));
+        self.in_namespace |= tid != host_tid.0 && (tid > 0 || (tid == 0 && is_alive));
         if pid <= 0 || !self.in_namespace {
             return (pid > 0).then_some(Pid(pid));
         }
@@ -101,4 +103,20 @@ impl Decoder {
 
 fn task(pid: i32, tid: i32) -> Option<Task> {
     Some(Task { pid: (pid > 0).then_some(Pid(pid)), ..Task::unnamed(thread_id(tid)?) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_exiting_task_without_ids_is_no_sign_of_a_namespace() {
+        let suggests_namespace = |state| {
+            let mut decoder = Decoder::default();
+            assert_eq!(decoder.host_pid((0, 0), Tid(7), RawKind::Switch(state)), None);
+            decoder.in_namespace
+        };
+        let states = [State::Dead, State::Preempted, State::Sleeping];
+        assert_eq!(states.map(suggests_namespace), [false, false, true]);
+    }
 }

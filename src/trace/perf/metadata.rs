@@ -105,6 +105,11 @@ impl Metadata {
                     attr.has_whole_tracepoints(),
                     "the events of this perf.data lack their time, CPU or fields; {HOW_TO_RECORD}"
                 );
+                ensure!(
+                    attr.is_complete,
+                    "this perf.data has only a sample of the scheduler's events, as with perf's \
+                     -F or -c; {HOW_TO_RECORD}"
+                );
                 format.tracepoint.add_to(&mut self.header.contents);
             }
         }

@@ -100,6 +100,20 @@ fn what_perf_records_gives_the_references_rows() {
 }
 
 #[test]
+fn a_mere_sample_of_the_switches_is_refused() {
+    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let perf = "perf record --no-buildid --no-buildid-cache --no-bpf-event --sample-cpu";
+    let lat = |options: &str| {
+        let script = format!(r#"{perf} {options} -e sched:sched_switch -o "$2" -- sh -c "$1""#);
+        record(&script).0.read_by("sched lat").run()
+    };
+    for options in ["-F 99", "-c 10 --no-period"] {
+        assert!(lat(options).error(1).contains("only a sample"), "{options}");
+    }
+    lat("-c 10 --period").success();
+}
+
+#[test]
 fn perf_inside_a_pid_namespace_gives_one_row_to_each_thread() {
     let Some(_live) = live() else { return };
     if !has_tool("perf") || !has_tool("unshare") {
