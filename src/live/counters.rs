@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::FromRawFd;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
@@ -10,6 +9,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use procfs::process::{Process, all_processes};
 
+use super::pmu::{self, Scope};
 use super::targets;
 use crate::model::{Count, Cpu, PerfEvent, Pid, Reading, Target, Thread, Tid, Uncounted};
 
@@ -94,7 +94,11 @@ impl Counters {
     }
 
     pub fn notices(&self) -> Vec<String> {
+        let mut counted = self.events.iter().filter(|(_, opened)| opened.is_ok());
+        let hybrid = "Hardware events are counted on only one of this machine's kinds of core. A \
+                      scaled count assumes that the others did the same; `taskset` avoids that.";
         let notices = [
+            (counted.any(|(event, _)| pmu::misses_cores(event.kind as u32)), hybrid),
             (self.limits.user_space_only, "Only user space is counted: the kernel needs sudo."),
             (self.limits.follows_processes, "This kernel counts new child processes too."),
         ];
@@ -129,7 +133,7 @@ fn sites(target: &Target, per_thread: bool, cpus: usize) -> Vec<Site> {
         };
         let is_target = |thread: &Thread| {
             (follow != Follow::Nothing || target.tids.contains(&thread.tid))
-                && target.comm_bytes().is_none_or(|comm| comm == thread.comm.as_bytes())
+                && target.has_comm(&thread.comm)
         };
         sites.extend(threads(&process).filter(is_target).map(|t| Site::Thread(t, follow)));
     }
@@ -182,7 +186,6 @@ fn open_within(event: &PerfEvent, site: &Site, limits: &mut Limits) -> Result<Fi
 fn open(event: &PerfEvent, site: &Site, limits: Limits) -> Result<File, Errno> {
     let mut attributes = perf_event_attr {
         type_: event.kind as u32,
-        size: size_of::<perf_event_attr>() as u32,
         config: event.config,
         read_format: u64::from(
             bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING,
@@ -191,26 +194,22 @@ fn open(event: &PerfEvent, site: &Site, limits: Limits) -> Result<File, Errno> {
     };
     attributes.set_exclude_kernel(limits.user_space_only.into());
     attributes.set_exclude_hv(limits.user_space_only.into());
-    let (tid, cpu) = match *site {
+    let scope = match *site {
         Site::Command => {
             attributes.set_disabled(1);
             attributes.set_enable_on_exec(1);
             attributes.set_inherit(1);
-            (0, -1)
+            Scope::ThisThread
         }
         Site::Thread(ref thread, follow) => {
             attributes.set_inherit((follow != Follow::Nothing).into());
             let threads_only = follow == Follow::Threads && !limits.follows_processes;
             attributes.set_inherit_thread(threads_only.into());
-            (thread.tid.0, -1)
+            Scope::Thread(thread.tid)
         }
-        Site::Cpu(cpu) => (-1, cpu.0.into()),
+        Site::Cpu(cpu) => Scope::Cpu(cpu),
     };
-    let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
-    // SAFETY: the attributes are initialised, state their size, and outlive the call.
-    let fd = unsafe { perf_event_open_sys::perf_event_open(&mut attributes, tid, cpu, -1, flags) };
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    Errno::result(fd).map(|fd| unsafe { File::from_raw_fd(fd) })
+    pmu::open(attributes, scope).map(File::from)
 }
 
 fn read(mut counter: &File) -> io::Result<Reading> {
@@ -218,4 +217,18 @@ fn read(mut counter: &File) -> io::Result<Reading> {
     counter.read_exact(words.as_flattened_mut())?;
     let [count, enabled, running] = words.map(u64::from_ne_bytes);
     Ok(Reading { count, enabled, running })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_the_kernel_cut_within_a_character_matches() {
+        let name = c"cut-in-the-midé";
+        nix::sys::prctl::set_name(name).unwrap();
+        let (pids, comm) =
+            (vec![Pid(std::process::id() as i32)], name.to_str().ok().map(Into::into));
+        assert_eq!(sites(&Target { pids, comm, ..Target::default() }, false, 1).len(), 1);
+    }
 }

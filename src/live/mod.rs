@@ -11,6 +11,7 @@ pub mod health;
 mod host;
 mod identity;
 mod kernel;
+mod pmu;
 mod privilege;
 mod programs;
 mod realtime;

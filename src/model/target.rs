@@ -36,6 +36,11 @@ impl Target {
         self.cpus.is_empty() || self.cpus.contains(&cpu)
     }
 
+    /// A name that was cut within a character ends in U+FFFD, as it does in a [`super::Thread`].
+    pub fn has_comm(&self, comm: &str) -> bool {
+        self.comm_bytes().is_none_or(|wanted| String::from_utf8_lossy(wanted) == comm)
+    }
+
     /// The name to match, cut as the kernel cuts it.
     pub fn comm_bytes(&self) -> Option<&[u8]> {
         self.comm.as_ref().map(|comm| &comm.as_bytes()[..comm.len().min(15)])

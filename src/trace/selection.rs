@@ -81,7 +81,7 @@ impl Selection {
             cgroup.is_some_and(|own| unmounted(Path::new(&own.path)).starts_with(unmounted(wanted)))
         };
         (!target.lists_ids() || self.pids.contains(&pid) || target.tids.contains(&thread.tid))
-            && target.comm_bytes().is_none_or(|comm| String::from_utf8_lossy(comm) == thread.comm)
+            && target.has_comm(&thread.comm)
             && target.cgroup.as_deref().is_none_or(in_cgroup)
     }
 }

@@ -1,15 +1,17 @@
 //! Chooses and attaches the programs of bpf/stacks.h.
 
 use std::io;
-use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{IntoRawFd, OwnedFd};
 
 use anyhow::{Result, anyhow};
 use libbpf_rs::Link;
+use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use crate::live::abi::{OpenPeekaSkel, PeekaSkel};
 use crate::live::kernel::Kernel;
-use crate::model::{Cpu, Request, SampledEvent};
+use crate::live::pmu::{self, Scope};
+use crate::model::{Cpu, Nanos, Request, SampledEvent};
 use crate::symbols::Notices;
 
 /// Holds about 3,000 usual samples.
@@ -58,6 +60,7 @@ pub fn attach(
         }
     }
     if let Some(event) = sampled_event(request) {
+        sampling_notice(event).into_iter().for_each(|notice| notices.add(notice));
         let mut attributes =
             perf_event_attr { type_: event.kind, config: event.config, ..Default::default() };
         attributes.sample_period = event.period;
@@ -80,6 +83,16 @@ fn sampled_event(request: &Request) -> Option<SampledEvent> {
     request.cpu_sampling.event.or(clock)
 }
 
+fn sampling_notice(event: SampledEvent) -> Option<String> {
+    if (event.kind, event.config)
+        == (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into())
+    {
+        return pmu::throttling_notice(Nanos(event.period));
+    }
+    let hybrid = "This event is sampled on only one of this machine's kinds of core.";
+    pmu::misses_cores(event.kind).then(|| hybrid.into())
+}
+
 fn explain(error: io::Error) -> anyhow::Error {
     match error.raw_os_error() {
         Some(libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL) => anyhow!(
@@ -99,20 +112,10 @@ fn switch_functions() -> Vec<String> {
 
 /// Opens an event on each of the CPUs that is online.
 pub fn open_on_cpus(
-    mut attributes: perf_event_attr,
+    attributes: perf_event_attr,
     cpus: impl Iterator<Item = Cpu>,
 ) -> io::Result<Vec<OwnedFd>> {
-    attributes.size = size_of::<perf_event_attr>() as u32;
-    let mut events = Vec::new();
-    for cpu in cpus {
-        let (cpu, flags) = (cpu.0.into(), perf::PERF_FLAG_FD_CLOEXEC.into());
-        // SAFETY: The attributes are initialised, and give their own size.
-        match unsafe { perf_event_open_sys::perf_event_open(&mut attributes, -1, cpu, -1, flags) } {
-            // SAFETY: The descriptor is new, so nothing else owns it.
-            event @ 0.. => events.push(unsafe { OwnedFd::from_raw_fd(event) }),
-            _ if nix::errno::Errno::last() == nix::errno::Errno::ENODEV => {}
-            _ => return Err(io::Error::last_os_error()),
-        }
-    }
-    Ok(events)
+    let events = cpus.map(|cpu| pmu::open(attributes, Scope::Cpu(cpu)));
+    let online = events.filter(|event| !matches!(event, Err(Errno::ENODEV)));
+    Ok(online.collect::<Result<_, _>>()?)
 }
