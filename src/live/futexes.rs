@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use procfs::process::{MMPermissions, MemoryMap, Process};
+use procfs::process::Process;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Address, Event, EventKind, Futex, FutexName, Layout, Nanos, Pid, SharedPlace};
 use crate::model::{Tid, Timestamp};
-use crate::symbols::status_of;
+use crate::symbols::{FileId, Mapping, status_of};
 
 /// Past this many, what is known is forgotten and looked up again.
 const REMEMBERED: usize = 1 << 16;
@@ -17,7 +17,7 @@ const REREAD_AFTER: Nanos = Nanos::millis(200);
 /// What was last read of a process.
 #[derive(Default)]
 struct Known {
-    shared_mappings: Reread<Vec<MemoryMap>>,
+    shared_mappings: Reread<Vec<Mapping>>,
     numbering: Reread<Numbering>,
 }
 
@@ -155,13 +155,31 @@ impl Numbering {
     }
 }
 
-fn shared_mappings(pid: Pid) -> Option<Vec<MemoryMap>> {
-    let maps = Process::new(pid.0).ok()?.maps().ok()?;
-    Some(maps.into_iter().filter(|map| map.perms.contains(MMPermissions::SHARED)).collect())
+fn shared_mappings(pid: Pid) -> Option<Vec<Mapping>> {
+    let mappings = Mapping::list(pid).ok()?.into_iter();
+    Some(mappings.filter_map(|(mapping, access)| access.shared.then_some(mapping)).collect())
 }
 
-fn place_in(mappings: &[MemoryMap], address: Address) -> Option<SharedPlace> {
-    let map = mappings.iter().find(|map| (map.address.0..map.address.1).contains(&address.0))?;
-    let device = (map.dev.0 << 20 | map.dev.1) as u32;
-    Some(SharedPlace { device, inode: map.inode, offset: map.offset + (address.0 - map.address.0) })
+fn place_in(mappings: &[Mapping], Address(address): Address) -> Option<SharedPlace> {
+    let mapping = mappings.iter().find(|mapping| mapping.range.contains(&address))?;
+    let FileId { device: (major, minor), inode } = mapping.file;
+    let offset = mapping.offset + (address - mapping.range.start);
+    Some(SharedPlace { device: major << 20 | minor, inode, offset })
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::sys::memfd::{MFdFlags, memfd_create};
+
+    use super::*;
+
+    #[test]
+    fn a_lock_is_placed_in_a_file_of_any_name() {
+        let file = std::fs::File::from(memfd_create(c"\xff", MFdFlags::MFD_CLOEXEC).unwrap());
+        file.set_len(64).unwrap();
+        let memory = memmap2::MmapRaw::map_raw(&file).unwrap();
+        let mappings = shared_mappings(Pid(std::process::id() as i32)).unwrap();
+        let place = place_in(&mappings, Address(memory.as_ptr() as u64 + 40));
+        assert_eq!(place.unwrap().offset, 40);
+    }
 }

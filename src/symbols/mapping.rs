@@ -1,4 +1,4 @@
-//! A range of a process's memory that holds code.
+//! A range of a process's memory, and the file behind it.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -23,19 +23,25 @@ pub struct Mapping {
     pub path: PathBuf,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub executable: bool,
+    pub shared: bool,
+}
+
 impl Mapping {
     /// The path in the kernel's name for a mapping.
     pub fn path_in(name: &[u8]) -> PathBuf {
         OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
     }
 
-    /// Reads /proc/`task`/maps: each mapping, and whether it is executable.
-    pub(super) fn list(task: impl std::fmt::Display) -> std::io::Result<Vec<(Self, bool)>> {
+    /// Reads /proc/`task`/maps. The procfs crate fails on a path that is not UTF-8.
+    pub fn list(task: impl std::fmt::Display) -> std::io::Result<Vec<(Self, Access)>> {
         let maps = std::fs::read(format!("/proc/{task}/maps"))?;
         Ok(maps.split(|&byte| byte == b'\n').filter_map(Self::parse).collect())
     }
 
-    fn parse(line: &[u8]) -> Option<(Self, bool)> {
+    pub(super) fn parse(line: &[u8]) -> Option<(Self, Access)> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut next = || str::from_utf8(fields.next()?).ok();
         let (range, access, offset, device, inode) = (next()?, next()?, next()?, next()?, next()?);
@@ -48,7 +54,7 @@ impl Mapping {
             file: FileId { device, inode: inode.parse().ok()? },
             path: Self::path_in(fields.next().unwrap_or_default().trim_ascii_start()),
         };
-        Some((mapping, access.contains('x')))
+        Some((mapping, Access { executable: access.contains('x'), shared: access.contains('s') }))
     }
 }
 
@@ -62,6 +68,7 @@ mod tests {
         let path = OsStr::from_bytes(b"/opt/my app/\xff").into();
         let file = FileId { device: (254, 1), inode: 77 };
         let mapping = Mapping { range: 0x55d0..0x55f0, offset: 0x2000, file, path };
-        assert_eq!(Mapping::parse(line), Some((mapping, true)));
+        let access = Access { executable: true, shared: false };
+        assert_eq!(Mapping::parse(line), Some((mapping, access)));
     }
 }

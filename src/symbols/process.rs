@@ -140,7 +140,7 @@ impl Processes {
         match Mapping::list(tid) {
             Ok(mappings) if !mappings.is_empty() => {
                 self.by_pid.insert(pid, Process::new(pid, None));
-                for (mapping, _) in mappings.iter().filter(|(_, executable)| *executable) {
+                for (mapping, _) in mappings.iter().filter(|(_, access)| access.executable) {
                     self.mapped(pid, tid, mapping);
                 }
             }
