@@ -1,10 +1,7 @@
 //! Turns the kernel's account of a blocking system call (bpf/calls.h) into the model's.
 
-use std::io::IoSliceMut;
-
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-
 use super::abi::types;
+use super::remote;
 use crate::model::{
     Address, Blocking, Call, Futex, FutexOperation, KernelLock, Layout, Pid, Thread, Tid,
 };
@@ -79,10 +76,8 @@ pub fn listed(
     }
     if raw.address != 0 && number != types::call_number::KERNEL_LOCK && thread.is_target() {
         let mut memory = [[0; 4]; 5];
-        let remote = [RemoteIoVec { base: raw.address as usize, len: size_of_val(&memory) }];
-        let local = &mut [IoSliceMut::new(memory.as_flattened_mut())];
-        let read = process_vm_readv(nix::unistd::Pid::from_raw(thread.tid.0), local, &remote);
-        raw.has_memory = (read == Ok(remote[0].len)).into();
+        let read = remote::read(thread.tid, raw.address, memory.as_flattened_mut());
+        raw.has_memory = read.is_some().into();
         raw.memory = memory.map(u32::from_ne_bytes);
         if let Some(gil) = gil_around(raw.address) {
             (raw.address, raw.has_memory, raw.memory[0]) = (gil, Memory::MEMORY_OF_GIL.0 as u8, 0);

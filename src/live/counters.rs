@@ -5,13 +5,13 @@ use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use perf_event_open_sys::bindings::{self, perf_event_attr};
 use procfs::process::{Process, all_processes};
 
 use super::pmu::{self, Scope};
 use super::targets;
 use crate::model::{Count, Cpu, PerfEvent, Pid, Reading, Target, Thread, Tid, Uncounted};
+use crate::symbols::raise_open_file_limit;
 
 /// Where one counter counts.
 #[derive(Clone, Debug)]
@@ -56,8 +56,7 @@ impl Counters {
         let sites = sites(target, per_thread, cpus);
         ensure!(!sites.is_empty(), "no thread matches the target; look them up with `ps -eL`");
 
-        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+        raise_open_file_limit()?;
         let mut limits = Limits::default();
         let events = (events.iter())
             .map(|&event| Ok((event, open_all(event, &sites, &mut limits)?)))

@@ -56,7 +56,7 @@ pub fn examine(options: &Options) -> Vec<Check> {
     let mut checks = vec![
         Check::new("kernel", release(), Limited),
         Check::new("BTF", kernel.map(|_| BTF_PATH), Failed),
-        Check::new("privileges", privilege::check().map(held).map_err(Into::into), Failed),
+        Check::new("privileges", privilege::check().map(held), Failed),
         Check::new("lockdown", privilege::check_lockdown(), Failed),
     ];
     match checks.iter().find(|check| check.status == Failed) {

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use nix::time::{ClockId, clock_gettime};
 
 use crate::model::{Nanos, Request, Timestamp};
+use crate::symbols::status_of;
 
 /// The kernel gives the first namespaces these inode numbers.
 const ROOT_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -30,9 +31,8 @@ pub fn in_user_namespace() -> bool {
 
 /// Fails if /proc/N is not the process that peeka knows as N.
 pub fn check_proc() -> Result<()> {
-    let own = procfs::process::Process::myself().and_then(|myself| myself.status());
     ensure!(
-        own.is_ok_and(|status| status.nspid.is_none_or(|ids| ids.len() == 1)),
+        status_of("self").is_some_and(|status| status.nspid.is_none_or(|ids| ids.len() == 1)),
         "/proc is not that of this PID namespace; mount it, as `unshare --mount-proc` does"
     );
     Ok(())

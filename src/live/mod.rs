@@ -15,6 +15,7 @@ mod pmu;
 mod privilege;
 mod programs;
 mod realtime;
+mod remote;
 mod rings;
 mod shared;
 mod stacks;

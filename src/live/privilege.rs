@@ -1,13 +1,13 @@
 //! Whether this process may trace, and if not, why.
 
-use std::{fmt, fs};
+use std::fs;
 
 use anyhow::{Result, anyhow, ensure};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
-use procfs::process::Process;
 
 use super::host;
 use super::kernel::Kernel;
+use crate::symbols::status_of;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Capability {
@@ -20,30 +20,20 @@ pub enum Capability {
 impl Capability {
     /// Without /proc this says yes, and the kernel decides.
     pub fn is_held(self) -> bool {
-        let status = Process::myself().and_then(|myself| myself.status());
-        status.map_or(true, |status| status.capeff >> self as u32 & 1 == 1)
+        status_of("self").is_none_or(|status| status.capeff >> self as u32 & 1 == 1)
     }
 }
 
-/// The error of a process that may not load BPF programs.
-#[derive(Debug)]
-pub struct NoPrivilege;
-
-impl fmt::Display for NoPrivilege {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            "tracing needs root, or CAP_BPF and CAP_PERFMON, outside any user namespace; run it \
-             with sudo, or read a capture with --input",
-        )
-    }
-}
-
-impl std::error::Error for NoPrivilege {}
-
-pub fn check() -> Result<(), NoPrivilege> {
+/// Fails if this process may not load BPF programs.
+pub fn check() -> Result<()> {
     use Capability::{Bpf, Perfmon, SysAdmin};
     let is_capable = SysAdmin.is_held() || (Bpf.is_held() && Perfmon.is_held());
-    if is_capable && !host::in_user_namespace() { Ok(()) } else { Err(NoPrivilege) }
+    ensure!(
+        is_capable && !host::in_user_namespace(),
+        "tracing needs root, or CAP_BPF and CAP_PERFMON, outside any user namespace; run it with \
+         sudo, or read a capture with --input"
+    );
+    Ok(())
 }
 
 /// Gives the mode of lockdown, unless it forbids reading the kernel's memory.

@@ -51,6 +51,12 @@ fn open_regular(handle: OwnedFd) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
+/// As far as it goes. Returns the new limit.
+pub fn raise_open_file_limit() -> nix::Result<u64> {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map(|()| hard)
+}
+
 pub struct Files {
     binaries: FxHashMap<FileId, Arc<Binary>>,
     limit: usize,
@@ -60,8 +66,7 @@ pub struct Files {
 
 impl Files {
     pub fn new(notices: Notices) -> Result<Self> {
-        let (_, descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, descriptors, descriptors)?;
+        let descriptors = raise_open_file_limit()?;
         let limit = MAX_BINARIES.min(descriptors / DESCRIPTORS_PER_BINARY) as usize;
         let vdso = Arc::new(Binary::new(Path::new("[vdso]"), own_vdso(), &[], notices.clone()));
         Ok(Self { binaries: FxHashMap::default(), limit, vdso, notices })

@@ -26,6 +26,7 @@ mod status;
 mod table;
 mod unwind;
 
+pub use files::raise_open_file_limit;
 pub use mapping::{FileId, Mapping};
 pub use namer::{Namer, Trace};
 pub use notices::Notices;

@@ -3,12 +3,11 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
-use std::io::IoSliceMut;
 use std::ops::Range;
 
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use rustc_hash::FxHashMap;
 
+use crate::live::remote;
 use crate::model::Tid;
 use crate::symbols::Memory;
 
@@ -73,9 +72,7 @@ impl Memory for Remote {
             Entry::Occupied(page) => page.into_mut(),
             Entry::Vacant(place) => {
                 let mut bytes = vec![0; PAGE_BYTES];
-                let remote = RemoteIoVec { base: start as usize, len: PAGE_BYTES };
-                let thread = nix::unistd::Pid::from_raw(self.tid.0);
-                process_vm_readv(thread, &mut [IoSliceMut::new(&mut bytes)], &[remote]).ok()?;
+                remote::read(self.tid, start, &mut bytes)?;
                 place.insert(bytes)
             }
         };
