@@ -1,4 +1,4 @@
-//! A traced program's binary: symbols, call frames, DWARF and Go's table.
+//! A traced program's binary: symbols, call frames, DWARF, Go's table and Python's probes.
 
 #![no_main]
 

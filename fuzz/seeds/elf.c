@@ -9,6 +9,14 @@ __attribute__((section(".gopclntab"))) const unsigned go_table[] = {
     0,          0,          0,       0,        1,    1,  1, 0, 0,  7, 0, /* a record */
 };
 
+/* The note of a static probe. */
+__attribute__((section(".note.stapsdt"), aligned(4))) const struct {
+    unsigned name_size, size, type;
+    char name[8];
+    unsigned addresses[6];
+    char texts[32];
+} probe = {8, 56, 3, "stapsdt", {0x300}, "python\0gc__start\0-4@112(%rsp)"};
+
 static inline int inlined(volatile int *number) {
     return *number * 3;
 }

@@ -1,4 +1,4 @@
-//! The way in for fuzz/fuzz_targets/elf.rs.
+//! The way in for elf.rs and maps.rs in fuzz/fuzz_targets.
 
 use std::fs::File;
 use std::io::Write;
@@ -8,8 +8,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::binary::Binary;
 use super::elf::Elf;
+use super::perf_map::Functions;
 use super::unwind::Cursor;
-use super::{LinkAddress, Memory, Notices, Registers};
+use super::{LinkAddress, Mapping, Memory, Notices, Registers};
 
 /// Memory that begins at address 0.
 struct Flat<'a>(&'a [u8]);
@@ -26,6 +27,7 @@ pub fn binary(bytes: &[u8]) {
     file.write_all(bytes).unwrap();
     let binary = Binary::new(Path::new("python"), Elf::new(file), &[], Notices::default());
     binary.layer();
+    binary.elf().map(super::python::fuzz::probes);
     binary.code_displacement(0..4096);
     let Some(text) = binary.elf().and_then(|elf| elf.section(".text")) else { return };
     let cursor = Cursor::returned(Registers::from_saved(&[64; 40]));
@@ -36,4 +38,13 @@ pub fn binary(bytes: &[u8]) {
         binary.step(address, &cursor, &Flat(bytes));
         binary.sources(address);
     }
+}
+
+/// Reads text as /proc/PID/maps, and as a perf map that grows.
+pub fn maps(bytes: &[u8]) {
+    bytes.split(|&byte| byte == b'\n').for_each(|line| _ = Mapping::parse(line));
+    let mut functions = Functions::default();
+    functions.read(&bytes[..bytes.len() / 2]);
+    functions.read(&bytes[functions.bytes_read as usize..]);
+    [0, 0x100, u64::MAX].into_iter().for_each(|address| _ = functions.name(address));
 }

@@ -25,7 +25,7 @@ pub struct PerfMap {
 pub(super) struct Functions {
     /// The end and the name, by start.
     by_start: BTreeMap<u64, (u64, Box<str>)>,
-    bytes_read: u64,
+    pub bytes_read: u64,
     /// What comes next is the rest of a line that is too long.
     skipping: bool,
 }

@@ -82,7 +82,9 @@ impl Runtime {
 }
 
 /// With the address of each, and of its semaphore.
-fn static_probes(elf: &Elf) -> Option<Vec<(ProbeKind, LinkAddress, Option<LinkAddress>)>> {
+pub(super) fn static_probes(
+    elf: &Elf,
+) -> Option<Vec<(ProbeKind, LinkAddress, Option<LinkAddress>)>> {
     let bytes = elf.contents_within(".note.stapsdt", MAX_HEADER_BYTES).ok()?;
     let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, 4, &bytes).ok()?;
     let probes = notes.map_while(Result::ok).filter_map(|note| {

@@ -1,10 +1,11 @@
-//! The way in for fuzz/fuzz_targets/python.rs.
+//! The way in for python.rs and elf.rs in fuzz/fuzz_targets.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Runtime, layouts};
+use super::{Runtime, collector, layouts};
 use crate::symbols::binary::Binary;
+use crate::symbols::elf::Elf;
 use crate::symbols::unwind::Calls;
 use crate::symbols::{Memory, Notices, Registers, Snapshot};
 
@@ -36,4 +37,9 @@ pub fn frames(bytes: &[u8]) {
     };
     runtime.add_frames(&snapshot, &[], &mut Calls::default());
     runtime.gil_around(0, snapshot.memory);
+}
+
+/// Reads the notes that place the collector's probes.
+pub(in crate::symbols) fn probes(elf: &Elf) {
+    collector::static_probes(elf);
 }
