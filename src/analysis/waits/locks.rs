@@ -105,11 +105,18 @@ impl Lock {
         }
     }
 
-    /// A thread has woken one of the waiters.
-    pub fn wake(&mut self, waiter: Tid, by: Tid, now: Timestamp) {
+    /// A thread has woken one of the waiters, in the run that `waker_ran` spans.
+    pub fn wake(&mut self, waiter: Tid, by: Tid, waker_ran: Window) {
+        // The GIL's last holder woke nobody if all its waiters were between two timeouts.
+        if let Some((earlier, since)) = self.owner
+            && earlier != by
+            && self.primitive() == Primitive::Gil
+        {
+            self.release(earlier, waker_ran.start.max(since));
+        }
         self.wakes += 1;
         self.handovers += u64::from(self.last_woken.replace(waiter) == Some(by));
-        self.release(by, now);
+        self.release(by, waker_ran.end);
     }
 
     fn release(&mut self, by: Tid, now: Timestamp) {

@@ -34,6 +34,16 @@ fn a_long_wait_is_shared_among_those_who_barged_past_it() {
 }
 
 #[test]
+fn a_hog_that_drops_the_gil_between_its_waiters_timeouts_has_still_held_it() {
+    let gil = |holder| Futex { timed: true, ..futex(0x1000, Layout::Gil, holder) };
+    let mut scene = Scene::new(3);
+    scene.wait(2, gil(Some(1))).wait(3, gil(Some(1)));
+    scene.pass(40).wake(2, 0).wake(3, 0).wait(3, gil(None));
+    scene.pass(1).wake(3, 2);
+    assert_eq!(millis(&scene.report().locks[0].holders), [(1, 80), (2, 1)]);
+}
+
+#[test]
 fn equals_on_one_lock_have_no_culprit() {
     let mut scene = Scene::new(2);
     for (holder, waiter) in [(1, 2), (2, 1)].repeat(5) {

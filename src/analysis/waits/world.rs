@@ -208,7 +208,8 @@ impl World {
             waker = None;
         }
         if let Some((lock, waker)) = id.and_then(|id| self.locks.get_mut(id)).zip(waker) {
-            lock.wake(wake.tid, waker, now);
+            let resumed = self.tracker.get(waker).map_or(now, |waker| waker.clock.open(now).start);
+            lock.wake(wake.tid, waker, Window::new(resumed, now));
         }
         if let Some(woken) = self.tracker.get_mut(wake.tid) {
             (woken.data.wait.doing.waker, woken.data.wait.woken_in) = (waker, Some(wake.context));
