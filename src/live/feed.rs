@@ -26,6 +26,8 @@ const POLL_BUSY_RINGS: Nanos = Nanos::millis(2);
 /// A ring that was this full is polled sooner, and one this empty later.
 const BUSY: f64 = 0.25;
 const QUIET: f64 = 0.001;
+/// While this many events wait for slow stacks, the rings are left to fill and count their losses.
+const MAX_HELD_EVENTS: usize = 1 << 21;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
 
@@ -48,6 +50,8 @@ pub struct LiveFeed {
     header: Header,
     ready: Ready,
     streams: bool,
+    /// All events up to here have left the rings.
+    drained_until: Timestamp,
     /// The introductions of the threads that were there at the start, until the first poll.
     opening: Vec<Event>,
     untracked_at_start: u64,
@@ -95,6 +99,7 @@ impl LiveFeed {
             blind_spots: BlindSpots::of(request),
             ready: request.ready,
             streams: request.streams(),
+            drained_until: Timestamp(0),
             opening: Vec::new(),
             untracked_at_start: listings.iter().filter(|listing| listing.slot == u32::MAX).count()
                 as u64,
@@ -136,14 +141,17 @@ impl LiveFeed {
     }
 
     /// Delivers the events up to a time, and returns how full the rings were.
-    fn deliver_events(&mut self, until: Timestamp, batch: &mut Batch) -> f64 {
+    fn deliver_events(&mut self, until: Timestamp, batch: &mut Batch) -> Result<f64> {
         if !self.streams {
-            return 0.0;
+            return Ok(0.0);
         }
         let delivered = batch.events.len();
         batch.events.extend(std::mem::take(&mut self.opening));
-        let fullness = self.rings.drain(&mut self.describer);
-        let until = self.stacks.as_mut().map_or(until, |stacks| until.min(stacks.complete_until()));
+        let mut fullness = 0.0;
+        if self.rings.held() < MAX_HELD_EVENTS || until == Timestamp::MAX {
+            (fullness, self.drained_until) = (self.rings.drain(&mut self.describer), until);
+        }
+        let until = self.drained_until.min(self.stacks_until()?);
         batch.complete_until = until;
         let first = batch.events.len();
         self.rings.release(until, &mut batch.events);
@@ -151,10 +159,15 @@ impl LiveFeed {
             stacks.release(until, &mut batch.events, first);
         }
         self.complete_futexes(&mut batch.events, delivered);
-        fullness
+        Ok(fullness)
+    }
+
+    fn stacks_until(&mut self) -> Result<Timestamp> {
+        self.stacks.as_mut().map_or(Ok(Timestamp::MAX), Stacks::complete_until)
     }
 
     fn harvest(&mut self, batch: &mut Batch) -> Result<()> {
+        self.describer.trim();
         self.freed_slots += self.table.harvest(self.header.start, &mut self.describer, batch)?;
         Ok(())
     }
@@ -193,7 +206,7 @@ impl Feed for LiveFeed {
         if let Some(stacks) = &mut self.stacks {
             stacks.probe_collectors(self.programs.skeleton());
         }
-        let fullness = self.deliver_events(now() - SETTLING, batch);
+        let fullness = self.deliver_events(now() - SETTLING, batch)?;
         self.table.collect_carries()?;
         let retired =
             read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
@@ -209,7 +222,6 @@ impl Feed for LiveFeed {
     }
 
     fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture> {
-        self.describer.trim();
         self.harvest(batch)?;
         let listings = self.programs.list_tasks(Admit::Nobody)?;
         let window = Window::new(self.header.start, now());
@@ -221,11 +233,9 @@ impl Feed for LiveFeed {
         let Some(stacks) = &self.stacks else { return Ok(Vec::new()) };
         stacks.sample_open_waits(|| self.programs.list_open_waits())?;
         let (first, sampled) = (batch.events.len(), now());
-        let mut is_ready = false;
-        while !is_ready {
+        while batch.complete_until < sampled {
             std::thread::sleep(POLL_BUSY_RINGS.into());
-            is_ready = self.stacks.as_mut().is_none_or(|stacks| stacks.complete_until() >= sampled);
-            self.deliver_events(now() - SETTLING, batch);
+            self.deliver_events(now() - SETTLING, batch)?;
         }
         let mut open = FxHashMap::default();
         for event in &batch.events[first..] {
@@ -253,7 +263,7 @@ impl Feed for LiveFeed {
         if let Some(stacks) = &mut self.stacks {
             stacks.finish(|| self.programs.list_open_waits())?;
         }
-        self.deliver_events(Timestamp::MAX, batch);
+        self.deliver_events(Timestamp::MAX, batch)?;
         self.complete_futexes(&mut closing, 0);
         // A thread's last name comes before the sample of its open wait.
         let before_end = batch.events.iter().position(is_open_wait).unwrap_or(batch.events.len());

@@ -41,6 +41,11 @@ impl Rings {
         self.lanes.iter().map(|lane| lane.lost_events).sum()
     }
 
+    /// How many events are drained and not yet released.
+    pub fn held(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.pending.len()).sum()
+    }
+
     /// Empties the rings, and returns how full the fullest was, from 0 to 1.
     pub fn drain(&mut self, describer: &mut Describer) -> f64 {
         let head_of = |cpu| self.states.load(cpu, field!(types::cpu_state, head));

@@ -77,12 +77,16 @@ impl Collector {
                 }
             }
         }
-        if until - self.swept >= SWEEP_INTERVAL {
-            processes.sweep();
-            self.swept = until;
-        }
         self.runtimes.publish(&mut processes);
         unwound
+    }
+
+    /// Forgets exited processes once the feed is done with their events, whose locks it names.
+    pub fn sweep(&mut self, done_until: Timestamp) {
+        if done_until - self.swept >= SWEEP_INTERVAL {
+            lock(&self.processes).sweep();
+            self.swept = now();
+        }
     }
 
     /// The last samples, with those of the threads that `list` finds still waiting.

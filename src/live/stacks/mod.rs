@@ -13,12 +13,13 @@ mod python;
 mod ring;
 mod sample;
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use libbpf_rs::Link;
 
 use self::changes::ChangeLog;
@@ -37,6 +38,22 @@ use crate::symbols::{Namer, Notices, Processes};
 const COLLECT_INTERVAL: Duration = Duration::from_millis(10);
 /// A wait's sample bears the time of its switch, and interrupts may run before it is taken.
 const SETTLING: Nanos = Nanos::millis(20);
+/// When the feed is this far behind, the kernel's ring is left to fill and count its losses.
+const MAX_BACKLOG: Nanos = Nanos::millis(30_000);
+
+/// The time up to which the feed is done with its events.
+#[derive(Clone)]
+struct Progress(Arc<AtomicU64>);
+
+impl Progress {
+    fn get(&self) -> Timestamp {
+        Timestamp(self.0.load(Ordering::Relaxed))
+    }
+
+    fn advance(&self, time: Timestamp) {
+        self.0.fetch_max(time.0, Ordering::Relaxed);
+    }
+}
 
 /// Samples, and the time up to which no more will come.
 type Delivery<T> = (Vec<T>, Timestamp);
@@ -52,6 +69,7 @@ pub struct Stacks {
     pending: Vec<Event>,
     complete_until: Timestamp,
     released_until: Timestamp,
+    progress: Progress,
 }
 
 struct Collecting {
@@ -89,16 +107,18 @@ impl Stacks {
         let shared = Arc::clone(&processes);
         let collector = Collector::new(ring, changes, runtimes, shared, notices.clone());
         let (unwound, named) = spawn_namer(notices.clone())?;
+        let progress = Progress(Arc::new(now().0.into()));
         Ok(Self {
             _links: links,
             probes,
             processes,
             notices,
-            collecting: Some(spawn_collector(collector, unwound)?),
+            collecting: Some(spawn_collector(collector, unwound, progress.clone())?),
             named,
             pending: Vec::new(),
             complete_until: Timestamp(0),
             released_until: Timestamp(0),
+            progress,
         })
     }
 
@@ -108,12 +128,17 @@ impl Stacks {
     }
 
     /// The time up to which all samples are ready.
-    pub fn complete_until(&mut self) -> Timestamp {
-        for (events, until) in self.named.try_iter() {
+    pub fn complete_until(&mut self) -> Result<Timestamp> {
+        self.progress.advance(self.released_until);
+        while let Some(collecting) = &self.collecting {
+            let received = self.named.try_recv();
+            ensure!(!matches!(received, Err(TryRecvError::Disconnected)), "naming failed");
+            ensure!(!collecting.thread.is_finished(), "unwinding failed");
+            let Ok((events, until)) = received else { break };
             self.pending.extend(events);
             self.complete_until = self.complete_until.max(until);
         }
-        self.complete_until
+        Ok(self.complete_until)
     }
 
     /// Merges the samples up to a time into `events[from..]`, each after the events of its time.
@@ -148,7 +173,7 @@ impl Stacks {
             self.pending.extend(events);
             self.complete_until = until;
         }
-        anyhow::ensure!(sent.is_ok() && self.complete_until == Timestamp::MAX, "naming failed");
+        ensure!(sent.is_ok() && self.complete_until == Timestamp::MAX, "naming failed");
         Ok(())
     }
 
@@ -169,14 +194,23 @@ impl Stacks {
     }
 }
 
-fn spawn_collector(mut collector: Collector, out: Sender<Delivery<Unwound>>) -> Result<Collecting> {
+fn spawn_collector(
+    mut collector: Collector,
+    out: Sender<Delivery<Unwound>>,
+    progress: Progress,
+) -> Result<Collecting> {
     let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
+        let mut until = Timestamp(0);
         while stop.recv_timeout(COLLECT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let until = now();
+            if until - progress.get() > MAX_BACKLOG {
+                continue;
+            }
+            until = now();
             if out.send((collector.collect(until), until - SETTLING)).is_err() {
                 break;
             }
+            collector.sweep(progress.get());
         }
         collector
     })?;
