@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -67,7 +68,7 @@ fn a_stalled_stream_counts_its_loss_and_lat_loses_nothing() {
     kernel.assert_switches_match(&report);
 
     let json = json.text();
-    let capture: serde_json::Value = serde_json::from_str(json.lines().last().unwrap()).unwrap();
+    let capture: Value = serde_json::from_str(json.lines().last().unwrap()).unwrap();
     let rows = json.matches(r#""type":"slice""#).count() as u64;
     let lost = capture["lost_events"].as_u64().unwrap();
     assert!(lost > 0, "the stall was too short to lose anything");
@@ -76,4 +77,33 @@ fn a_stalled_stream_counts_its_loss_and_lat_loses_nothing() {
 
     let text = text.success();
     assert!(text.stdout.contains("events lost") || text.stderr.contains("events lost"));
+}
+
+#[test]
+fn stalled_raw_events_and_their_losses_add_up_to_what_another_peeka_saw() {
+    let Some(_live) = live() else { return };
+    let mut ring = ring(2);
+    let before = Snapshot::at_rest(ring.pid());
+    let commands = ["sched record -o -", "sched record -o -", "sched script --json"];
+    let tracers = commands.map(|command| peeka(command).pid(ring.pid()).start());
+    tracers[1..].iter().for_each(|tracer| tracer.signal(Signal::SIGSTOP));
+    pass_token(&mut ring, 120_000);
+    let kernel = Snapshot::at_rest(ring.pid()).since(&before).switches();
+    tracers.iter().for_each(|tracer| tracer.signal(Signal::SIGCONT));
+    let [steady, stalled, script] = tracers.map(Process::stop);
+
+    let tally = |lines: String| {
+        let capture: Value = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
+        let events = lines.lines().filter(|line| line.contains(r#""tid""#)).count() as u64;
+        (events, capture["lost_events"].as_u64().unwrap())
+    };
+    let [steady, stalled] = [steady, stalled].map(|recorder| {
+        let recording = recorder.success().stdout_bytes;
+        tally(peeka("sched script --json -i -").run_with_stdin(recording).text())
+    });
+    assert_between("events", steady.0 + steady.1, 2 * kernel, 4 * kernel);
+    for (events, lost) in [stalled, tally(script.text())] {
+        assert!(lost > 0, "the stall was too short to lose anything");
+        assert_eq!(events + lost, steady.0 + steady.1);
+    }
 }

@@ -36,6 +36,26 @@ fn sched_needs_only_cap_bpf_and_cap_perfmon() {
     kernel.assert_switches_match(&replay.run_with_stdin(recording).json());
 }
 
+#[test]
+fn what_is_missing_for_realtime_for_counters_and_under_seccomp_is_named() {
+    let Some(_live) = live() else { return };
+    let busy = planted("cpusplit", 60.0);
+    let realtime = peeka("sched lat -d 10ms --realtime").pid(busy.pid());
+    assert_mentions(&realtime.by_nobody(&to_trace()).run().error(1), &["CAP_SYS_NICE"]);
+
+    let stat = peeka("stat -d 0.1 -e task-clock").pid(busy.pid());
+    assert_mentions(&stat.clone().by_nobody(&[]).run().error(1), &["CAP_PERFMON"]);
+    assert_between(
+        "CPU time",
+        &stat.by_nobody(&["perfmon"]).json()["counts"][0]["count"],
+        1e6,
+        2e9,
+    );
+
+    let filtered = peeka("sched lat -d 10ms").pid(busy.pid()).under([build("without_bpf.c")]);
+    assert_mentions(&filtered.run().error(1), &["seccomp", "bpf(2)"]);
+}
+
 fn under_sudo(command: &str, output: &Path) -> Outcome {
     let id = USER.to_string();
     peeka(command).arg("-o").arg(output).env("SUDO_UID", &id).env("SUDO_GID", &id).run()

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -239,7 +240,9 @@ static void wakes(void) {
     for (int i = 0; i < 1000; i++) {
         if (write(line[1], "x", 1) != 1)
             die("write");
-        usleep(200);
+        /* On a slow machine too, each token finds the reader asleep. */
+        for (int unread = 1; unread; ioctl(line[0], FIONREAD, &unread))
+            usleep(200);
     }
 }
 

@@ -1,8 +1,10 @@
 //! Every command, on a planted workload.
 
 use std::fs;
+use std::process::Command;
 
 use procfs::KernelVersion;
+use serde_json::Value;
 
 use super::{assert_waits_in, notices, stacks_of};
 use crate::support::*;
@@ -35,6 +37,10 @@ fn a_recording_of_the_whole_machine_feeds_every_report() {
     assert_waits_in(&waits, "kthreadd", &["kthreadd < ret_from_fork"]);
     assert!(!stacks_of(&waits, "init").is_empty(), "{waits}");
 
+    let page = directory.path().join("report.html");
+    from_file("why").pid(truth.pid).arg("-o").arg(&page).run().success();
+    assert_mentions(&fs::read_to_string(page).unwrap(), &["<mark>LOCK", "slow_flush_under_lock"]);
+
     let lock = &from_file("locks").pid(truth.pid).json()["locks"][0];
     assert_eq!([&lock["name"], &lock["holders"][0]["comm"]], ["g_account_lock", "pl-holder"]);
     let finding = &from_file("why").pid(truth.pid).json()["findings"][0];
@@ -46,12 +52,81 @@ fn a_recording_of_the_whole_machine_feeds_every_report() {
 fn locks_finds_a_deadlock_that_began_before_it() {
     let _guest = guest();
     let deadlock = planted("deadlock", 120.0);
-    let report = peeka("locks --kernel -d 0.5").pid(deadlock.pid()).json();
+    let report = peeka("locks -d 0.5").pid(deadlock.pid()).json();
     let cycle = ["pl-dead-LR", "pl-dead-RL", "g_lock_left", "g_lock_right"];
     assert_mentions(&report["deadlocks"][0].to_string(), &cycle);
     assert_mentions(&report["locks"].to_string(), &["transfer_left_to_right"]);
-    let is_old = KernelVersion::current().unwrap() < KernelVersion::new(5, 19, 0);
+}
+
+fn is_before(major: u8, minor: u8) -> bool {
+    KernelVersion::current().unwrap() < KernelVersion::new(major, minor, 0)
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn kernel_locks_are_listed_or_said_to_be_missing() {
+    let _guest = guest();
+    // On one CPU a waiter must sleep, rather than spin until a write to memory is done.
+    let writers = peeka("locks --kernel -d 2 -- taskset 1").arg(build("neighbours.c"));
+    let report = writers.args(["journal", "writer"]).json();
+    let is_old = is_before(5, 19);
     assert_eq!(notices(&report).contains("Kernel locks are missing"), is_old, "{report}");
+    let is_it = |lock: &Value| {
+        lock["kind"] == "kernel_mutex" && lock["waiters"].to_string().contains("append_entries")
+    };
+    assert_eq!(report["locks"].as_array().unwrap().iter().any(is_it), !is_old, "{report}");
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn hist_by_cpu_counts_every_slice() {
+    let _guest = guest();
+    let mut workers = pattern("workers");
+    let tracer = peeka("sched hist --of run --by cpu --json -d 100").pid(workers.pid()).start();
+    let kernel = play(&mut workers);
+    let report = tracer.stop().json();
+    let of_cpus = report["histograms"].as_array().unwrap().iter();
+    let slices: u64 = of_cpus.map(|cpu| cpu["count"].as_u64().unwrap()).sum();
+    assert_eq!(slices, kernel.switches(), "{report}");
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn the_flight_recorder_saves_a_spike_that_why_explains() {
+    let _guest = guest();
+    let (directory, noisy) = (scratch(), planted("noisy", 300.0));
+    let recorder = peeka("sched record --last 1s --trigger-delay 3ms --max-files 1 -o");
+    recorder.arg(directory.path().join("spike")).pid(noisy.pid()).run().success();
+    let why = peeka("why --worst 1 -i").arg(directory.path().join("spike.1")).text();
+    assert_mentions(&why, &["for a CPU", "pl-hog"]);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn pythons_collector_is_named_with_its_caller_and_its_victim() {
+    let _guest = guest();
+    let mut python = start_held(&mut Python::system().running("planted.py", "gc", 3));
+    let tracer = peeka("why --json -d 100").pid(python.pid()).start();
+    python.release();
+    let truth = python.wait().truth();
+    let report = tracer.stop().json();
+    let finding = &report["findings"][0];
+    assert_eq!(finding["kind"], "gc", "{report}");
+    assert_eq!(finding["pauses"]["count"], truth.facts["pauses"]["n"], "{report}");
+    assert_mentions(&finding["culprits"].to_string(), &["pl-collector", "collect_garbage"]);
+    assert_mentions(&finding["victims"].to_string(), &["pl-heartbeat", "\"heartbeat\""]);
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn the_terminal_ui_shows_the_busy_function_and_quits() {
+    let _guest = guest();
+    let busy = planted("cpusplit", 300.0);
+    let top = format!("stty rows 24 cols 80; {} top -p {}", peeka_path().display(), busy.pid());
+    let mut terminal = Process::spawn(Command::new("script").args(["-qec", &top, "/dev/null"]));
+    terminal.wait_until("a function", |terminal| terminal.stdout().contains("split_D"));
+    terminal.send("q");
+    terminal.wait().success();
 }
 
 #[test]
@@ -67,6 +142,7 @@ fn top_and_stat_watch_a_busy_process() {
     assert_mentions(&peeka("events").text(), &["task-clock"]);
     let report = peeka("stat -d 0.2 -e task-clock").pid(busy.pid()).json();
     assert_between("CPU time", &report["counts"][0]["count"], 20e6, 2e9);
+    assert_eq!(notices(&report).contains("child processes"), is_before(5, 13), "{report}");
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Peeka under settings that are the whole machine's.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use super::{assert_waits_in, notices, stacks_of};
 use crate::doctor::check;
@@ -79,6 +81,69 @@ fn each_need_beyond_two_capabilities_is_named() {
     let report = with(&["sys_ptrace", "syslog"]).json();
     assert_waits_in(&report, "pl-sleeper", &["do_nanosleep", "sleep_ten_ms < sleeper_loop"]);
     assert_eq!(notices(&report), "[]");
+}
+
+/// What stacks need, and these too.
+fn to_take_stacks<'a>(more: &[&'a str]) -> Vec<&'a str> {
+    [&to_trace(), &["sys_ptrace", "syslog"][..], more].concat()
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn private_and_deleted_programs_each_need_one_more_capability() {
+    let _guest = guest();
+    let _open = Setting::set("/proc/sys/kernel/perf_event_paranoid", "2");
+    let directory = scratch();
+    let sleepers = ["private", "deleted"].map(|name| {
+        let program = directory.path().join(name);
+        fs::copy(build("planted"), &program).unwrap();
+        fs::set_permissions(&program, Permissions::from_mode(0o700)).unwrap();
+        start_workload(Command::new(program).args(["sleeper", "300"]))
+    });
+    fs::remove_file(directory.path().join("deleted")).unwrap();
+    let offcpu = sleepers.iter().fold(peeka("offcpu -d 0.3"), |peeka, each| peeka.pid(each.pid()));
+
+    for (more, unnamed) in [
+        (&[][..], [true, true]),
+        (&["dac_read_search"], [false, true]),
+        (&["dac_read_search", "checkpoint_restore"], [false, false]),
+    ] {
+        let report = offcpu.clone().by_nobody(&to_take_stacks(more)).json();
+        let notices = notices(&report);
+        assert_eq!(["private", "deleted"].map(|name| notices.contains(name)), unnamed, "{notices}");
+        let named = stacks_of(&report, "pl-sleeper").concat().contains("sleep_ten_ms");
+        assert_eq!(named, !unnamed[0], "{report}");
+    }
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn why_names_a_lock_and_its_holder_without_root() {
+    let _guest = guest();
+    let _open = Setting::set("/proc/sys/kernel/perf_event_paranoid", "2");
+    let convoy = planted("convoy", 300.0);
+    let report = peeka("why -d 1").pid(convoy.pid()).by_nobody(&to_take_stacks(&[])).json();
+    let finding = &report["findings"][0];
+    assert_eq!(
+        [&finding["lock"], &finding["culprits"][0]["comm"]],
+        ["g_account_lock", "pl-holder"]
+    );
+}
+
+#[test]
+#[ignore = "for guest kernels"]
+fn a_cgroup_namespace_names_its_own_groups_and_no_others() {
+    let _guest = guest();
+    let container = Cgroup::new("container");
+    let service = container.child("shop.service");
+    let [inside, outside] = [(); 2].map(|()| planted("sleeper", 300.0));
+    service.add(inside.pid());
+    let join = r#"echo $$ >"$0/cgroup.procs" && exec /usr/bin/unshare --cgroup --mount "$@""#;
+    let remount = r#"umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@""#;
+    let lat = peeka("sched lat --by cgroup -d 0.3").pid(inside.pid()).pid(outside.pid());
+    let lat = lat.under(["sh", "-c", join]).under([container.path()]);
+    let table = lat.under(["sh", "-c", remount, "sh"]).text();
+    assert_mentions(&table, &["shop.service", "<unknown cgroup>"]);
 }
 
 /// Nothing undoes lockdown, so scripts/guest/run runs this last.

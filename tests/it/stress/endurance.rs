@@ -9,6 +9,8 @@ use crate::support::*;
 
 /// What an allocator may keep of a burst.
 const SLACK_MIB: f64 = 4.0;
+/// Fills every bounded table, and ends before the pids go round and so hide one that is not.
+const WARM_UP: Duration = Duration::from_secs(50);
 
 fn length() -> Duration {
     let seconds = env::var("PEEKA_STRESS_SECONDS").map_or(600, |text| text.parse().unwrap());
@@ -31,7 +33,15 @@ fn memory_stays_flat_and_every_switch_is_accounted_for() {
         format!("sched timehist --json --summary --pid {}", ring.pid()),
         format!("sched timehist -o /dev/null {both}"),
         format!("sched record -g -o {} {both}", recording.display()),
-        format!("offcpu --json -d 1000h --pid {}", ring.pid()),
+        format!("sched timehist --min-delay 1s -o /dev/null {both}"),
+        format!(
+            "sched record -g --last 2s --trigger-delay 1h -o {}.last {both}",
+            recording.display()
+        ),
+        format!("offcpu -d 1000h {both}"),
+        format!("top --wall --json -o /dev/null {both}"),
+        format!("why -d 1000h {both}"),
+        format!("serve --listen 127.0.0.1:0 {both}"),
     ];
     let tracers = commands.each_ref().map(|command| peeka(command).start());
     let mut load = |time: Duration| {
@@ -43,15 +53,18 @@ fn memory_stays_flat_and_every_switch_is_accounted_for() {
         }
         tracers.each_ref().map(|tracer| allocated_mib(tracer.pid()))
     };
-    let (warm, last) = (load(length() / 4), load(length() * 3 / 4));
+    let (warm, last) = (load(WARM_UP), load(length().saturating_sub(WARM_UP)));
     let kernel = Snapshot::at_rest(ring.pid()).since(&before).switches();
-    let [lat, intervals, summary, rows, record, offcpu] = tracers.map(Process::stop);
+    let [lat, intervals, summary, others @ ..] = tracers.map(Process::stop);
 
-    for ((command, warm), last) in commands.iter().zip(warm).zip(last) {
+    let sizes = commands.iter().zip(warm).zip(last);
+    for ((command, warm), last) in sizes.clone() {
         println!("{warm:6.1} MiB, then {last:6.1}: {command}");
+    }
+    for ((command, warm), last) in sizes {
         assert_between(&format!("MiB allocated by {command}"), last, 0, warm + SLACK_MIB);
     }
-    let _ = [rows, record, offcpu].map(Outcome::success);
+    let _ = others.map(Outcome::success);
     let recorded = peeka("sched lat -i").arg(recording).json();
     for reports in [vec![lat.json()], intervals.json_lines(), vec![recorded]] {
         let rows = reports.iter().flat_map(tasks).filter(|task| task["comm"] == "ring");

@@ -10,7 +10,7 @@ use libbpf_rs::query::{LinkInfoIter, MapInfoIter, ProgInfoIter};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::{allocated_mib, count};
+use super::{allocated_mib, count, last_record};
 use crate::support::*;
 
 #[test]
@@ -37,6 +37,24 @@ fn rows_and_losses_add_up_behind_a_reader_that_stalls() {
     assert!(lost > 0, "nothing was lost of {rows} rows");
     let least = kernel - count(&capture, "unknown_slices");
     assert_between("rows and losses", rows + lost, least, kernel + 3 * 4);
+}
+
+#[test]
+#[ignore = "for make stress"]
+fn samples_and_losses_add_up_to_the_cpu_time_when_their_ring_overflows() {
+    let Some(_live) = live() else { return };
+    let mut busy = planted_held("cpusplit", 10.0);
+    let tracer = peeka("top --json -i 250us").pid(busy.pid()).start();
+    tracer.signal(Signal::SIGSTOP);
+    busy.release();
+    let run_ns: u64 = busy.wait().truth().threads.iter().map(|thread| thread.run_ns).sum();
+    tracer.signal(Signal::SIGCONT);
+
+    let snapshot = last_record(tracer.wait());
+    let lost = count(&snapshot["capture"], "lost_events");
+    assert!(lost > 0, "nothing was lost: {}", snapshot["capture"]);
+    let taken = count(&snapshot, "total_samples") + lost;
+    assert_close("samples and losses", taken, run_ns / 250_000, 0.05);
 }
 
 #[test]
