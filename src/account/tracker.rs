@@ -1,5 +1,6 @@
 //! Follows every thread of an event stream through its intervals.
 
+use std::collections::hash_map::{Entry, VacantEntry};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -180,18 +181,31 @@ impl<T: Default> Tracker<T> {
         self.crowded_at = self.threads.len() + KEPT_BYSTANDERS.max(self.threads.len() / 2);
     }
 
-    #[inline]
+    #[inline(always)]
     fn track(&mut self, tid: Tid) -> &mut Tracked<T> {
-        self.threads.entry(tid).or_insert_with(|| {
-            self.next_serial += 1;
-            Tracked {
-                serial: Serial(self.next_serial),
-                thread: Arc::new(Thread::unnamed(tid)),
-                clock: Clock::unseen(self.start),
-                cpu: Cpu::default(),
-                damaged: false,
-                data: T::default(),
-            }
+        match self.threads.entry(tid) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => Tracked::add(place, &mut self.next_serial, self.start),
+        }
+    }
+}
+
+impl<T: Default> Tracked<T> {
+    #[cold]
+    fn add<'a>(
+        place: VacantEntry<'a, Tid, Self>,
+        serial: &mut u64,
+        start: Timestamp,
+    ) -> &'a mut Self {
+        *serial += 1;
+        let thread = Arc::new(Thread::unnamed(*place.key()));
+        place.insert(Self {
+            serial: Serial(*serial),
+            thread,
+            clock: Clock::unseen(start),
+            cpu: Cpu::default(),
+            damaged: false,
+            data: T::default(),
         })
     }
 }
