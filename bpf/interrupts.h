@@ -33,7 +33,7 @@ INLINE u8 wake_context(const struct moment *moment) {
     if (!(count & SOFTIRQ_OFFSET))
         return CONTEXT_TASK;
     struct cpu_state *state = moment->state;
-    bool own_packet = state->packet_sender == (u32)bpf_get_current_pid_tgid() &&
+    bool own_packet = state->packet_sender == running().tid &&
                       moment->now - state->packet_sent_at < LOCAL_DELIVERY_NS;
     return own_packet ? CONTEXT_TASK : CONTEXT_SOFT_IRQ;
 }
@@ -46,7 +46,7 @@ int on_local_packet(u64 *arguments) {
     u32 count;
     if (begin(&moment) && read_preempt_count(moment.state, &count) &&
         !(count & (hard_interrupt_mask | SOFTIRQ_OFFSET))) {
-        moment.state->packet_sender = bpf_get_current_pid_tgid();
+        moment.state->packet_sender = running().tid;
         moment.state->packet_sent_at = moment.now;
     }
     return 0;

@@ -62,7 +62,8 @@ INLINE struct slot *find_slot(struct task_struct *task, u32 *index) {
 }
 
 INLINE struct slot *current_slot(u32 *index) {
-    return find_slot_at(bpf_get_current_task(), bpf_get_current_pid_tgid(), index);
+    struct running current = running();
+    return find_slot_at(current.task, current.tid, index);
 }
 
 /* These two are not static, so they are verified once rather than at every probe. */

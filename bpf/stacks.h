@@ -103,9 +103,8 @@ INLINE void on_resume(void *context, struct slot *slot) {
 SEC("tp_btf/sched_exit_tp")
 int on_scheduler_exit(u64 *arguments) {
     u32 index;
-    /* Kernels with this tracepoint inline the helper, which `current_slot` cannot count on. */
     if ((u8)arguments[0])
-        on_resume(arguments, find_slot(bpf_get_current_task_btf(), &index));
+        on_resume(arguments, current_slot(&index));
     return 0;
 }
 

@@ -13,6 +13,20 @@ u32 own_tgid;
 u32 own_pid_level;
 u64 own_pid_namespace;
 
+/* The task on this CPU, and its id in the kernel. */
+struct running {
+    u64 task;
+    u32 tid;
+};
+
+/* Recent kernels inline the typed helper. A call costs much where returns are guarded. */
+INLINE struct running running(void) {
+    if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_get_current_task_btf))
+        return (struct running){bpf_get_current_task(), bpf_get_current_pid_tgid()};
+    struct task_struct *task = bpf_get_current_task_btf();
+    return (struct running){(u64)task, task->pid};
+}
+
 INLINE u32 raw_state(struct task_struct *task) {
     if (bpf_core_field_exists(task->__state))
         return task->__state;

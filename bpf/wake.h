@@ -13,7 +13,7 @@ INLINE void emit_about(const struct moment *moment, struct task_struct *task, st
         event.kind == EVENT_WAKING && event.detail == CONTEXT_TASK && is_traced(current);
     if (!is_traced(slot) && !by_traced_task)
         return;
-    event.other = introduce(moment, current, bpf_get_current_pid_tgid());
+    event.other = introduce(moment, current, running().tid);
     event.tid = introduce(moment, slot, task->pid);
     event.priority = task->prio;
     event.cpu = cpu_of(task);
