@@ -24,7 +24,7 @@ fn record<const N: usize>(recorders: [Recorder; N], mut switches: f64) -> [Recor
     let mut ring = Ring::start(THREADS);
     let tracings = recorders.map(|(tracer, _)| tracer.start(ring.pid()));
     for step in 1.. {
-        switches -= ring.pass(5_000).1;
+        switches -= ring.pass(5_000).switches;
         if switches <= 0.0 {
             break;
         } else if step % 200 == 0 {

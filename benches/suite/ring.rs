@@ -7,8 +7,22 @@ use crate::machine::AwayFromRing;
 use crate::spread::Spread;
 use crate::support::build;
 
-const BURSTS: usize = 15;
+const BURSTS: usize = 31;
 const BURST_NS: f64 = 1.5e6;
+
+/// Some hops of the token.
+pub struct Burst {
+    nanos: f64,
+    pub switches: f64,
+    /// The nanoseconds that some fixed work took just afterwards. A virtual CPU's speed drifts.
+    pace: f64,
+}
+
+/// The cost of a switch, as a multiple of the pace.
+pub struct Sample {
+    pub cost: f64,
+    pub pace: f64,
+}
 
 pub struct Ring {
     threads: u64,
@@ -36,22 +50,26 @@ impl Ring {
         self.child.id()
     }
 
-    /// Passes the token this many times, and returns the nanoseconds and switches it took.
-    pub fn pass(&mut self, hops: u64) -> (f64, f64) {
+    pub fn pass(&mut self, hops: u64) -> Burst {
         writeln!(self.child.stdin.as_mut().unwrap(), "{hops}").unwrap();
         let mut answer = String::new();
         self.answers.read_line(&mut answer).unwrap();
-        let (nanos, switches) = answer.trim().split_once(' ').expect("the ring ended early");
-        (nanos.parse().unwrap(), switches.parse().unwrap())
+        let numbers: Vec<f64> = answer.split_whitespace().map(|n| n.parse().unwrap()).collect();
+        let [nanos, switches, pace] = numbers.try_into().expect("the ring ended early");
+        Burst { nanos, switches, pace }
     }
 
-    /// Nanoseconds a switch: the median of short bursts, most of which miss any disturbance.
-    pub fn sample(&mut self) -> f64 {
+    /// The median of short bursts, most of which miss any disturbance.
+    pub fn sample(&mut self) -> Sample {
         // After two laps a tracer has met every thread.
         let warm_up = (2 * self.threads).max(2_000);
-        let hops = (BURST_NS * warm_up as f64 / self.pass(warm_up).0).ceil() as u64;
-        let bursts = (0..BURSTS).map(|_| self.pass(hops)).map(|(nanos, switches)| nanos / switches);
-        bursts.collect::<Spread>().median
+        let hops = (BURST_NS * warm_up as f64 / self.pass(warm_up).nanos).ceil() as u64;
+        let bursts: Vec<Burst> = (0..BURSTS).map(|_| self.pass(hops)).collect();
+        let median = |of: fn(&Burst) -> f64| bursts.iter().map(of).collect::<Spread>().median;
+        Sample {
+            cost: median(|burst| burst.nanos / burst.switches / burst.pace),
+            pace: median(|burst| burst.pace),
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub fn run(options: &Options) {
         return;
     }
     for threads in [2, 2_000] {
-        let mut untraced = Vec::new();
+        let (mut untraced, mut paces) = (Vec::new(), Vec::new());
         let mut added = vec![Vec::new(); rows.len()];
         // Each round visits every tracer, so a slow minute touches them all alike.
         for _ in 0..options.rounds {
@@ -41,14 +41,17 @@ pub fn run(options: &Options) {
                 }
                 let traced = ring.sample();
                 drop(tracing);
-                let baseline = before.midpoint(ring.sample());
-                added.push(traced - baseline);
+                let baseline = before.cost.midpoint(ring.sample().cost);
+                added.push(traced.cost - baseline);
                 untraced.push(baseline);
+                paces.push(before.pace);
             }
         }
 
-        println!("  {threads} threads; untraced, a switch takes {}", Spread::from_iter(untraced));
-        let added: Vec<Spread> = added.into_iter().map(Spread::from_iter).collect();
+        let pace = Spread::from_iter(paces).median;
+        let in_nanos = |costs: Vec<f64>| costs.iter().map(|cost| cost * pace).collect::<Spread>();
+        println!("  {threads} threads; untraced, a switch takes {}", in_nanos(untraced));
+        let added: Vec<Spread> = added.into_iter().map(in_nanos).collect();
         for ((tracer, peer), cost) in rows.iter().zip(&added) {
             let ratio = rows.iter().position(|row| Some(row.0) == *peer).map(|at| {
                 format!("  {:.2} of {}", cost.median / added[at].median, rows[at].0.name())
