@@ -113,10 +113,10 @@ impl Run {
     }
 
     /// See [`Feed::open_waits`].
-    pub fn open_waits(&mut self, fold: impl FnOnce(&Batch)) -> Result<Vec<Event>> {
+    pub fn open_waits(&mut self, fold: impl FnOnce(&mut Batch)) -> Result<Vec<Event>> {
         self.batch.clear();
         let open = self.feed.open_waits(&mut self.batch)?;
-        fold(&self.batch);
+        fold(&mut self.batch);
         Ok(open)
     }
 

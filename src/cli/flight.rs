@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
+use rustc_hash::FxHashMap;
 use signal_hook::consts::SIGUSR1;
 
 use super::args::{parse_duration, parse_positive_duration};
@@ -16,7 +17,7 @@ use super::recorder::{Destination, MODE, cut_short, size, unwritable};
 use super::{files, output, record, warn};
 use crate::analysis::trigger::{Spike, Trigger};
 use crate::live;
-use crate::model::{Batch, Capture, Nanos, Request, Timestamp, Window};
+use crate::model::{Batch, Capture, Event, EventKind, Nanos, Request, Timestamp, Window};
 use crate::render::text::shell_word;
 use crate::trace::recording::Flight;
 
@@ -72,12 +73,14 @@ pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<Exit
     while !run.is_finished() && files_left > 0 {
         capture.extend(run.until_due(|batch| recorder.write(batch))?);
         if recorder.due.is_some() {
-            let window = capture.window.clip(Window::new(Timestamp(0), recorder.complete_until));
-            recorder.save_next(&Capture { window, ..capture.clone() })?;
+            match run.is_finished() {
+                true => recorder.save_next(&[], &capture)?,
+                false => recorder.save_during(&mut run, &capture)?,
+            }
             files_left -= 1;
         } else if threshold.is_none() {
             let (file, path) = Destination::prepare(&args.output)?.claim()?;
-            recorder.save(file, &path, &capture, "the end of the capture")?;
+            recorder.save(file, &path, &[], &capture, "the end of the capture")?;
         } else if recorder.saved_at.is_none() {
             warn("no delay reached --trigger-delay, so nothing was saved");
         }
@@ -120,7 +123,18 @@ impl FlightRecorder<'_> {
         Ok(self.due.filter(|&due| due <= self.complete_until).unwrap_or(Timestamp::MAX))
     }
 
-    fn save_next(&mut self, capture: &Capture) -> Result<()> {
+    /// Saves a file while the capture goes on, with the stacks of the threads that still wait.
+    fn save_during(&mut self, run: &mut Run, capture: &Capture) -> Result<()> {
+        // What happens while those are read is kept only afterwards, lest it push the spike out.
+        let mut late = Batch::default();
+        let open_waits = run.open_waits(|batch| std::mem::swap(batch, &mut late))?;
+        let end = self.complete_until.max(late.complete_until);
+        let capture = Capture { window: Window::new(capture.window.start, end), ..capture.clone() };
+        self.save_next(&ending(&late.events, open_waits, end), &capture)?;
+        self.write(&late).map(drop)
+    }
+
+    fn save_next(&mut self, tail: &[Event], capture: &Capture) -> Result<()> {
         let spike = self.trigger.as_mut().and_then(Trigger::take);
         let cause = match &spike {
             Some(Spike { thread, delay }) => format!(
@@ -131,7 +145,7 @@ impl FlightRecorder<'_> {
         };
         (self.due, self.saved_at) = (None, Some(live::now()));
         let (file, path) = create_numbered(self.path)?;
-        self.save(file, &path, capture, &cause)?;
+        self.save(file, &path, tail, capture, &cause)?;
         if let Some(Spike { thread, delay }) = spike {
             let input = shell_word(&path.to_string_lossy());
             warn(format!(
@@ -142,13 +156,37 @@ impl FlightRecorder<'_> {
         Ok(())
     }
 
-    fn save(&mut self, file: File, path: &Path, capture: &Capture, cause: &str) -> Result<()> {
+    fn save(
+        &mut self,
+        file: File,
+        path: &Path,
+        tail: &[Event],
+        capture: &Capture,
+        cause: &str,
+    ) -> Result<()> {
         let mut capture = capture.clone();
         capture.notices.push(format!("The flight recorder saved this for {cause}."));
-        let bytes = self.flight.save(file, &capture).with_context(|| cut_short(path))?;
+        let bytes = self.flight.save(file, tail, &capture).with_context(|| cut_short(path))?;
         warn(format!("saved {path:?} ({}) for {cause}", size(bytes)));
         Ok(())
     }
+}
+
+/// A file's last events: `late`, and the samples of the waits that outlast them, drawn out to `end`.
+fn ending(late: &[Event], open_waits: Vec<Event>, end: Timestamp) -> Vec<Event> {
+    let resumed: FxHashMap<_, _> = (late.iter())
+        .filter_map(|event| match &event.kind {
+            EventKind::Switch(switch) => Some((switch.next, event.time)),
+            _ => None,
+        })
+        .collect();
+    let still_open = open_waits.into_iter().filter_map(|mut event| {
+        let EventKind::WaitSample(sample) = &mut event.kind else { return None };
+        let sampled = std::mem::replace(&mut event.time, end);
+        sample.prolong(end - sampled);
+        resumed.get(&sample.tid).is_none_or(|&time| time < sampled).then_some(event)
+    });
+    late.iter().cloned().chain(still_open).collect()
 }
 
 /// The first of FILE.1, FILE.2 and so on that does not exist.

@@ -85,6 +85,12 @@ impl WaitSample {
     pub fn length(&self) -> Nanos {
         self.blocked + self.queued
     }
+
+    /// For an open wait that has gone on as it was.
+    pub fn prolong(&mut self, time: Nanos) {
+        *(if self.queued == Nanos::ZERO { &mut self.blocked } else { &mut self.queued }) += time;
+        self.weight += time;
+    }
 }
 
 /// The stack of a running thread.

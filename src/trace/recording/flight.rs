@@ -53,8 +53,9 @@ impl Flight {
         Ok(())
     }
 
-    /// Writes what is kept, with the capture's end and notices. Returns its size.
-    pub fn save(&mut self, out: impl Write, capture: &Capture) -> Result<u64> {
+    /// Writes what is kept, then `tail`, which is not kept, and the capture's end and notices.
+    /// Returns the size.
+    pub fn save(&mut self, out: impl Write, tail: &[Event], capture: &Capture) -> Result<u64> {
         self.close_chunk()?;
         let mut writer = Writer::new(out, &self.header)?;
         writer.write(&self.scene.describe(self.header.start))?;
@@ -62,8 +63,10 @@ impl Flight {
         for (_, chunk, _) in &self.chunks {
             writer.append(chunk)?;
         }
+        writer.resume_at(self.packer.window().end)?;
+        writer.write(tail)?;
         // Of the other losses, those that fall within the file are among its events.
-        let untimed = self.packer.untimed_losses(capture);
+        let untimed = self.packer.untimed_losses(capture).saturating_sub(writer.timed_losses());
         let mut capture = Capture { lost_events: untimed, ..capture.clone() };
         if untimed > 0 {
             let notice = format!("Of the lost events, {untimed} may lie outside this file.");

@@ -247,7 +247,7 @@ fn a_flight_counts_lost_samples_but_not_the_losses_that_it_has_dropped() {
     (1..=5_000).for_each(|micros| flight.write(&[at(micros * 1_000, cpu_sample())]).unwrap());
     flight.write(&[loss(5_000_000, 1)]).unwrap();
     let mut file = Vec::new();
-    flight.save(&mut file, &Capture { lost_events: 321, ..Capture::default() }).unwrap();
+    flight.save(&mut file, &[], &Capture { lost_events: 321, ..Capture::default() }).unwrap();
     assert_eq!(play(file, Window::ALWAYS).2.lost_events, 301);
 }
 
@@ -258,7 +258,7 @@ fn fly(max_bytes: usize) -> (Header, Vec<Event>, Capture) {
     flight.write(&opening.map(|kind| at(1_000, kind))).unwrap();
     (1..=10_000).for_each(|micros| flight.write(&[at(micros * 1_000, cpu_sample())]).unwrap());
     let mut file = Vec::new();
-    flight.save(&mut file, &Capture::default()).unwrap();
+    flight.save(&mut file, &[], &Capture::default()).unwrap();
     play(file, Window::ALWAYS)
 }
 
@@ -303,7 +303,7 @@ fn a_flight_forgets_old_bystanders_and_no_target() {
         flight.write(&[at(1_000 + tid as u64, bystander)]).unwrap();
     }
     let mut file = Vec::new();
-    flight.save(&mut file, &Capture::default()).unwrap();
+    flight.save(&mut file, &[], &Capture::default()).unwrap();
     let (_, events, _) = play(file, Window::ALWAYS);
     assert_eq!(events[0].kind, thread(7));
     assert!((8_000..20_000).contains(&events.len()), "{} threads", events.len());

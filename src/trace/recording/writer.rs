@@ -140,6 +140,16 @@ impl<W: Write> Writer<W> {
         self.append(&chunk)
     }
 
+    pub(super) fn timed_losses(&self) -> u64 {
+        self.packer.lost_events
+    }
+
+    /// Goes on after chunks that were packed elsewhere, and ended at `time`.
+    pub(super) fn resume_at(&mut self, time: Timestamp) -> io::Result<()> {
+        self.packer = Packer::new(time)?;
+        Ok(())
+    }
+
     pub(super) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.bytes += bytes.len() as u64;
         self.out.write_all(bytes)?;

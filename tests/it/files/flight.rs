@@ -103,6 +103,42 @@ fn a_target_without_events_is_saved_as_blocked_up_to_the_signal() {
 }
 
 #[test]
+fn every_file_has_the_stacks_of_hung_threads() {
+    let Some(_live) = live() else { return };
+    let (workload, base) = (planted("deadlock", 30.0), Sample::unwritten());
+    let mut recorder = fly("-g --max-files 2", &base, &workload);
+    sleep(Duration::from_millis(1_200));
+    recorder.signal(Signal::SIGUSR1);
+    recorder.wait_for_line("peeka: saved");
+    sleep(Duration::from_millis(1_200));
+    recorder.signal(Signal::SIGUSR1);
+    recorder.wait().success();
+
+    let files = saved(&base);
+    assert_eq!(files.len(), 2);
+    for (_, file) in &files {
+        let finding = &file.read_by("why").json()["findings"][0];
+        assert_eq!(finding["kind"], "deadlock");
+        assert_eq!(finding["victims"].to_string().matches("transfer_").count(), 2, "{finding}");
+        let report = file.read_by("offcpu").json();
+        assert_between("the share with whole stacks", &report["whole_stack_share"], 0.99, 1.0);
+    }
+}
+
+#[test]
+fn a_file_that_is_due_as_the_capture_ends_ends_with_it() {
+    let Some(_live) = live() else { return };
+    let (workload, base) = (planted("noisy", 30.0), Sample::unwritten());
+    // The second file is not due for five seconds.
+    let recorder = peeka("sched record -g --last 10s --trigger-delay 3ms -d 1.5 -o");
+    recorder.arg(&base.path).pid(workload.pid()).run().success();
+    let [_, (_, last)] = &saved(&base)[..] else { panic!("there must be two files") };
+    let report = last.lat();
+    let [start, end] = ["start_ns", "end_ns"].map(|key| report["capture"][key].as_u64().unwrap());
+    assert_between("the window", end - start, 1.5e9, 3e9);
+}
+
+#[test]
 fn at_its_end_it_saves_unless_it_waits_for_a_spike() {
     let Some(_live) = live() else { return };
     let (workload, base) = (planted("sleeper", 30.0), Sample::unwritten());
