@@ -13,7 +13,7 @@ use super::{Entry, Layers, Period, Profile, WAITING, Waits};
 use crate::analysis::abridge::Abridger;
 use crate::analysis::exited::{Exited, Sum};
 use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
-use crate::model::{Tid, TimeSpent, WaitSample};
+use crate::model::{Tid, TimeSpent, Timestamp, WaitSample};
 
 /// What goes into a profile.
 #[derive(Clone, Debug, Default)]
@@ -56,7 +56,7 @@ pub struct Profiler {
     /// The pid tells apart threads that had the same tid.
     accounts: FxHashMap<(Tid, Option<Pid>), Account>,
     /// Their last totals may be still to come.
-    exits: Vec<(Tid, Option<Pid>)>,
+    exits: FxHashMap<(Tid, Option<Pid>), Timestamp>,
     exited: Exited<Account>,
 }
 
@@ -101,7 +101,9 @@ impl Profiler {
     /// their totals are complete.
     pub fn merge_exited(&mut self) {
         let activities = self.scope.activities();
-        (self.exits.drain(..).filter_map(|ids| self.accounts.remove(&ids)))
+        let mut exits = Vec::from_iter(self.exits.drain());
+        exits.sort_unstable_by_key(|&(ids, time)| (time, ids));
+        (exits.into_iter().filter_map(|(ids, _)| self.accounts.remove(&ids)))
             .filter(|account| account.has_weight(activities))
             .for_each(|account| self.exited.push(account));
     }
@@ -142,6 +144,8 @@ impl Profiler {
         match &event.kind {
             EventKind::Thread(thread) => {
                 self.threads.update(thread);
+                // A thread that calls exec takes over the ids of its exited leader.
+                self.exits.remove(&(thread.tid, thread.pid));
                 if let Some(account) = self.accounts.get_mut(&(thread.tid, thread.pid)) {
                     account.thread = Arc::clone(thread);
                 }
@@ -150,7 +154,7 @@ impl Profiler {
                 let Some(thread) = self.threads.forget(*tid) else { return };
                 let ids = (thread.tid, thread.pid);
                 if thread.is_target() || self.accounts.contains_key(&ids) {
-                    self.exits.push(ids);
+                    self.exits.insert(ids, event.time);
                 }
             }
             EventKind::CpuSample(sample) if self.scope.period.is_some() => {
