@@ -15,13 +15,27 @@ use nix::unistd::Pid;
 /// How long a command gets to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Peeka raises this limit for itself, and a command must not inherit that.
-static GIVEN_OPEN_FILES: LazyLock<nix::Result<(rlim_t, rlim_t)>> =
-    LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE));
+/// Peeka raises these limits for itself, and a command must not inherit that.
+const RAISED: [Resource; 2] = [Resource::RLIMIT_NOFILE, Resource::RLIMIT_MEMLOCK];
+static GIVEN_LIMITS: LazyLock<Limits> = LazyLock::new(limits);
+
+/// The soft and hard limit of each of [`RAISED`].
+type Limits = [nix::Result<(rlim_t, rlim_t)>; 2];
+
+fn limits() -> Limits {
+    RAISED.map(getrlimit)
+}
+
+fn set_limits(limits: Limits) -> nix::Result<()> {
+    let mut each = RAISED.into_iter().zip(limits);
+    each.try_for_each(|(resource, limit)| {
+        limit.and_then(|(soft, hard)| setrlimit(resource, soft, hard))
+    })
+}
 
 /// Call it before tracing begins.
 pub fn remember_limits() {
-    LazyLock::force(&GIVEN_OPEN_FILES);
+    LazyLock::force(&GIVEN_LIMITS);
 }
 
 /// If the capture ends first, dropping this asks the command to end too.
@@ -34,12 +48,11 @@ impl TracedCommand {
     /// `None` for no words.
     pub fn start(words: &[OsString]) -> Result<Option<Self>> {
         let Some((program, arguments)) = words.split_first() else { return Ok(None) };
-        // Setting it in the child would take a fork, whose cost would count as the command's.
-        let ((given, _), (raised, hard)) =
-            ((*GIVEN_OPEN_FILES)?, getrlimit(Resource::RLIMIT_NOFILE)?);
-        setrlimit(Resource::RLIMIT_NOFILE, given, hard)?;
+        // Setting them in the child would take a fork, whose cost would count as the command's.
+        let raised = limits();
+        set_limits(*GIVEN_LIMITS)?;
         let spawned = Command::new(program).args(arguments).spawn();
-        setrlimit(Resource::RLIMIT_NOFILE, raised, hard)?;
+        set_limits(raised)?;
         let child = spawned.map_err(|error| {
             anyhow!("cannot start {program:?}: {error}; check its path and that it is executable")
         })?;

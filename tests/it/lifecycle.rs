@@ -86,7 +86,9 @@ fn a_real_time_priority_is_peekas_alone() {
 fn a_command_gets_the_limits_that_peeka_was_given() {
     let Some(_live) = live() else { return };
     for report in ["offcpu", "stat"] {
-        let traced = peeka(report).args(["-o", "/dev/null", "--", "sh", "-c", "ulimit -Sn"]);
-        assert_eq!(traced.under(["prlimit", "--nofile=500:1000"]).text(), "500\n");
+        let traced =
+            peeka(report).args(["-o", "/dev/null", "--", "sh", "-c", "ulimit -Sn; ulimit -Sl"]);
+        let limited = traced.under(["prlimit", "--nofile=500:1000", "--memlock=65536:"]);
+        assert_eq!(limited.text(), "500\n64\n");
     }
 }
