@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let can_trace = checks.iter().all(|check| check.status != Status::Failed);
     let (report, palette) = (Report { can_trace, checks }, out.palette);
     match args.output.format() {
-        TableOrJson::Json => json::record(&mut out, "doctor", report)?,
+        TableOrJson::Json => json::object(&mut out, "doctor", report)?,
         TableOrJson::Table => write_table(&mut out, palette, &report)?,
     }
     out.flush()?;

@@ -47,7 +47,10 @@ pub struct OutputArgs<F: Format> {
 impl<F: Format> OutputArgs<F> {
     /// `None` if neither a flag nor the file's name chooses one.
     pub fn chosen_format(&self) -> Option<F> {
-        let by_extension = || F::from_str(self.output.as_ref()?.extension()?.to_str()?, true).ok();
+        let by_extension = || {
+            let name = self.output.as_ref()?.file_name()?.to_string_lossy();
+            name.match_indices('.').find_map(|(dot, _)| F::from_str(&name[dot + 1..], true).ok())
+        };
         self.json.then_some(F::JSON).or(self.format).or_else(by_extension)
     }
 

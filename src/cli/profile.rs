@@ -26,7 +26,7 @@ pub enum ProfileFormat {
     #[value(alias = "collapsed")]
     Folded,
     /// For `go tool pprof`
-    #[value(aliases = ["pb", "gz", "prof"])]
+    #[value(aliases = ["pb", "pb.gz", "pprof.gz", "prof"])]
     Pprof,
     /// A flame graph
     Svg,

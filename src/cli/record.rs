@@ -22,6 +22,8 @@ Examples:
 /// Save a capture, for any report to read with --input
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_arg("command", |arg| arg.help("Start this command, and record the target until it ends")))]
+#[command(mut_arg("cpu", |arg| arg.hide(true)), mut_arg("all", |arg| arg.help("The whole machine")))]
 pub struct Args {
     /// The recording (- for stdout); an existing one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "peeka.data")]

@@ -33,7 +33,7 @@ pub struct Args {
     /// Explain the wait of --tid at this time, as `sched lat` or `sched timehist` prints it
     #[arg(long, value_name = "TIME", requires = "tid", conflicts_with = "worst")]
     at: Option<Timestamp>,
-    /// Explain the N waits that lose the most time to a CPU, a lock or a disk
+    /// Explain the N waits that lose the most time to a CPU, a lock or an uninterruptible sleep
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     worst: Option<u16>,
     /// Only the first N findings [default: 5 as text, else all]

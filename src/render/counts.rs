@@ -136,7 +136,7 @@ pub fn events_json(out: &mut dyn Write, offers: &[Offer]) -> io::Result<()> {
         events: Vec<Row<'a>>,
     }
     let events = offers.iter().map(|offer| Row { event: offer.0, status: status(offer) }).collect();
-    json::record(out, "events", Body { events })
+    json::object(out, "events", Body { events })
 }
 
 /// `1,234,567`.

@@ -30,6 +30,17 @@ pub fn report(
     line(out, &Report { r#type: kind, schema: SCHEMA, capture, body })
 }
 
+/// Writes `{type, schema, ...body}`, for an object that is read by itself and has no capture.
+pub fn object(out: &mut dyn Write, kind: &str, body: impl Serialize) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        schema: u32,
+        #[serde(flatten)]
+        body: T,
+    }
+    record(out, kind, Versioned { schema: SCHEMA, body })
+}
+
 /// Writes `{type, ...body}` as one line of a stream.
 pub fn record(out: &mut dyn Write, kind: &str, body: impl Serialize) -> io::Result<()> {
     #[derive(Serialize)]
