@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -148,6 +149,23 @@ FRAME void stall(void) {
     KEEP(usleep(500000));
 }
 
+static void *spin_when_idle(void *unused) {
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    for (;;)
+        KEEP(unused);
+    return unused;
+}
+
+/* The kernel charges a thread for its CPU's way out of idle, which `time_off_cpu` then misses. */
+static void keep_cpu_awake(void) {
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+    pthread_t spinner;
+    pthread_create(&spinner, NULL, spin_when_idle, NULL);
+}
+
 /* Until it has been off the CPU for as long as the stall. */
 FRAME void tiny_sleeps(void) {
     long start = time_off_cpu();
@@ -243,6 +261,7 @@ int main(int argc, char **argv) {
         three_lengths();
     else if (!strcmp(scenario, "tiny")) {
         stall();
+        keep_cpu_awake();
         tiny_sleeps();
     } else if (!strcmp(scenario, "library"))
         loads_library(argv[2]);
