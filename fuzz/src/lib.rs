@@ -9,11 +9,6 @@ pub mod symbols;
 #[path = "../../src/trace/mod.rs"]
 pub mod trace;
 
-#[path = "../../src/render"]
-pub mod render {
-    pub mod text;
-}
-
 use std::io::Cursor;
 
 use model::*;

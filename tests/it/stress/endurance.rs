@@ -38,7 +38,8 @@ fn memory_stays_flat_and_every_switch_is_accounted_for() {
             "sched record -g --last 2s --trigger-delay 1h -o {}.last {both}",
             recording.display()
         ),
-        format!("offcpu -d 1000h {both}"),
+        // It has a row for each thread that has exited.
+        format!("offcpu -d 1000h --pid {}", ring.pid()),
         format!("top --wall --json -o /dev/null {both}"),
         format!("why -d 1000h {both}"),
         format!("serve --listen 127.0.0.1:0 {both}"),

@@ -28,6 +28,16 @@ fn every_process_of_a_fork_storm_is_reported_or_counted() {
     let missed = count(&capture, "lost_events") + count(&capture, "untracked_tasks");
     assert_between("exits", exits, (TASKS - 2).saturating_sub(missed), TASKS - 2);
 
-    assert_between("time off the CPU", &offcpu.json()["total_ns"], 1, u64::MAX);
+    // Each of them waited, if only for its first turn on a CPU.
+    let report = offcpu.json();
+    let waited = report["threads"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|row| row["comm"] == "pt-short")
+        .count();
+    let untold = ["untracked_tasks", "unknown_slices"].map(|key| count(&report["capture"], key));
+    let least = TASKS.saturating_sub(untold.iter().sum());
+    assert_between("threads in offcpu", waited as u64, least, TASKS);
     println!("{threads} threads in lat; {exits} exits in timehist, which missed {missed}");
 }
