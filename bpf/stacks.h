@@ -82,6 +82,9 @@ INLINE void on_resume(void *context, struct slot *slot) {
             slot->last_wait.offered = OFFERED_WITH_OPEN_WAIT;
         }
         wait = wait_until(slot, end);
+        /* Without its wakeup too, the totals call it unknown: it would take other stacks' time. */
+        if (!is_open && !(slot->clock.woken_off_cpu && is_blocked(wait.first)))
+            return;
     }
 
     bool is_demanded = slot->clock.stack_demanded && !debt_beyond_burst(&demanded_budget, end);
