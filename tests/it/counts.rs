@@ -17,11 +17,13 @@ const LAT: &str = "sched lat --per-thread --json -d 100";
 const SWITCHES_TO_EXIT: u64 = 4;
 
 fn trace_planted(scenario: &str, seconds: f64) -> (Value, Truth) {
-    let mut workload = planted_held(scenario, seconds);
-    let tracer = peeka(LAT).pid(workload.pid()).start();
-    workload.release();
-    let truth = workload.wait().truth();
-    let report = tracer.stop().json();
+    let (report, truth) = undisturbed(|| {
+        let mut workload = planted_held(scenario, seconds);
+        let tracer = peeka(LAT).pid(workload.pid()).start();
+        workload.release();
+        let truth = workload.wait().truth();
+        (tracer.stop().json(), truth)
+    });
 
     let unknown = unknown_slices(&report, truth.threads.iter().map(|thread| thread.slices).sum());
     for thread in &truth.threads {

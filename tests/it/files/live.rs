@@ -109,9 +109,10 @@ fn a_timer_wakes_a_sleeper_and_not_the_spinner_beside_it() {
         let (by_timer, by_task): (Vec<_>, Vec<_>) = own.partition(|row| row["waker"].is_null());
         assert!(by_timer.len() > 20, "{wakeups:?}");
         assert!(by_timer.iter().all(|row| row["context"].as_str().unwrap().ends_with("irq")));
-        // Tasks wake it only while it starts and moves to its CPU.
-        let settled = by_timer[0]["time_ns"].as_u64();
-        assert!(by_task.iter().all(|row| row["time_ns"].as_u64() < settled), "{by_task:?}");
+        // Tasks wake it only while it starts and moves to its CPU, and while all exit together.
+        let time = |row: &Value| row["time_ns"].as_u64();
+        let looping = time(by_timer[0])..time(by_timer[by_timer.len() - 1]);
+        assert!(!by_task.iter().any(|row| looping.contains(&time(row))), "{by_task:?}");
     }
 }
 

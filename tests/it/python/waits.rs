@@ -8,11 +8,13 @@ use crate::support::*;
 
 /// Traces a scenario of planted.py from its first thread to its end.
 fn trace(command: &str, python: &Python, scenario: &str, seconds: f64) -> (Value, Truth) {
-    let mut workload = start_held(&mut python.running("planted.py", scenario, seconds));
-    let tracer = peeka(command).args(["--json", "-d", "60"]).pid(workload.pid()).start();
-    workload.release();
-    let truth = workload.wait().truth();
-    (tracer.stop().json(), truth)
+    undisturbed(|| {
+        let mut workload = start_held(&mut python.running("planted.py", scenario, seconds));
+        let tracer = peeka(command).args(["--json", "-d", "60"]).pid(workload.pid()).start();
+        workload.release();
+        let truth = workload.wait().truth();
+        (tracer.stop().json(), truth)
+    })
 }
 
 #[track_caller]
@@ -77,12 +79,14 @@ fn a_hog_of_the_gil_is_named_and_timeouts_are_one_wait() {
             0.9,
             1,
         );
-        let longest = victims(&truth).map(|thread| thread.wait.max_ns).max().unwrap();
-        assert_between("the victims' longest wait", longest, 20_000_000, u64::MAX);
+        // A victim's own lateness is no measure: it may lose the GIL again before it reads the time.
+        let turns = &truth.thread("pl-hog").hold;
+        let turn = turns.total_ns / turns.n;
+        assert_between("the hog's mean turn", turn, 20_000_000, u64::MAX);
         assert_between(
             "the longest wait",
             &gil["max_ns"],
-            longest / 2,
+            turn * 3 / 4,
             truth.end_ns - truth.start_ns,
         );
     }
@@ -137,7 +141,10 @@ fn assert_pauses(report: &Value, truth: &Truth, python: &Python) {
     }
     party(&finding["culprits"], "pl-collector", "collect_garbage");
     let stalled = &party(&finding["victims"], "pl-heartbeat", "heartbeat")["wait_ns"];
-    assert_close("the stalls", stalled, &own["total_ns"], 0.1);
+    // Between its tries for the GIL it may wait for a CPU, which is no part of a stall.
+    let (paused, queued) =
+        (own["total_ns"].as_f64().unwrap(), truth.thread("pl-heartbeat").runq_ns);
+    assert_between("the stalls", stalled, 0.9 * paused - queued as f64, 1.1 * paused);
     assert!(report["findings"].as_array().unwrap().iter().all(|other| other["kind"] != "gil"));
 }
 
@@ -156,12 +163,15 @@ fn a_recording_keeps_the_pauses() {
     let Some(_live) = live() else { return };
     let (directory, python) = (scratch(), Python::system());
     let recording = directory.path().join("gc.data");
-    let mut workload = start_held(&mut python.running("planted.py", "gc", 0.3));
-    let recorder = peeka("sched record -g -o").arg(&recording).pid(workload.pid()).start();
-    workload.release();
-    let truth = workload.wait().truth();
-    recorder.stop().success();
-    assert_pauses(&peeka("why -i").arg(&recording).json(), &truth, &python);
+    let (report, truth) = undisturbed(|| {
+        let mut workload = start_held(&mut python.running("planted.py", "gc", 0.3));
+        let recorder = peeka("sched record -g -o").arg(&recording).pid(workload.pid()).start();
+        workload.release();
+        let truth = workload.wait().truth();
+        recorder.stop().success();
+        (peeka("why -i").arg(&recording).json(), truth)
+    });
+    assert_pauses(&report, &truth, &python);
 }
 
 #[test]

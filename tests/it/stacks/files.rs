@@ -29,8 +29,8 @@ fn library() -> PathBuf {
 fn a_program_that_is_gone_with_its_file() {
     let Some(_live) = live() else { return };
     let directory = scratch();
-    let program = copy_into(directory.path(), &build("nap.c"));
-    of_script(r#""$1" 200; rm "$1"; sleep 0.1"#, &[&program])
+    let program = directory.path().join("nap");
+    of_script(r#"cp "$2" "$1"; "$1" 200; rm "$1"; sleep 0.1"#, &[&program, &build("nap.c")])
         .assert_waits("take_nap < main", 200 * MS);
 }
 
@@ -56,9 +56,10 @@ fn one_process_before_and_after_exec() {
 fn a_program_that_is_overwritten_between_runs() {
     let Some(_live) = live() else { return };
     let directory = scratch();
-    let program = copy_into(directory.path(), &build("nap.c"));
-    let new = build_with("nap.c", &["-DNAP=new_nap"]);
-    let report = of_script(r#""$1" 50; sleep 0.5; cp "$2" "$1"; "$1" 80"#, &[&program, &new]);
+    let program = directory.path().join("nap");
+    let (old, new) = (build("nap.c"), build_with("nap.c", &["-DNAP=new_nap"]));
+    let script = r#"cp "$2" "$1"; "$1" 50; sleep 0.5; cp "$3" "$1"; "$1" 80"#;
+    let report = of_script(script, &[&program, &old, &new]);
     report.assert_waits("take_nap < main", 50 * MS);
     report.assert_waits("new_nap < main", 80 * MS);
 }
@@ -89,7 +90,7 @@ fn two_programs_at_one_path_in_two_mount_namespaces() {
 fn a_program_that_is_started_from_an_overlay() {
     let Some(_live) = live() else { return };
     let directory = scratch();
-    let script = r#"cd "$1"; mkdir top bottom merged
+    let script = r#"cd "$1"; mkdir -p top bottom merged
         mount -t tmpfs none top; mount -t tmpfs none bottom; cp "$2" bottom/planted
         for xino in off on; do
             mount -t overlay -o lowerdir=top:bottom,xino=$xino none merged
@@ -141,8 +142,8 @@ fn libc_without_its_debug_file_has_whole_stacks_and_no_nearest_names() {
 fn a_library_that_is_truncated_in_use() {
     let Some(_live) = live() else { return };
     let directory = scratch();
-    let library = copy_into(directory.path(), &library());
-    let report = Report::of_command([build("frames.c"), "truncate".into(), library]);
+    let paths: [&Path; _] = [&library(), &directory.path().join("nap.so"), &build("frames.c")];
+    let report = of_script(r#"cp "$1" "$2"; exec "$3" truncate "$2""#, &paths);
     report.assert_waits("pause_briefly < truncates_library < main", 20 * MS);
     assert!(report.time_in("usleep") >= 140 * MS);
 }

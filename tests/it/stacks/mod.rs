@@ -11,7 +11,7 @@ use std::ffi::OsStr;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::support::{Peeka, assert_between, peeka};
+use crate::support::{Peeka, assert_between, peeka, undisturbed};
 
 pub const MS: u64 = 1_000_000;
 
@@ -52,8 +52,9 @@ impl Report {
         Self::of(peeka("offcpu --").args(command))
     }
 
+    /// It may be run more than once.
     pub fn of(peeka: Peeka) -> Self {
-        Self::new(peeka.json())
+        Self::new(undisturbed(|| (peeka.clone().json(), ())).0)
     }
 
     /// Only the rows of the processes that have a thread of this name.

@@ -6,11 +6,13 @@ use super::*;
 
 /// Ten holds of 100 ms: the report on the lock, checked against the waiter's own clock.
 fn held(program: &str, kind: &str) -> Value {
-    let mut workload = start_workload(Command::new(build(program)).arg(kind));
-    let locks = peeka("locks --json --children -d 20").pid(workload.pid()).start();
-    workload.send("\n");
-    let waited: u64 = workload.wait().text().trim().parse().unwrap();
-    let report = locks.stop().json();
+    let (report, waited) = undisturbed(|| {
+        let mut workload = start_workload(Command::new(build(program)).arg(kind));
+        let locks = peeka("locks --json --children -d 20").pid(workload.pid()).start();
+        workload.send("\n");
+        let waited: u64 = workload.wait().text().trim().parse().unwrap();
+        (locks.stop().json(), waited)
+    });
     let lock = &report["locks"][0];
     assert_eq!(lock["waits"], 10, "{kind}: {report:#}");
     assert_close(kind, &lock["wait_ns"], waited, 0.1);

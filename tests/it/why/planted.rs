@@ -128,10 +128,13 @@ fn fsync_and_not_vfork() {
 #[test]
 fn quota_and_no_neighbour() {
     let Some(_live) = live() else { return };
-    let mut workload = planted_held("throttle", 1.5);
-    let why = peeka("why --json -d 20").pid(workload.pid()).start();
-    workload.release();
-    let (truth, report) = (workload.wait().truth(), why.stop().json());
+    let (report, truth) = undisturbed(|| {
+        let mut workload = planted_held("throttle", 1.5);
+        let why = peeka("why --json -d 20").pid(workload.pid()).start();
+        workload.release();
+        let truth = workload.wait().truth();
+        (why.stop().json(), truth)
+    });
     let finding = first(&report, "quota");
     assert_close("the time throttled", &finding["cost_ns"], &truth.facts["throttled_ns"], 0.1);
     assert_eq!(
