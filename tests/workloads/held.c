@@ -130,6 +130,7 @@ int main(int argc, char **argv) {
         hold_too_long();
         release(file);
         sem_wait(&shared->was_taken);
+        usleep(2000); /* a wait that follows a timeout at once would pass for its retry */
     }
     return thread ? pthread_join(thread, 0) : wait(0) < 0;
 }
