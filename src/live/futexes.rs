@@ -55,7 +55,7 @@ impl<T> Reread<T> {
 
 #[derive(Default)]
 pub struct Futexes {
-    targets: FxHashSet<Tid>,
+    targets: FxHashMap<Tid, Option<Pid>>,
     named: FxHashSet<(Pid, Address)>,
     processes: FxHashMap<Pid, Known>,
 }
@@ -72,13 +72,13 @@ impl Futexes {
         for (index, event) in events.iter_mut().enumerate().skip(from) {
             match &mut event.kind {
                 EventKind::Thread(thread) if thread.is_target() => {
-                    _ = self.targets.insert(thread.tid)
+                    _ = self.targets.insert(thread.tid, thread.pid)
                 }
                 EventKind::Thread(thread) => _ = self.targets.remove(&thread.tid),
                 EventKind::Switch(switch) if switch.state.is_final() => {
                     _ = self.targets.remove(&switch.prev)
                 }
-                EventKind::Blocking(blocking) if self.targets.contains(&blocking.tid) => {
+                EventKind::Blocking(blocking) if self.targets.contains_key(&blocking.tid) => {
                     let Some(futex) = &mut blocking.futex else { continue };
                     if let Some(name) = self.complete_wait(futex, event.time, &variable) {
                         let kind = EventKind::FutexName(Arc::new(name));
@@ -113,7 +113,11 @@ impl Futexes {
                 known.is_ours.then_some(owner).or(known.tids.get(&owner).copied())
             };
             let numbering = &mut self.processes.entry(pid).or_default().numbering;
-            futex.owner = numbering.find(now, |known| known.update(pid), renumber);
+            futex.owner = numbering.find(now, |known| known.update(pid), renumber).or_else(|| {
+                // The process has gone from /proc, but its events show a thread with that id.
+                let is_its_own = self.targets.get(&owner) == Some(&Some(pid));
+                (is_its_own && numbering.value.tids.is_empty()).then_some(owner)
+            });
         }
         if futex.layout == Some(Layout::Join) || !self.named.insert((pid, address)) {
             return None;
@@ -172,6 +176,29 @@ mod tests {
     use nix::sys::memfd::{MFdFlags, memfd_create};
 
     use super::*;
+    use crate::model::FutexOperation;
+
+    #[test]
+    fn an_owner_outlasts_its_process_if_it_was_one_of_its_threads() {
+        let gone = Pid(i32::MAX);
+        let mut futexes = Futexes::default();
+        futexes.targets.extend([(Tid(7), Some(gone)), (Tid(8), Some(Pid(8)))]);
+        let owners = [7, 8, 9].map(|owner| {
+            let mut futex = Futex {
+                pid: gone,
+                address: Address(0x1000),
+                operation: FutexOperation::Wait,
+                value: 2,
+                shared: false,
+                timed: false,
+                layout: Some(Layout::Mutex),
+                owner: Some(Tid(owner)),
+            };
+            futexes.complete_wait(&mut futex, Timestamp::default(), |_, _| None);
+            futex.owner
+        });
+        assert_eq!(owners, [Some(Tid(7)), None, None]);
+    }
 
     #[test]
     fn a_lock_is_placed_in_a_file_of_any_name() {
