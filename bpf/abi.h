@@ -33,7 +33,13 @@ enum state {
 
 enum role { ROLE_TARGET, ROLE_CONTEXT, ROLE_BYSTANDER };
 enum metric { METRIC_DELAY, METRIC_WAIT, METRIC_RUN, METRIC_NONE };
-enum wake_context { CONTEXT_TASK, CONTEXT_HARD_IRQ, CONTEXT_SOFT_IRQ, CONTEXT_UNKNOWN };
+enum wake_context {
+    CONTEXT_TASK,
+    CONTEXT_HARD_IRQ,
+    CONTEXT_SOFT_IRQ,
+    CONTEXT_UNKNOWN,
+    CONTEXT_KILL
+};
 
 enum phase {
     PHASE_UNSEEN, /* no switch since the capture began */

@@ -18,7 +18,6 @@
 
 #define CONTENTION_SPINS 1 /* LCB_F_SPIN */
 
-const volatile bool streams_calls;
 const volatile bool follows_contention;
 
 /* Locks that have been waited for, by hash. A collision only costs another stack. */

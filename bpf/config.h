@@ -23,6 +23,7 @@ const volatile bool ready_at_waking;
 const volatile u64 counted_wait_min;
 const volatile u64 counted_wait_max;
 const volatile bool streams; /* any event, and so the threads' identities */
+const volatile bool streams_calls;
 const volatile bool streams_slices;
 const volatile bool streams_switches;
 const volatile bool streams_wakeups;

@@ -112,6 +112,12 @@ struct restart_block {
     } futex;
 };
 
+struct sigpending {
+    struct {
+        unsigned long sig[1];
+    } signal;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
@@ -134,6 +140,7 @@ struct task_struct {
     void *stack;
     struct mm_struct *mm;
     unsigned int in_execve : 1;
+    struct sigpending pending;
     struct restart_block restart_block;
     unsigned long nvcsw;
     unsigned long nivcsw;

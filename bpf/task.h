@@ -48,6 +48,12 @@ INLINE bool is_throttled(struct task_struct *task) {
     return false;
 }
 
+/* The end of a process, by a signal or by an exit, sends SIGKILL to each of its threads. */
+INLINE bool is_killed(struct task_struct *task) {
+    const u32 sigkill = 9;
+    return task->pending.signal.sig[0] & 1 << (sigkill - 1);
+}
+
 INLINE u8 state_of(struct task_struct *task, u32 raw, bool preempted) {
     if (LIKELY(raw & TASK_INTERRUPTIBLE && !preempted))
         return STATE_SLEEPING;

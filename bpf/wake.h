@@ -9,8 +9,8 @@ INLINE void emit_about(const struct moment *moment, struct task_struct *task, st
                        struct event event) {
     u32 index;
     struct slot *current = current_slot(&index);
-    bool by_traced_task =
-        event.kind == EVENT_WAKING && event.detail == CONTEXT_TASK && is_traced(current);
+    bool by_task = event.detail == CONTEXT_TASK || event.detail == CONTEXT_KILL;
+    bool by_traced_task = event.kind == EVENT_WAKING && by_task && is_traced(current);
     if (!is_traced(slot) && !by_traced_task)
         return;
     event.other = introduce(moment, current, running().tid);
@@ -42,6 +42,8 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
         identify(slot, task);
     /* sched_wakeup may run in an interrupt on the woken task's CPU, far from the waker. */
     u8 context = kind == EVENT_WAKING ? wake_context(&moment) : CONTEXT_UNKNOWN;
+    if (streams_calls && context == CONTEXT_TASK && is_killed(task))
+        context = CONTEXT_KILL;
     emit_about(&moment, task, slot,
                (struct event){.kind = kind, .detail = context, .flag = throttled});
 }

@@ -93,8 +93,7 @@ impl Timeline {
                 if self.shown.wakeups && [self.stage, WakeStage::New].contains(&wake.stage) =>
             {
                 // The idle task wakes nobody, whatever the source can tell of interrupts.
-                let by_task = matches!(wake.context, WakeContext::Task | WakeContext::Unknown)
-                    && wake.current != Tid::IDLE;
+                let by_task = !wake.context.is_interrupt() && wake.current != Tid::IDLE;
                 let (thread, waker) =
                     (self.thread(wake.tid), by_task.then(|| self.thread(wake.current)));
                 if (thread.is_target() || waker.as_ref().is_some_and(|waker| waker.is_target()))

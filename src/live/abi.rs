@@ -58,6 +58,7 @@ same_order! {
     WakeContext::HardIrq => types::wake_context::CONTEXT_HARD_IRQ,
     WakeContext::SoftIrq => types::wake_context::CONTEXT_SOFT_IRQ,
     WakeContext::Unknown => types::wake_context::CONTEXT_UNKNOWN,
+    WakeContext::Kill => types::wake_context::CONTEXT_KILL,
 }
 
 pub fn activity(code: u8) -> Activity {
@@ -73,8 +74,8 @@ pub fn role(code: u8) -> Role {
 }
 
 pub fn wake_context(code: u8) -> WakeContext {
-    use WakeContext::{HardIrq, SoftIrq, Task, Unknown};
-    [Task, HardIrq, SoftIrq, Unknown][usize::from(code)]
+    use WakeContext::{HardIrq, Kill, SoftIrq, Task, Unknown};
+    [Task, HardIrq, SoftIrq, Unknown, Kill][usize::from(code)]
 }
 
 /// The kernel's clock of a task, as far as its open interval depends on it; `None` once it has

@@ -100,12 +100,18 @@ pub enum WakeContext {
     SoftIrq,
     /// The source does not tell.
     Unknown,
+    /// The current task, by ending the thread's process. Only a capture of calls tells.
+    Kill,
 }
 
 impl WakeContext {
+    pub fn is_interrupt(self) -> bool {
+        matches!(self, Self::HardIrq | Self::SoftIrq)
+    }
+
     pub fn name(self) -> Option<&'static str> {
         match self {
-            Self::Task => Some("task"),
+            Self::Task | Self::Kill => Some("task"),
             Self::HardIrq => Some("hardirq"),
             Self::SoftIrq => Some("softirq"),
             Self::Unknown => None,

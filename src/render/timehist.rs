@@ -188,7 +188,7 @@ impl Rows for TextRows {
 }
 
 fn interrupt_name(context: WakeContext) -> &'static str {
-    context.name().filter(|_| context != WakeContext::Task).unwrap_or("interrupt")
+    context.name().filter(|_| context.is_interrupt()).unwrap_or("interrupt")
 }
 
 /// Appends `value` with a point before its last `DECIMALS` digits, right-aligned.

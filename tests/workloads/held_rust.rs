@@ -1,4 +1,5 @@
-//! As held.c, with the standard library's `mutex` or `rwlock`.
+//! As held.c, with the standard library's `mutex` or `rwlock`. With `abandoned`, the main thread
+//! ends the process during the first hold.
 
 use std::sync::{Mutex, RwLock, mpsc};
 use std::thread::{self, Builder};
@@ -25,7 +26,8 @@ fn take(is_mutex: bool) -> Duration {
 }
 
 fn main() {
-    let is_mutex = std::env::args().any(|kind| kind == "mutex");
+    let is_mutex = std::env::args().any(|kind| kind == "mutex" || kind == "abandoned");
+    let is_abandoned = std::env::args().any(|kind| kind == "abandoned");
     eprintln!("ready");
     std::io::stdin().lines().next();
 
@@ -35,6 +37,9 @@ fn main() {
             let guards = (MUTEX.lock(), RWLOCK.write());
             held.send(()).unwrap();
             hold_too_long();
+            while is_abandoned {
+                thread::park()
+            }
             drop(guards);
             was_taken.recv().unwrap()
         }
@@ -44,5 +49,10 @@ fn main() {
         println!("{}", waits.sum::<Duration>().as_nanos());
     };
     Builder::new().name("holder".into()).spawn(hold).unwrap();
-    Builder::new().name("waiter".into()).spawn(wait).unwrap().join().unwrap();
+    let waiter = Builder::new().name("waiter".into()).spawn(wait).unwrap();
+    if is_abandoned {
+        thread::sleep(Duration::from_millis(500))
+    } else {
+        waiter.join().unwrap()
+    }
 }

@@ -58,6 +58,7 @@ pub fn steps(wait: &Explanation) -> Vec<Step> {
             (Some(waker), _) => format!(" by {}", wording::name(waker)),
             (None, Some(WakeContext::HardIrq)) => " by an interrupt, such as a timer's".into(),
             (None, Some(WakeContext::SoftIrq)) => " by a soft interrupt, such as a packet's".into(),
+            (None, Some(WakeContext::Kill)) => " by the end of its process".into(),
             _ => String::new(),
         };
         steps.push(Step { time: wait.ready, text: format!("woken{waker}"), lines: Vec::new() });

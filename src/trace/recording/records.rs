@@ -73,7 +73,7 @@ fields!(Timestamp { 0 });
 fields!(StackId { 0 });
 codes!(Role { 0 => Target, 1 => Context, 2 => Bystander });
 codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter });
-codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq });
+codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill });
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi });
 codes!(Layout { 0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock });
 codes!(Call {

@@ -105,6 +105,7 @@ fn one_of_each_kind() -> Vec<Event> {
         wake(WakeStage::Waking, WakeContext::SoftIrq),
         wake(WakeStage::Wakeup, WakeContext::HardIrq),
         wake(WakeStage::New, WakeContext::Task),
+        wake(WakeStage::Waking, WakeContext::Kill),
         EventKind::Migration(Migration { tid, priority, from: Cpu(1), to: Cpu(2), current }),
         EventKind::Loss { events: 5, until: Timestamp(9_000) },
         wait_sample(30, 20, 900, true),

@@ -71,6 +71,21 @@ fn rust_and_cpp_locks() {
 }
 
 #[test]
+fn the_thread_that_ends_the_process_is_not_the_holder() {
+    let Some(_live) = live().filter(|_| has_tool("rustc")) else { return };
+    let (report, ()) = undisturbed(|| {
+        let mut workload = start_workload(Command::new(build("held_rust.rs")).arg("abandoned"));
+        let locks = peeka("locks --json -d 20").pid(workload.pid()).start();
+        workload.send("\n");
+        workload.wait();
+        (locks.stop().json(), ())
+    });
+    let lock = &report["locks"][0];
+    assert_eq!(lock["name"], "held_rust::MUTEX", "{report:#}");
+    assert_eq!([comms(&lock["waiters"]), comms(&lock["holders"])], [vec!["waiter"], vec![]]);
+}
+
+#[test]
 fn the_zoo_is_classified() {
     let Some(_live) = live() else { return };
     let (report, truth) = mid_run("locks --idle -d 0.3", "zoo");
