@@ -56,6 +56,7 @@ impl Recorded {
         let mut command = Command::new("sh");
         command.args(["-c", r#"exec "$@" >/dev/null"#, "sh"]).arg(program);
         command.args(["sched", report, "-i"]).arg(&self.0);
+        usage::forget_own_peak();
         let start = Instant::now();
         let process = Process::spawn(&mut command);
         let peak = usage::peak_resident_mib(&process);

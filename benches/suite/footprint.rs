@@ -35,6 +35,7 @@ pub fn memory(options: &Options) {
     println!("\nMiB with {THREADS} threads: peak resident + kernel maps, and ms to the report");
     for tracer in commands(options) {
         let mut ring = Ring::start(THREADS);
+        usage::forget_own_peak();
         let tracing = tracer.start(ring.pid());
         ring.pass(20 * THREADS);
         let maps = usage::bpf_maps_mib(tracing.process());
@@ -51,6 +52,7 @@ pub fn growth(options: &Options) {
     for tracer in [WHY].into_iter().filter(|tracer| tracer.is_usable(options)) {
         let [short, long] = [3, 30].map(|seconds| {
             let workload = planted("hotlock", 40.0);
+            usage::forget_own_peak();
             let tracing = tracer.start(workload.pid());
             sleep(Duration::from_secs(seconds));
             tracing.process().signal(Signal::SIGINT);

@@ -16,6 +16,14 @@ pub fn cpu_time(process: &Process) -> Duration {
     clock_getcpuclockid(Pid::from_raw(process.pid().cast_signed())).unwrap().now().unwrap().into()
 }
 
+/// Call this before starting a process whose peak is wanted: a child begins with its parent's.
+pub fn forget_own_peak() {
+    const RESET_PEAK: &str = "5";
+    // SAFETY: it only returns free memory to the kernel.
+    unsafe { libc::malloc_trim(0) };
+    fs::write("/proc/self/clear_refs", RESET_PEAK).unwrap();
+}
+
 /// Waits for the process to end, and gives its largest resident size in MiB.
 pub fn peak_resident_mib(process: &Process) -> f64 {
     // SAFETY: rusage holds only integers.
