@@ -85,7 +85,8 @@ pub struct LockBook {
 #[derive(Clone, Debug)]
 pub struct Books {
     focus: Focus,
-    pub threads: FxHashMap<Who, ThreadBook>,
+    /// Boxed, as a table whose keys come and go ends up mostly empty.
+    pub threads: FxHashMap<Who, Box<ThreadBook>>,
     pub locks: FxHashMap<LockId, LockBook>,
     pub explainer: Explainer,
     pub heat: Heat,

@@ -29,7 +29,8 @@ type Victim<'a> = (&'a Who, &'a ThreadBook);
 impl Evidence<'_> {
     /// One for each CPU that victims are pinned to, and one for the others.
     pub(super) fn cpu_findings(&self) -> Vec<Finding> {
-        let victims = self.books.iter().filter(|&victim| self.is_starved(victim));
+        let books = self.books.iter().map(|(who, book)| (who, &**book));
+        let victims = books.filter(|&victim| self.is_starved(victim));
         let groups =
             grouped(victims.map(|victim| (victim, victim.1.runnable.times.total)), |&victim| {
                 self.pinned_cpu(victim)

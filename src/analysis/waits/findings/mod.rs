@@ -110,7 +110,7 @@ pub struct Evidence<'a> {
     pub world: &'a World,
     pub focus: &'a Focus,
     pub window: Window,
-    pub books: &'a FxHashMap<Who, ThreadBook>,
+    pub books: &'a FxHashMap<Who, Box<ThreadBook>>,
     pub times: FxHashMap<Who, TimeSpent>,
     pub locks: &'a [Arc<Contended>],
     pub deadlocks: &'a [Arc<Deadlock>],
