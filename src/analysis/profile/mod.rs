@@ -7,6 +7,7 @@ mod functions;
 mod profiler;
 mod ranking;
 
+use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashSet;
@@ -102,6 +103,11 @@ impl Waits {
 }
 
 impl Entry {
+    /// Also tells apart threads that had the same ids in turn.
+    pub fn thread_key(&self) -> impl Ord + Hash + use<> {
+        (self.thread.tid, self.thread.pid, Arc::as_ptr(&self.thread))
+    }
+
     pub fn is_whole(&self) -> bool {
         self.stack.as_ref().is_some_and(|stack| stack.whole)
     }
@@ -146,8 +152,8 @@ impl Profile {
     }
 
     pub fn thread_count(&self) -> u64 {
-        let ids = self.entries.iter().map(|entry| (entry.thread.tid, entry.thread.pid));
-        let apart: FxHashSet<_> = ids.filter(|ids| ids.0.is_thread()).collect();
+        let with_ids = self.entries.iter().filter(|entry| entry.thread.tid.is_thread());
+        let apart: FxHashSet<_> = with_ids.map(Entry::thread_key).collect();
         apart.len() as u64 + self.merged_threads
     }
 

@@ -13,7 +13,7 @@ use super::{Entry, Layers, Period, Profile, WAITING, Waits};
 use crate::analysis::abridge::Abridger;
 use crate::analysis::exited::{Exited, Sum};
 use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
-use crate::model::{Tid, TimeSpent, Timestamp, WaitSample};
+use crate::model::{Serial, Tid, TimeSpent, Timestamp, WaitSample};
 
 /// What goes into a profile.
 #[derive(Clone, Debug, Default)]
@@ -57,12 +57,16 @@ pub struct Profiler {
     accounts: FxHashMap<(Tid, Option<Pid>), Account>,
     /// Their last totals may be still to come.
     exits: FxHashMap<(Tid, Option<Pid>), Timestamp>,
+    /// Of exited threads whose ids have gone to others.
+    succeeded: Vec<Account>,
     exited: Exited<Account>,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Account {
     thread: Arc<Thread>,
+    /// Known once it has totals.
+    serial: Option<Serial>,
     total: TimeSpent,
     stacks: FxHashMap<Option<Arc<Stack>>, Tally>,
 }
@@ -90,7 +94,9 @@ impl Profiler {
     pub fn add(&mut self, batch: &Batch) {
         batch.events.iter().for_each(|event| self.add_event(event));
         for delivered in &batch.threads {
+            self.make_way_for(&delivered.thread, Some(delivered.serial));
             if let Some(account) = self.account(&delivered.thread) {
+                account.serial = Some(delivered.serial);
                 account.thread = Arc::clone(&delivered.thread);
                 account.total.merge(&delivered.totals.time);
             }
@@ -103,7 +109,8 @@ impl Profiler {
         let activities = self.scope.activities();
         let mut exits = Vec::from_iter(self.exits.drain());
         exits.sort_unstable_by_key(|&(ids, time)| (time, ids));
-        (exits.into_iter().filter_map(|(ids, _)| self.accounts.remove(&ids)))
+        (self.succeeded.drain(..))
+            .chain(exits.into_iter().filter_map(|(ids, _)| self.accounts.remove(&ids)))
             .filter(|account| account.has_weight(activities))
             .for_each(|account| self.exited.push(account));
     }
@@ -128,7 +135,8 @@ impl Profiler {
             entries: Vec::new(),
             merged_threads: self.exited.merged_threads(),
         };
-        let mut entries: Vec<Entry> = (self.accounts.values().chain(self.exited.iter()))
+        let accounts = self.accounts.values().chain(&self.succeeded).chain(self.exited.iter());
+        let mut entries: Vec<Entry> = accounts
             .flat_map(|account| account.entries(activities, samples_missing))
             .filter(|entry| profile.weight(entry) > 0)
             .collect();
@@ -144,6 +152,7 @@ impl Profiler {
         match &event.kind {
             EventKind::Thread(thread) => {
                 self.threads.update(thread);
+                self.make_way_for(thread, None);
                 // A thread that calls exec takes over the ids of its exited leader.
                 self.exits.remove(&(thread.tid, thread.pid));
                 if let Some(account) = self.accounts.get_mut(&(thread.tid, thread.pid)) {
@@ -171,6 +180,16 @@ impl Profiler {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Sets aside an exited thread that had the same ids. Either the totals or the events of the
+    /// new one may come first.
+    fn make_way_for(&mut self, thread: &Thread, serial: Option<Serial>) {
+        let ids = (thread.tid, thread.pid);
+        let is_another = |account: &Account| account.serial.is_some() && account.serial != serial;
+        if self.accounts.get(&ids).is_some_and(is_another) && self.exits.remove(&ids).is_some() {
+            self.succeeded.extend(self.accounts.remove(&ids));
         }
     }
 
@@ -387,6 +406,35 @@ mod tests {
         let rows = profile.entries.iter().map(|entry| (&*entry.thread.comm, entry.waited.total()));
         let expected = [("first", Nanos::millis(30)), ("second", Nanos::millis(10))];
         assert_eq!(rows.collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn threads_with_the_same_ids_in_turn_keep_their_own_waits() {
+        let life = |comm, serial, millis| {
+            let mut script = Script::default();
+            script.thread(7, comm);
+            script.wait(7, comm, Activity::Sleep, millis);
+            script.exit(7);
+            script.batch.threads[0].serial = Serial(serial);
+            script.batch
+        };
+        for totals_come_first in [false, true] {
+            let waits = Some(WaitFilter::default());
+            let mut profiler = Profiler::new(Scope { waits, ..Scope::default() });
+            profiler.add(&life("cc", 1, 30));
+            let mut later = life("ld", 2, 10);
+            if totals_come_first {
+                let threads = std::mem::take(&mut later.threads);
+                profiler.add(&Batch { threads, ..Batch::default() });
+            }
+            profiler.add(&later);
+
+            let profile = profiler.profile(false);
+            let comms: Vec<_> = profile.entries.iter().map(|entry| &entry.thread.comm).collect();
+            assert_eq!(comms, ["cc", "ld"]);
+            assert_eq!(millis_by_leaf(&profile), [("cc", 30.0), ("ld", 10.0)]);
+            assert_eq!(profile.thread_count(), 2);
+        }
     }
 
     #[test]

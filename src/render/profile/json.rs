@@ -136,7 +136,7 @@ pub fn write_off_cpu(
         let (thread, waits) = (&*entry.thread, entry.waits);
         let still_blocked = waits.still_blocked > 0;
         let new = (thread, TimeSpent::default(), false);
-        let sum = threads.entry((thread.tid, thread.pid)).or_insert(new);
+        let sum = threads.entry(entry.thread_key()).or_insert(new);
         sum.1.merge(&entry.waited);
         sum.2 |= still_blocked;
         let sampled = entry.stack.is_some();
