@@ -81,12 +81,14 @@ __noinline u32 try_claim(u32 index) {
 }
 
 __noinline u32 claim_slot(u32 tid) {
-    /* Odd, to reach every slot, and scattered, to leave a run of consecutive tids at once. */
-    u32 stride = (tid * 0x9e3779b1U >> 8) | 1;
+    u64 scattered = tid;
+    u32 index = tid & (slot_count - 1);
     for (u32 probe = 0; probe < MAX_PROBES; probe++) {
-        u32 index = (tid + probe * stride) & (slot_count - 1);
         if (try_claim(index))
             return index;
+        /* Not by a stride: some strides never leave a run of consecutive tids. */
+        scattered = (scattered + 1) * 0x9e3779b97f4a7c15;
+        index = scattered >> 40 & (slot_count - 1);
     }
     return NO_SLOT;
 }

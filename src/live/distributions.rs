@@ -52,10 +52,10 @@ impl Distributions {
         let mut all = Distribution::default();
         (all.count, all.total) = (row.count, Nanos(row.total));
         all.longest = Some(Longest { length: Nanos(row.longest), end: Timestamp(row.longest_end) });
-        let counted = (0..).map(Bucket).zip(row.buckets.map(u64::from)).filter(|entry| entry.1 > 0);
-        for (bucket, count) in
-            counted.chain(self.carried.get(&index).into_iter().flatten().copied())
-        {
+        for (bucket, &count) in row.buckets.iter().enumerate().filter(|entry| *entry.1 > 0) {
+            all.add_to_bucket(Bucket(bucket as u16), count.into());
+        }
+        for &(bucket, count) in self.carried.get(&index).into_iter().flatten() {
             all.add_to_bucket(bucket, count);
         }
         let gained = all.since(&self.taken.remove(&index).unwrap_or_default());

@@ -20,6 +20,8 @@ use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header
 /// A hook has written its event this long after it read the clock.
 const SETTLING: Nanos = Nanos::millis(2);
 const POLL_MAPS: Nanos = Nanos::millis(100);
+/// While tasks exit so fast that slots are freed at least once in `POLL_MAPS`.
+const POLL_BUSY_TABLE: Nanos = Nanos::millis(5);
 const POLL_RINGS: Nanos = Nanos::millis(25);
 const POLL_QUIET_RINGS: Nanos = Nanos::millis(50);
 const POLL_BUSY_RINGS: Nanos = Nanos::millis(2);
@@ -56,6 +58,8 @@ pub struct LiveFeed {
     opening: Vec<Event>,
     untracked_at_start: u64,
     freed_slots: u64,
+    /// When a poll last found enough retired slots to free them.
+    crowded_at: Timestamp,
     checkpoint: (Timestamp, Misses),
 }
 
@@ -104,6 +108,7 @@ impl LiveFeed {
             untracked_at_start: listings.iter().filter(|listing| listing.slot == u32::MAX).count()
                 as u64,
             freed_slots: 0,
+            crowded_at: Timestamp(0),
             checkpoint: (start, Misses::default()),
         };
         feed.opening = feed.introduce(&listings, start);
@@ -212,9 +217,11 @@ impl Feed for LiveFeed {
             read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
         if retired * HARVEST_AT_ONE_IN >= self.table.capacity() as u64 {
             self.harvest(batch)?;
+            self.crowded_at = now();
         }
         Ok(Next::After(match self.streams {
             true if fullness > BUSY => POLL_BUSY_RINGS,
+            _ if now() - self.crowded_at < POLL_MAPS => POLL_BUSY_TABLE,
             true if fullness < QUIET => POLL_QUIET_RINGS,
             true => POLL_RINGS,
             false => POLL_MAPS,
