@@ -13,7 +13,7 @@ use super::rings::Rings;
 use super::shared::read_global;
 use super::stacks::Stacks;
 use super::table::Table;
-use super::{Options, calls, privilege, realtime, targets};
+use super::{Options, calls, heap, privilege, realtime, targets};
 use crate::model::{Address, Ready, Request, Role, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
 
@@ -32,6 +32,8 @@ const QUIET: f64 = 0.001;
 const MAX_HELD_EVENTS: usize = 1 << 21;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
+/// How long the queues keep the size of their largest backlog.
+const SHRINK_INTERVAL: Nanos = Nanos::millis(5_000);
 
 /// What a capture has missed so far.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +62,7 @@ pub struct LiveFeed {
     freed_slots: u64,
     /// When a poll last found enough retired slots to free them.
     crowded_at: Timestamp,
+    shrunk_at: Timestamp,
     checkpoint: (Timestamp, Misses),
 }
 
@@ -109,6 +112,7 @@ impl LiveFeed {
                 as u64,
             freed_slots: 0,
             crowded_at: Timestamp(0),
+            shrunk_at: start,
             checkpoint: (start, Misses::default()),
         };
         feed.opening = feed.introduce(&listings, start);
@@ -177,6 +181,14 @@ impl LiveFeed {
         Ok(())
     }
 
+    fn shrink(&mut self, batch: &mut Batch) {
+        self.rings.shrink_queues();
+        batch.events.shrink_to_fit();
+        batch.threads.shrink_to_fit();
+        heap::trim();
+        self.shrunk_at = now();
+    }
+
     fn capture_until(&mut self, end: Timestamp) -> Capture {
         let counters = self.programs.counters();
         let misses = Misses {
@@ -208,6 +220,9 @@ impl Feed for LiveFeed {
     }
 
     fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
+        if now() - self.shrunk_at >= SHRINK_INTERVAL {
+            self.shrink(batch);
+        }
         if let Some(stacks) = &mut self.stacks {
             stacks.probe_collectors(self.programs.skeleton());
         }

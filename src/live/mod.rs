@@ -8,6 +8,7 @@ mod distributions;
 mod feed;
 mod futexes;
 pub mod health;
+mod heap;
 mod host;
 mod identity;
 mod kernel;

@@ -46,6 +46,10 @@ impl Rings {
         self.lanes.iter().map(|lane| lane.pending.len()).sum()
     }
 
+    pub fn shrink_queues(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.pending.shrink_to_fit());
+    }
+
     /// Empties the rings, and returns how full the fullest was, from 0 to 1.
     pub fn drain(&mut self, describer: &mut Describer) -> f64 {
         let head_of = |cpu| self.states.load(cpu, field!(types::cpu_state, head));
