@@ -27,7 +27,7 @@ const POLL_QUIET_RINGS: Nanos = Nanos::millis(50);
 const POLL_BUSY_RINGS: Nanos = Nanos::millis(2);
 /// A ring that was this full is polled sooner, and one this empty later.
 const BUSY: f64 = 0.25;
-const QUIET: f64 = 0.001;
+const QUIET: f64 = 0.05;
 /// While this many events wait for slow stacks, the rings are left to fill and count their losses.
 const MAX_HELD_EVENTS: usize = 1 << 21;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
@@ -162,11 +162,8 @@ impl LiveFeed {
         }
         let until = self.drained_until.min(self.stacks_until()?);
         batch.complete_until = until;
-        let first = batch.events.len();
-        self.rings.release(until, &mut batch.events);
-        if let Some(stacks) = &mut self.stacks {
-            stacks.release(until, &mut batch.events, first);
-        }
+        let samples = self.stacks.as_mut().map(|stacks| stacks.release(until));
+        self.rings.release(until, samples.unwrap_or_default(), &mut batch.events);
         self.complete_futexes(&mut batch.events, delivered);
         Ok(fullness)
     }

@@ -1,6 +1,7 @@
 //! Drains the event rings of bpf/rings.h, and merges them into time order.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::sync::atomic::{Ordering, fence};
 
 use anyhow::Result;
@@ -99,27 +100,29 @@ impl Rings {
         head - tail
     }
 
-    /// Moves the drained events up to a time into `events`, in order.
-    pub fn release(&mut self, until: Timestamp, events: &mut Vec<Event>) {
-        use std::cmp::Reverse;
-        use std::collections::BinaryHeap;
+    /// Moves the drained events up to a time into `events`, in order. Each of the `samples`, which
+    /// are in order too, comes after the events of its time.
+    pub fn release(&mut self, until: Timestamp, samples: Vec<Event>, events: &mut Vec<Event>) {
+        let mut samples = VecDeque::from(samples);
+        let lanes = self.lanes.iter_mut().map(|lane| &mut lane.pending);
+        merge(lanes.chain([&mut samples]).collect(), until, events);
+    }
+}
 
-        let front = |lane: &Lane, index: usize| {
-            lane.pending
-                .front()
-                .filter(|event| event.time <= until)
-                .map(|event| Reverse((event.time, index)))
-        };
-        let mut fronts: BinaryHeap<_> =
-            self.lanes.iter().enumerate().filter_map(|(i, lane)| front(lane, i)).collect();
-        while let Some(Reverse((_, index))) = fronts.pop() {
-            let lane = &mut self.lanes[index];
-            let limit = fronts.peek().map_or(until, |next| next.0.0);
-            while let Some(event) = lane.pending.pop_front_if(|event| event.time <= limit) {
-                events.push(event);
-            }
-            fronts.extend(front(lane, index));
+/// Of events with one time, those of an earlier queue come first.
+fn merge(mut queues: Vec<&mut VecDeque<Event>>, until: Timestamp, events: &mut Vec<Event>) {
+    let front = |queue: &VecDeque<Event>, index: usize| {
+        queue.front().filter(|event| event.time <= until).map(|event| Reverse((event.time, index)))
+    };
+    let mut fronts: BinaryHeap<_> =
+        queues.iter().enumerate().filter_map(|(index, queue)| front(queue, index)).collect();
+    while let Some(Reverse((_, index))) = fronts.pop() {
+        let queue = &mut queues[index];
+        let limit = fronts.peek().map_or((until, index), |next| next.0);
+        while let Some(event) = queue.pop_front_if(|event| (event.time, index) <= limit) {
+            events.push(event);
         }
+        fronts.extend(front(queue, index));
     }
 }
 
@@ -185,5 +188,25 @@ fn decode(
             EventKind::Blocking(calls::blocking(tid, Pid(cell.other), &call))
         }
         other => unreachable!("bpf/abi.h has no event kind {}", other.0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_queue_yields_at_a_tie_and_the_future_stays_queued() {
+        let queue = |cpu, times: &[u64]| {
+            let kind = EventKind::Exit(Tid(1));
+            let event = |&time| Event { time: Timestamp(time), cpu: Cpu(cpu), kind: kind.clone() };
+            times.iter().map(event).collect::<VecDeque<_>>()
+        };
+        let (mut first, mut second) = (queue(0, &[2, 2, 5, 6]), queue(1, &[1, 2, 5]));
+        let mut events = Vec::new();
+        merge(vec![&mut first, &mut second], Timestamp(5), &mut events);
+        let order: Vec<_> = events.iter().map(|event| (event.time.0, event.cpu.0)).collect();
+        assert_eq!(order, [(1, 1), (2, 0), (2, 0), (2, 1), (5, 0), (5, 1)]);
+        assert_eq!((first.len(), second.len()), (1, 0));
     }
 }

@@ -12,6 +12,7 @@ use super::process::Process;
 use super::python::Code;
 use super::snapshot::{Memory, RETURN, Registers, Snapshot};
 
+const USUAL_DEPTH: usize = 32;
 const MAX_DEPTH: usize = 1024;
 
 /// A place in a process's code, which can be named after the process is gone.
@@ -90,7 +91,8 @@ impl Cursor {
 }
 
 pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> Calls {
-    let (mut calls, mut stack_pointers) = (Calls::default(), Vec::new());
+    let mut calls = Calls { places: Vec::with_capacity(USUAL_DEPTH), whole: false };
+    let mut stack_pointers = Vec::with_capacity(USUAL_DEPTH);
     let mut cursor = Cursor { registers: snapshot.registers, interrupted: true, sp_is_exact: true };
     while calls.places.len() < MAX_DEPTH
         && let Some(place) = process.place(cursor.address())

@@ -61,6 +61,14 @@ impl Doing {
     pub fn is_disk(&self) -> bool {
         self.activity.is_disk(self.via.call)
     }
+
+    /// What holds of this wait in one part of an interval.
+    fn during(&self, activity: Activity, cpu: Cpu) -> Self {
+        let (via, waker) =
+            if activity.is_blocked() { (self.via, self.waker) } else { Default::default() };
+        let waits = activity.is_blocked() || activity.is_queued();
+        Self { activity, cpu, via, waker, stack: self.stack.as_ref().filter(|_| waits).cloned() }
+    }
 }
 
 /// The time from a switch-out to the next switch-in, or several such that timeouts divide.
@@ -135,31 +143,25 @@ impl Actor {
         interval: &Interval,
         cpu: Cpu,
     ) -> impl Iterator<Item = (Window, Doing)> + use<'_> {
-        let new = Window::new(self.recorded_until, Timestamp::MAX);
-        let parts =
-            interval.parts().into_iter().map(move |(activity, part)| (activity, part.clip(new)));
-        parts.filter(|(_, part)| part.start < part.end).map(move |(activity, part)| {
-            let doing = match activity {
-                _ if activity.is_blocked() => self.wait.doing.clone(),
-                _ if activity.is_queued() => {
-                    Doing { stack: self.wait.doing.stack.clone(), ..Doing::default() }
-                }
-                _ => Doing::default(),
-            };
-            (part, Doing { activity, cpu, ..doing })
+        let parts = interval.parts().into_iter();
+        parts.filter_map(move |(activity, part)| {
+            Some((self.lacks(part)?, self.wait.doing.during(activity, cpu)))
         })
     }
 
     /// Adds an interval to the history and, if it `counts`, to the thread's time.
     pub fn record(&mut self, interval: &Interval, cpu: Cpu, counts: bool) {
-        let mut history = std::mem::take(&mut self.history);
-        let mut time = self.time;
-        for (part, doing) in self.unrecorded(interval, cpu) {
-            time[doing.activity] += if counts { part.length() } else { Nanos::ZERO };
-            history.push(part, doing);
+        for (activity, part) in interval.parts() {
+            let Some(part) = self.lacks(part) else { continue };
+            self.time[activity] += if counts { part.length() } else { Nanos::ZERO };
+            self.history.push(part, self.wait.doing.during(activity, cpu));
         }
-        (self.history, self.time) = (history, time);
         self.recorded_until = self.recorded_until.max(interval.end);
+    }
+
+    fn lacks(&self, part: Window) -> Option<Window> {
+        let start = part.start.max(self.recorded_until);
+        (start < part.end).then(|| Window::new(start, part.end))
     }
 
     /// Those that it waits for, or is about to.

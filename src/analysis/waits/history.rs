@@ -1,7 +1,5 @@
 //! The past of a thread, a CPU or a lock, in bounded memory.
 
-use std::collections::VecDeque;
-
 use crate::model::{Timestamp, Window};
 
 const EXACT_SPANS: usize = 96;
@@ -14,8 +12,15 @@ const TIERS: u32 = 10;
 /// is without bias, and its error is a small part of its age.
 #[derive(Debug)]
 pub struct History<T> {
-    /// The newest tier first; in each, the oldest span first.
-    tiers: Vec<VecDeque<(Window, T)>>,
+    /// The newest first.
+    tiers: Vec<Tier<T>>,
+}
+
+/// A ring, in which a new span takes the place of the oldest.
+#[derive(Debug)]
+struct Tier<T> {
+    spans: Vec<(Window, T)>,
+    oldest: usize,
 }
 
 impl<T> Default for History<T> {
@@ -26,37 +31,45 @@ impl<T> Default for History<T> {
 
 impl<T> History<T> {
     /// The window must not begin before the last one's end.
-    pub fn push(&mut self, mut window: Window, mut value: T) {
+    pub fn push(&mut self, window: Window, value: T) {
+        let mut span = (window, value);
         for tier in 0..TIERS {
             let (shift, room) =
                 if tier == 0 { (0, EXACT_SPANS) } else { (14 + 2 * tier, SPANS_PER_TIER) };
             let snap = |time: Timestamp| Timestamp(time.0 >> shift << shift);
-            window = Window::new(snap(window.start), snap(window.end));
-            if window.start >= window.end {
+            span.0 = Window::new(snap(span.0.start), snap(span.0.end));
+            if span.0.start >= span.0.end {
                 return;
             }
             if self.tiers.len() == tier as usize {
-                self.tiers.push(VecDeque::new());
+                self.tiers.push(Tier { spans: Vec::new(), oldest: 0 });
             }
-            let spans = &mut self.tiers[tier as usize];
-            let oldest = if spans.len() == room { spans.pop_front() } else { None };
-            spans.push_back((window, value));
-            let Some(oldest) = oldest else { return };
-            (window, value) = oldest;
+            let Tier { spans, oldest } = &mut self.tiers[tier as usize];
+            if spans.len() < room {
+                return spans.push(span);
+            }
+            std::mem::swap(&mut spans[*oldest], &mut span);
+            *oldest = if *oldest + 1 < room { *oldest + 1 } else { 0 };
         }
     }
 
     /// What is known of a window, clipped to it, newest first.
     pub fn during(&self, window: Window) -> impl Iterator<Item = (Window, &T)> {
-        (self.tiers.iter().flat_map(|spans| spans.iter().rev()))
-            .skip_while(move |(span, _)| span.start >= window.end)
-            .take_while(move |(span, _)| span.end > window.start)
-            .map(move |(span, value)| (span.clip(window), value))
+        let runs =
+            self.tiers.iter().flat_map(|tier| <[_; 2]>::from(tier.spans.split_at(tier.oldest)));
+        runs.flat_map(move |run| {
+            run[..run.partition_point(|(span, _)| span.start < window.end)].iter().rev()
+        })
+        .take_while(move |(span, _)| span.end > window.start)
+        .map(move |(span, value)| (span.clip(window), value))
     }
 
     /// The exact spans that begin at a time or later.
     pub fn since_mut(&mut self, time: Timestamp) -> impl Iterator<Item = &mut T> {
-        let exact = self.tiers.first_mut().into_iter().flatten().rev();
+        let exact = self.tiers.first_mut().into_iter().flat_map(|tier| {
+            let (newer, older) = tier.spans.split_at_mut(tier.oldest);
+            older.iter_mut().chain(newer).rev()
+        });
         exact.take_while(move |(span, _)| span.start >= time).map(|(_, value)| value)
     }
 }

@@ -1,5 +1,6 @@
 //! Everything that targets wait on and that has an identity: locks, and also mere signals.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,7 +20,7 @@ const KNOWN_WAITERS: usize = 64;
 const NAMES: usize = 1 << 18;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LockId(u64);
+pub struct LockId(NonZeroU64);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Key {
@@ -267,7 +268,7 @@ impl Locks {
     fn find(&mut self, key: Key) -> (LockId, &mut Lock) {
         let id = *self.ids.entry(key).or_insert_with(|| {
             self.next_id += 1;
-            LockId(self.next_id)
+            LockId(NonZeroU64::MIN.saturating_add(self.next_id))
         });
         (id, self.locks.entry(id).or_default())
     }

@@ -17,6 +17,12 @@ use crate::symbols::{Notices, Processes};
 
 /// An exited process is known for at least this long.
 const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
+/// While programs start, whose files may soon be gone, or samples come fast.
+const BUSY_PAUSE: Nanos = Nanos::millis(10);
+/// Otherwise fewer wakeups, with more work for each, disturb the target less.
+const CALM_PAUSE: Nanos = Nanos::millis(50);
+const CALM_AFTER: Nanos = Nanos::millis(1000);
+const BUSY_SAMPLES: usize = 100;
 
 pub type SharedProcesses = Arc<Mutex<Processes>>;
 
@@ -38,6 +44,7 @@ pub struct Collector {
     /// What came in during the last drain, so that something earlier may yet follow.
     early: Vec<(Timestamp, Item)>,
     swept: Timestamp,
+    busy_at: Timestamp,
 }
 
 impl Collector {
@@ -48,7 +55,13 @@ impl Collector {
         processes: SharedProcesses,
         notices: Notices,
     ) -> Self {
-        Self { ring, changes, runtimes, processes, notices, early: Vec::new(), swept: now() }
+        let (early, swept, busy_at) = (Vec::new(), now(), now());
+        Self { ring, changes, runtimes, processes, notices, early, swept, busy_at }
+    }
+
+    /// Until the next collection.
+    pub fn pause(&self) -> Nanos {
+        if now() - self.busy_at < CALM_AFTER { BUSY_PAUSE } else { CALM_PAUSE }
     }
 
     /// Unwinds the samples up to a time that has passed.
@@ -56,6 +69,10 @@ impl Collector {
         let mut items = std::mem::take(&mut self.early);
         items.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
         self.changes.drain(|time, change| items.push((time, Item::Change(change))));
+        if items.len() > BUSY_SAMPLES || items.iter().any(|item| matches!(item.1, Item::Change(_)))
+        {
+            self.busy_at = until;
+        }
         items.sort_by_key(|(time, _)| *time);
         self.early = items.split_off(items.partition_point(|(time, _)| *time <= until));
 

@@ -12,6 +12,7 @@ use crate::model::Tid;
 use crate::symbols::Memory;
 
 const PAGE_BYTES: usize = 4096;
+const USUAL_STACK_BYTES: usize = 8192;
 const MAX_CACHED_PAGES: usize = 4096;
 
 /// The pieces that the kernel has copied.
@@ -27,6 +28,7 @@ pub struct Copied {
 impl Copied {
     pub fn add(&mut self, address: u64, bytes: &[u8]) {
         let start = self.bytes.len();
+        self.bytes.reserve(USUAL_STACK_BYTES.saturating_sub(start));
         self.bytes.extend_from_slice(bytes);
         match self.pieces.last_mut() {
             Some((last, place)) if last.wrapping_add(place.len() as u64) == address => {

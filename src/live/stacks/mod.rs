@@ -17,7 +17,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use libbpf_rs::Link;
@@ -35,7 +34,6 @@ use super::now;
 use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
 use crate::symbols::{Namer, Notices, Processes};
 
-const COLLECT_INTERVAL: Duration = Duration::from_millis(10);
 /// A wait's sample bears the time of its switch, and interrupts may run before it is taken.
 const SETTLING: Nanos = Nanos::millis(20);
 /// When the feed is this far behind, the kernel's ring is left to fill and count its losses.
@@ -141,16 +139,15 @@ impl Stacks {
         Ok(self.complete_until)
     }
 
-    /// Merges the samples up to a time into `events[from..]`, each after the events of its time.
-    pub fn release(&mut self, until: Timestamp, events: &mut Vec<Event>, from: usize) {
+    /// The samples up to a time, in order.
+    pub fn release(&mut self, until: Timestamp) -> Vec<Event> {
         let released = self.pending.extract_if(.., |event| event.time <= until);
-        let count = events.len();
         // Time never runs backwards, even for a sample that came too late.
-        events.extend(released.map(|e| Event { time: e.time.max(self.released_until), ..e }));
-        if events.len() > count {
-            events[from..].sort_by_key(|event| event.time);
-        }
+        let mut samples: Vec<_> =
+            released.map(|e| Event { time: e.time.max(self.released_until), ..e }).collect();
+        samples.sort_by_key(|event| event.time);
         self.released_until = until;
+        samples
     }
 
     /// Adds samples of the waits that are under way. They are ready once the present is.
@@ -202,7 +199,7 @@ fn spawn_collector(
     let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
         let mut until = Timestamp(0);
-        while stop.recv_timeout(COLLECT_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        while stop.recv_timeout(collector.pause().into()) == Err(RecvTimeoutError::Timeout) {
             if until - progress.get() > MAX_BACKLOG {
                 continue;
             }
