@@ -5,7 +5,7 @@ use std::io::{Read, Seek, SeekFrom};
 
 use anyhow::{Context, Result, bail, ensure};
 use linux_perf_data::Feature;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attr::Attr;
 use super::bytes::Bytes;
@@ -97,8 +97,10 @@ impl Metadata {
 
     /// Joins the events to their formats, once both are known.
     pub fn complete(&mut self) -> Result<()> {
+        // A tracepoint that was named twice has each of its events twice.
+        let mut seen = FxHashSet::default();
         for attr in &mut self.attrs {
-            let Some(id) = attr.tracepoint_id else { continue };
+            let Some(id) = attr.tracepoint_id.filter(|&id| seen.insert(id)) else { continue };
             attr.format = self.formats.as_ref().context(CUT_SHORT)?.get(&id).cloned();
             if let Some(format) = &attr.format {
                 ensure!(

@@ -13,7 +13,7 @@ mod tracepoints;
 
 use std::io::{self, ErrorKind, Read, Seek, Write};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{Feature, UserRecordType};
 
@@ -29,11 +29,16 @@ use records::Records;
 pub const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEAD: &[u8] = b"PERFILE2\x10\0\0\0\0\0\0\0";
 
+/// A switch belongs to the task that leaves, so such a file cannot tell when a wait ended.
+const PER_TASK: &str = "this perf.data follows only some tasks, and so lacks most switches to them; \
+                        record with perf's -a and without -p or -t, then give --pid to peeka";
+
 pub struct Reader {
     records: Records,
     metadata: Metadata,
     /// The events are joined to their formats.
     described: bool,
+    is_per_task: bool,
     decoder: Decoder,
     ended: bool,
     now: Timestamp,
@@ -62,6 +67,7 @@ impl Reader {
             records: Records::new(data)?,
             metadata,
             described: false,
+            is_per_task: false,
             decoder: Decoder::default(),
             ended: false,
             now: Timestamp(0),
@@ -122,6 +128,7 @@ impl Reader {
         };
         if record.kind == RecordType::SAMPLE && !self.described {
             self.metadata.complete()?;
+            ensure!(!self.is_per_task, PER_TASK);
             self.described = true;
         }
         match UserRecordType::try_from(record.kind) {
@@ -140,6 +147,10 @@ impl Reader {
                 let size = record.body.u32().context(DAMAGED)?;
                 let data = self.records.payload(size.into(), MAX_SECTION_BYTES)?;
                 self.metadata.add_feature(Feature::TRACING_DATA, &data)?;
+            }
+            Some(UserRecordType::PERF_THREAD_MAP) => {
+                let (_count, first_tid) = (record.body.u64(), record.body.i32());
+                self.is_per_task = first_tid.is_some_and(|tid| tid > 0);
             }
             Some(UserRecordType::PERF_AUXTRACE) => {
                 let size = record.body.u64().unwrap_or_default();

@@ -100,17 +100,34 @@ fn what_perf_records_gives_the_references_rows() {
 }
 
 #[test]
-fn a_mere_sample_of_the_switches_is_refused() {
+fn a_mere_sample_of_the_switches_or_of_the_tasks_is_refused() {
     let Some(_live) = has_tool("perf").then(live).flatten() else { return };
     let perf = "perf record --no-buildid --no-buildid-cache --no-bpf-event --sample-cpu";
     let lat = |options: &str| {
         let script = format!(r#"{perf} {options} -e sched:sched_switch -o "$2" -- sh -c "$1""#);
         record(&script).0.read_by("sched lat").run()
     };
-    for options in ["-F 99", "-c 10 --no-period"] {
+    for options in ["-a -F 99", "-a -c 10 --no-period"] {
         assert!(lat(options).error(1).contains("only a sample"), "{options}");
     }
-    lat("-c 10 --period").success();
+    assert!(lat("-c 1").error(1).contains("only some tasks"));
+    lat("-a -c 10 --period").success();
+}
+
+#[test]
+fn a_tracepoint_that_perf_was_given_twice_counts_once() {
+    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let (file, truth) =
+        record(&format!(r#"{PERF_RECORD} -e sched:sched_switch -o "$2" -- sh -c "$1""#));
+    let tid = truth.thread("pl-periodic").tid;
+    let script = text_of(r#"perf script -i "$0" -F event,trace"#, &file).bytes();
+    let leaves = |line: &&str| {
+        line.contains(&format!(" prev_pid={tid} "))
+            || line.split_once("==>").is_some_and(|(prev, _)| prev.contains(&format!(":{tid} ")))
+    };
+    let in_file = String::from_utf8_lossy(&script).lines().filter(leaves).count();
+    assert_ne!(in_file, 0);
+    assert_eq!(2 * task(&file.lat(), tid)["switches"].as_u64().unwrap(), in_file as u64);
 }
 
 #[test]
