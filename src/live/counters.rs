@@ -96,8 +96,10 @@ impl Counters {
         let mut counted = self.events.iter().filter(|(_, opened)| opened.is_ok());
         let hybrid = "Hardware events are counted on only one of this machine's kinds of core. A \
                       scaled count assumes that the others did the same; `taskset` avoids that.";
+        let follows_tasks = !matches!(self.sites[0], Site::Cpu(_));
+        let misses_cores = counted.any(|(event, _)| pmu::misses_cores(event.kind as u32));
         let notices = [
-            (counted.any(|(event, _)| pmu::misses_cores(event.kind as u32)), hybrid),
+            (follows_tasks && misses_cores, hybrid),
             (self.limits.user_space_only, "Only user space is counted: the kernel needs sudo."),
             (self.limits.follows_processes, "This kernel counts new child processes too."),
         ];

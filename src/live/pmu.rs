@@ -27,11 +27,19 @@ pub fn open(mut attributes: perf_event_attr, scope: Scope) -> Result<OwnedFd, Er
     let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: The attributes are initialised, state their size, and outlive the call.
     let fd = unsafe { perf_event_open_sys::perf_event_open(&mut attributes, tid, cpu, -1, flags) };
-    // SAFETY: The descriptor is new, so nothing else owns it.
-    Errno::result(fd).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+    match Errno::result(fd) {
+        // Apple's cores cannot count in guests, and older kernels insist on being told so.
+        Err(Errno::EOPNOTSUPP) if attributes.exclude_guest() == 0 => {
+            attributes.set_exclude_guest(1);
+            open(attributes, scope)
+        }
+        // SAFETY: The descriptor is new, so nothing else owns it.
+        result => result.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }),
+    }
 }
 
-/// Whether events of this `perf_type_id` miss some cores, as hardware events do on a hybrid CPU.
+/// Whether a task's events of this `perf_type_id` miss some cores, as hardware events do on a
+/// hybrid CPU. An event of one CPU gets that CPU's own PMU.
 pub fn misses_cores(kind: u32) -> bool {
     kind != perf::PERF_TYPE_SOFTWARE
         && kinds_of_core(Path::new("/sys/bus/event_source/devices")) > 1

@@ -84,13 +84,8 @@ fn sampled_event(request: &Request) -> Option<SampledEvent> {
 }
 
 fn sampling_notice(event: SampledEvent) -> Option<String> {
-    if (event.kind, event.config)
-        == (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into())
-    {
-        return pmu::throttling_notice(Nanos(event.period));
-    }
-    let hybrid = "This event is sampled on only one of this machine's kinds of core.";
-    pmu::misses_cores(event.kind).then(|| hybrid.into())
+    let clock = (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
+    ((event.kind, event.config) == clock).then(|| pmu::throttling_notice(Nanos(event.period)))?
 }
 
 fn explain(error: io::Error) -> anyhow::Error {
