@@ -8,6 +8,7 @@ mod support;
 mod analysis;
 mod footprint;
 mod machine;
+mod pgbench;
 mod ring;
 mod sampling;
 mod scrape;

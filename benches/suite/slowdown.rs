@@ -1,10 +1,10 @@
 //! How much a tracer slows a whole workload.
 
-use crate::Options;
 use crate::machine::AwayFromRing;
 use crate::spread::Spread;
-use crate::support::{Postgres, Python, Truth, planted_held, start_workload};
+use crate::support::{Python, Truth, planted_held, start_workload};
 use crate::tracer::*;
+use crate::{Options, pgbench};
 
 /// Does some work and returns its rate, in any unit. Before the work it calls `trace` with the
 /// process to be traced.
@@ -14,7 +14,6 @@ const ROWS: &[(&str, Workload, &[Tracer])] = &[
     ("uncontended", uncontended, &[LAT, WHY]),
     (" at one speed", uncontended_steady, &[WHY]),
     ("hotlock", hotlock, &[RUNQLAT, LAT, WHY]),
-    ("pgbench", pgbench, &[WHY]),
     ("python", python, &[Tracer::PySpy, TOP]),
 ];
 
@@ -22,13 +21,16 @@ pub fn run(options: &Options) {
     println!("\nPercent of a workload's rate that is lost under a tracer: median (quartiles)");
     for &(name, workload, tracers) in ROWS {
         for &tracer in tracers.iter().filter(|tracer| tracer.is_usable(options)) {
-            println!(
-                "    {name:14}{:22}{:24.2}",
-                tracer.name(),
-                percent(options, workload, tracer)
-            );
+            print_row(name, tracer, percent(options, workload, tracer));
         }
     }
+    if WHY.is_usable(options) {
+        print_row("pgbench", WHY, pgbench::percent(options, WHY));
+    }
+}
+
+fn print_row(workload: &str, tracer: Tracer, percent: Spread) {
+    println!("    {workload:14}{:22}{percent:24.2}", tracer.name());
 }
 
 /// Each traced run is compared with the untraced runs on either side of it.
@@ -58,17 +60,6 @@ fn uncontended_steady(trace: &mut dyn FnMut(u32)) -> f64 {
 
 fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {
     lock_rate("hotlock", trace)
-}
-
-/// Eight clients at scale 1, which mostly wait for one row.
-fn pgbench(trace: &mut dyn FnMut(u32)) -> f64 {
-    let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
-    trace(postgres.pid());
-    // At first peeka reads the server's symbols, and takes a burst of stacks.
-    postgres.run("pgbench -c 8 -T 2");
-    let report = postgres.run("pgbench -c 8 -T 2");
-    let tps = report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next());
-    tps.unwrap().parse().unwrap()
 }
 
 /// The script has the ring's CPU to itself.

@@ -118,6 +118,14 @@ impl Tracing {
     pub fn process(&self) -> &Process {
         self.process.as_ref().expect("empty hooks have no process")
     }
+
+    /// Ends it at once, without a report.
+    pub fn kill(mut self) {
+        let process = self.process.take().expect("empty hooks have no process");
+        process.signal(Signal::SIGKILL);
+        let outcome = process.wait();
+        assert_eq!(outcome.status.code(), None, "it had ended: {}", outcome.stderr);
+    }
 }
 
 impl Drop for Tracing {

@@ -1,6 +1,7 @@
 //! Debian's PostgreSQL on loopback, with pgbench's tables at scale 1.
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -37,6 +38,11 @@ impl Postgres {
 
     pub fn pid(&self) -> u32 {
         self.server.as_ref().unwrap().pid()
+    }
+
+    /// Where its programs run.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
     }
 
     /// Runs one of its programs, and returns what that prints.

@@ -1,0 +1,66 @@
+//! How much a tracer slows PostgreSQL under eight clients at scale 1, which mostly wait for one row.
+//!
+//! The rate drifts by a tenth between two stretches, however long they are. So one pgbench runs
+//! throughout, and many short stretches are compared.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, UNIX_EPOCH};
+
+use nix::sys::signal::Signal;
+
+use crate::Options;
+use crate::spread::Spread;
+use crate::support::{Postgres, Process};
+use crate::tracer::Tracer;
+
+const STRETCHES_A_ROUND: u32 = 8;
+const STRETCH: Duration = Duration::from_millis(500);
+/// At first peeka reads the server's symbols, and takes a burst of stacks.
+const WARM_UP: Duration = Duration::from_secs(2);
+/// The kernel frees a tracer's programs and maps after it has gone.
+const COOL_DOWN: Duration = Duration::from_millis(300);
+
+/// Each traced stretch is compared with the untraced ones on either side of it.
+pub fn percent(options: &Options, tracer: Tracer) -> Spread {
+    let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
+    let count = u32::from(options.rounds) * STRETCHES_A_ROUND;
+    let command = format!("pgbench -c 8 --log -T {}", 10 * count);
+    let pgbench = Process::spawn(&mut postgres.command(&command));
+    let log = postgres.directory().join(format!("pgbench_log.{}", pgbench.pid()));
+
+    let (mut untraced, mut traced) = (vec![stretch_after(WARM_UP)], Vec::new());
+    for _ in 0..count {
+        let tracing = tracer.start(postgres.pid());
+        traced.push(stretch_after(WARM_UP));
+        tracing.kill();
+        untraced.push(stretch_after(COOL_DOWN));
+    }
+    // So that its buffered log reaches past the last stretch.
+    sleep(WARM_UP);
+    pgbench.signal(Signal::SIGTERM);
+    pgbench.wait();
+
+    let ends: Vec<_> = fs::read_to_string(log).unwrap().lines().filter_map(end_of).collect();
+    let rate = |&start: &Duration| {
+        ends.iter().filter(|end| (start..start + STRETCH).contains(end)).count() as f64
+    };
+    let lost = |(traced, around): (_, &[_])| {
+        100.0 * (1.0 - rate(traced) / rate(&around[0]).midpoint(rate(&around[1])))
+    };
+    traced.iter().zip(untraced.windows(2)).map(lost).collect()
+}
+
+/// Lets a stretch pass, and returns its start by the clock of the log.
+fn stretch_after(pause: Duration) -> Duration {
+    sleep(pause);
+    let start = UNIX_EPOCH.elapsed().unwrap();
+    sleep(STRETCH);
+    start
+}
+
+/// When the transaction of a line of the log ended.
+fn end_of(line: &str) -> Option<Duration> {
+    let mut fields = line.split(' ').skip(4).map(|field| field.parse().ok());
+    Some(Duration::from_secs(fields.next()??) + Duration::from_micros(fields.next()??))
+}
