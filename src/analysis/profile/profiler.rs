@@ -74,6 +74,12 @@ struct Account {
 #[derive(Clone, Debug, Default)]
 struct Tally {
     samples: u64,
+    /// Boxed, as on-CPU stacks are many and have none.
+    waited: Option<Box<Waited>>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Waited {
     exact: TimeSpent,
     estimated: TimeSpent,
     /// Counts only the exact ones.
@@ -176,7 +182,7 @@ impl Profiler {
                 if filter.is_some_and(|filter| filter.lengths.contains(&sample.length()))
                     && let Some(tally) = self.tally(sample.tid, &sample.stack)
                 {
-                    tally.add(sample);
+                    tally.waited.get_or_insert_default().add(sample);
                 }
             }
             _ => {}
@@ -209,7 +215,7 @@ impl Profiler {
     }
 }
 
-impl Tally {
+impl Waited {
     fn add(&mut self, sample: &WaitSample) {
         let length = sample.length();
         if length == Nanos::ZERO {
@@ -240,10 +246,12 @@ impl Sum for Account {
         for (stack, added) in other.stacks {
             let tally = self.stacks.entry(stack).or_default();
             tally.samples += added.samples;
-            tally.exact.merge(&added.exact);
-            tally.estimated.merge(&added.estimated);
-            tally.waits.merge(&added.waits);
-            tally.estimated_waits += added.estimated_waits;
+            let Some(added) = added.waited else { continue };
+            let waited = tally.waited.get_or_insert_default();
+            waited.exact.merge(&added.exact);
+            waited.estimated.merge(&added.estimated);
+            waited.waits.merge(&added.waits);
+            waited.estimated_waits += added.estimated_waits;
         }
     }
 }
@@ -256,10 +264,12 @@ impl Account {
 
     /// For each of `activities`, the entries add up to the thread's total.
     fn entries(&self, activities: &[Activity], samples_missing: bool) -> Vec<Entry> {
-        let unsampled = Tally::default();
-        let mut tallies: Vec<_> = self.stacks.iter().collect();
+        let nothing = Waited::default();
+        let mut tallies: Vec<_> = (self.stacks.iter())
+            .map(|(stack, tally)| (stack, tally.waited.as_deref().unwrap_or(&nothing)))
+            .collect();
         if !self.stacks.contains_key(&None) {
-            tallies.push((&None, &unsampled));
+            tallies.push((&None, &nothing));
         }
         // The placeholder comes first.
         tallies.sort_by_key(|(stack, _)| stack.as_ref().map(|stack| stack.id));
@@ -278,7 +288,7 @@ impl Account {
         exact[0].merge(&unexplained);
 
         let shares = exact.into_iter().zip(estimated);
-        let entry = |((stack, tally), (mut waited, estimated)): ((_, &Tally), (TimeSpent, _))| {
+        let entry = |((stack, tally), (mut waited, estimated)): ((_, &Waited), (TimeSpent, _))| {
             waited.merge(&estimated);
             let claimed = activities.iter().map(|&activity| tally.estimated[activity]).sum();
             let short_waits = tally.estimated_waits * estimated.total().share_of(claimed);
@@ -286,7 +296,8 @@ impl Account {
             let count = short_waits.ceil() as u64;
             waits.merge(&Waits { count, estimated: count > 0, ..Waits::default() });
             let (thread, stack) = (Arc::clone(&self.thread), Option::clone(stack));
-            Entry { thread, stack, samples: tally.samples, waited, waits }
+            let samples = self.stacks.get(&stack).map_or(0, |tally| tally.samples);
+            Entry { thread, stack, samples, waited, waits }
         };
         tallies.into_iter().zip(shares).map(entry).collect()
     }
@@ -366,7 +377,7 @@ mod tests {
 
     #[test]
     fn an_estimate_is_split_over_its_blocked_and_queued_parts() {
-        let mut tally = Tally::default();
+        let mut tally = Waited::default();
         tally.add(&WaitSample {
             tid: Tid(1),
             stack: None,

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::Nanos;
 
-/// At `LIMIT` keys the lighter half is forgotten. Its time stays in the total, so a share is
+/// Near `LIMIT` keys the lighter half is forgotten. Its time stays in the total, so a share is
 /// never overstated.
 #[derive(Clone, Debug)]
 pub struct Heaviest<K, const LIMIT: usize = 256> {
@@ -23,7 +23,8 @@ impl<K, const LIMIT: usize> Default for Heaviest<K, LIMIT> {
 
 impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
     pub fn add(&mut self, key: K, time: Nanos) {
-        if self.times.len() >= LIMIT && !self.times.contains_key(&key) {
+        // A table that is any fuller doubles.
+        if self.times.len() >= LIMIT / 8 * 7 && !self.times.contains_key(&key) {
             let mut all: Vec<_> = self.times.drain().collect();
             all.sort_by_key(|entry| Reverse(entry.1));
             self.times.extend(all.into_iter().take(LIMIT / 2));
