@@ -12,6 +12,9 @@ const SLACK_MIB: f64 = 4.0;
 /// Fills every bounded table, and ends before the pids go round and so hide one that is not.
 const WARM_UP: Duration = Duration::from_secs(50);
 
+/// Memory swings between a report and the next trimming of the heap. This spans two such cycles.
+const WATCH: Duration = Duration::from_secs(10);
+
 fn length() -> Duration {
     let seconds = env::var("PEEKA_STRESS_SECONDS").map_or(600, |text| text.parse().unwrap());
     Duration::from_secs(seconds)
@@ -47,12 +50,19 @@ fn memory_stays_flat_and_every_switch_is_accounted_for() {
     let tracers = commands.each_ref().map(|command| peeka(command).start());
     let mut load = |time: Duration| {
         let start = Instant::now();
+        let mut readings = Vec::new();
         while start.elapsed() < time {
             pass_token(&mut ring, 2_000);
             churn.send("\n");
             sleep(Duration::from_millis(100));
+            if start.elapsed() + WATCH >= time {
+                readings.push(tracers.each_ref().map(|tracer| allocated_mib(tracer.pid())));
+            }
         }
-        tracers.each_ref().map(|tracer| allocated_mib(tracer.pid()))
+        let mean = |tracer: usize| {
+            readings.iter().map(|reading| reading[tracer]).sum::<f64>() / readings.len() as f64
+        };
+        (0..tracers.len()).map(mean).collect::<Vec<_>>()
     };
     let (warm, last) = (load(WARM_UP), load(length().saturating_sub(WARM_UP)));
     let kernel = Snapshot::at_rest(ring.pid()).since(&before).switches();
