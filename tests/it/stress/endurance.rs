@@ -9,8 +9,10 @@ use crate::support::*;
 
 /// What an allocator may keep of a burst.
 const SLACK_MIB: f64 = 4.0;
-/// Fills every bounded table, and ends before the pids go round and so hide one that is not.
+/// Fills the bounded tables, and ends before the pids go round and so hide one that is not.
 const WARM_UP: Duration = Duration::from_secs(50);
+/// By then `why` has also filled the tables of rivals and chains of each thread of the ring.
+const SLOW_WARM_UP: Duration = Duration::from_secs(200);
 
 /// Memory swings between a report and the next trimming of the heap. This spans two such cycles.
 const WATCH: Duration = Duration::from_secs(10);
@@ -44,8 +46,9 @@ fn memory_stays_flat_and_every_switch_is_accounted_for() {
         // It has a row for each thread that has exited.
         format!("offcpu -d 1000h --pid {}", ring.pid()),
         format!("top --wall --json -o /dev/null {both}"),
-        format!("why -d 1000h {both}"),
         format!("serve --listen 127.0.0.1:0 {both}"),
+        format!("why -d 1000h --children --pid {}", churn.pid()),
+        format!("why -d 1000h {both}"),
     ];
     let tracers = commands.each_ref().map(|command| peeka(command).start());
     let mut load = |time: Duration| {
@@ -64,7 +67,9 @@ fn memory_stays_flat_and_every_switch_is_accounted_for() {
         };
         (0..tracers.len()).map(mean).collect::<Vec<_>>()
     };
-    let (warm, last) = (load(WARM_UP), load(length().saturating_sub(WARM_UP)));
+    let mut warm = load(WARM_UP);
+    *warm.last_mut().unwrap() = *load(SLOW_WARM_UP - WARM_UP).last().unwrap();
+    let last = load(length().saturating_sub(SLOW_WARM_UP).max(WATCH));
     let kernel = Snapshot::at_rest(ring.pid()).since(&before).switches();
     let [lat, intervals, summary, others @ ..] = tracers.map(Process::stop);
 
