@@ -15,15 +15,13 @@ use super::args::{parse_duration, parse_positive_duration};
 use super::capture::Run;
 use super::recorder::{Destination, MODE, cut_short, size, unwritable};
 use super::{files, output, record, warn};
-use crate::analysis::trigger::{Spike, Trigger};
+use crate::analysis::trigger::{Schedule, Spike, Trigger};
 use crate::live;
 use crate::model::{Batch, Capture, Event, EventKind, Nanos, Request, Timestamp, Window};
 use crate::render::text::shell_word;
 use crate::trace::recording::Flight;
 
 const MAX_BYTES: usize = 64 << 20;
-/// Recorded after a trigger, so that the file shows how the spike ended.
-const AFTERMATH: Nanos = Nanos::millis(100);
 const SHORTEST: Nanos = Nanos::millis(1_000);
 
 #[derive(Debug, clap::Args)]
@@ -64,15 +62,13 @@ pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<Exit
         trigger: threshold.map(|threshold| Trigger::new(header, request.ready, threshold)),
         signalled,
         path: &args.output,
-        spacing: length.scaled(0.5),
-        saved_at: None,
-        due: None,
+        schedule: Schedule::new(length),
         complete_until: header.start,
     };
     let (mut capture, mut files_left) = (Capture::default(), args.flight.max_files);
     while !run.is_finished() && files_left > 0 {
         capture.extend(run.until_due(|batch| recorder.write(batch))?);
-        if recorder.due.is_some() {
+        if recorder.schedule.due().is_some() {
             match run.is_finished() {
                 true => recorder.save_next(&[], &capture)?,
                 false => recorder.save_during(&mut run, &capture)?,
@@ -81,7 +77,7 @@ pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<Exit
         } else if threshold.is_none() {
             let (file, path) = Destination::prepare(&args.output)?.claim()?;
             recorder.save(file, &path, &[], &capture, "the end of the capture")?;
-        } else if recorder.saved_at.is_none() {
+        } else if files_left == args.flight.max_files {
             warn("no delay reached --trigger-delay, so nothing was saved");
         }
     }
@@ -97,10 +93,7 @@ struct FlightRecorder<'a> {
     trigger: Option<Trigger>,
     signalled: Arc<AtomicBool>,
     path: &'a Path,
-    /// Spikes come in storms. Files this far apart miss none, and do not use up the cap at once.
-    spacing: Nanos,
-    saved_at: Option<Timestamp>,
-    due: Option<Timestamp>,
+    schedule: Schedule,
     complete_until: Timestamp,
 }
 
@@ -109,18 +102,16 @@ impl FlightRecorder<'_> {
     fn write(&mut self, batch: &Batch) -> Result<Timestamp> {
         self.flight.write(&batch.events)?;
         self.complete_until = self.complete_until.max(batch.complete_until);
-        let now = live::now();
         if let Some(trigger) = &mut self.trigger {
             trigger.apply(&batch.events);
-            if trigger.has_fired() && self.due.is_none() {
-                let earliest = self.saved_at.map(|saved_at| saved_at + self.spacing);
-                self.due = earliest.max(Some(now + AFTERMATH));
+            if let Some(time) = trigger.fired_at() {
+                self.schedule.spike(time);
             }
         }
         if self.signalled.swap(false, Ordering::Relaxed) {
-            self.due = Some(self.due.unwrap_or(Timestamp::MAX).min(now + AFTERMATH));
+            self.schedule.request(live::now());
         }
-        Ok(self.due.filter(|&due| due <= self.complete_until).unwrap_or(Timestamp::MAX))
+        Ok(self.schedule.due().filter(|&due| due <= self.complete_until).unwrap_or(Timestamp::MAX))
     }
 
     /// Saves a file while the capture goes on, with the stacks of the threads that still wait.
@@ -143,7 +134,7 @@ impl FlightRecorder<'_> {
             ),
             None => "SIGUSR1".into(),
         };
-        (self.due, self.saved_at) = (None, Some(live::now()));
+        self.schedule.saved(live::now());
         let (file, path) = create_numbered(self.path)?;
         self.save(file, &path, tail, capture, &cause)?;
         if let Some(Spike { thread, delay }) = spike {
