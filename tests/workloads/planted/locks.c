@@ -66,9 +66,12 @@ FRAME static void decoy_loop(Thread *t) {
 }
 
 FRAME static void pool_wait_for_job(Thread *t) {
+    /* A timeout as real pools have. Threads whose timeouts coincide do contend for the mutex. */
+    static _Atomic int started;
+    int64_t keep_alive = (500 - 23 * started++) * MS;
     pthread_mutex_lock(&g_pool_lock);
-    while (!stop) { /* a keep-alive timeout, as real pools have */
-        struct timespec until = to_timespec(clock_ns(CLOCK_REALTIME) + 500 * MS);
+    while (!stop) {
+        struct timespec until = to_timespec(clock_ns(CLOCK_REALTIME) + keep_alive);
         TIMED(&t->wait, pthread_cond_timedwait(&g_pool_cond, &g_pool_lock, &until));
     }
     pthread_mutex_unlock(&g_pool_lock);
