@@ -34,7 +34,9 @@ int list_tasks(struct bpf_iter__task *context) {
     if (slot) {
         if (identity_changed(&slot->identity, task))
             identify(slot, task);
-        clock_list(&slot->clock, listing.activity);
+        /* It may yet wake unseen, and its run would then look as if a switch-in were missing. */
+        if (bpf_ktime_get_ns() >= window_start || !is_blocked(listing.activity))
+            clock_list(&slot->clock, listing.activity);
         if (streams_calls && is_blocked(listing.activity))
             read_call(task, slot, index, &listing.call);
     }

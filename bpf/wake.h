@@ -20,6 +20,11 @@ INLINE void emit_about(const struct moment *moment, struct task_struct *task, st
     emit(moment, event, 0);
 }
 
+/* An interrupt may wake the very task that it interrupts, which no switch has yet shown to run. */
+INLINE bool runs_since_start(const struct slot *slot) {
+    return UNLIKELY(slot->clock.phase == PHASE_UNSEEN) && slot->task == running().task;
+}
+
 INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, bool is_streamed) {
     u32 index;
     struct slot *slot = find_slot(task, &index);
@@ -34,7 +39,7 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
         return;
 
     bool throttled = is_throttled(task);
-    if (slot && runs_clocks && is_ready)
+    if (slot && runs_clocks && is_ready && !runs_since_start(slot))
         clock_wake(&slot->clock, moment.now, throttled);
     if (!is_streamed)
         return;

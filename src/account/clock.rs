@@ -84,9 +84,13 @@ impl Clock {
         Self::new(Phase::New, now, Activity::Runnable)
     }
 
+    pub fn is_unseen(&self) -> bool {
+        self.phase == Phase::Unseen
+    }
+
     /// Takes a listing's word for a thread that has not switched.
     pub fn listed(&mut self, activity: Activity) {
-        if self.phase == Phase::Unseen && !self.woken_off_cpu {
+        if self.is_unseen() && !self.woken_off_cpu {
             self.activity = activity;
         }
     }

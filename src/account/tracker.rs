@@ -162,7 +162,10 @@ impl<T: Default> Tracker<T> {
             }
             (WakeStage::Wakeup, Some(Ready::Wakeup)) | (WakeStage::Waking, Some(Ready::Waking)) => {
                 let tracked = self.track(wake.tid);
-                tracked.clock.wake(now, wake.throttled);
+                // An interrupt may wake the very thread that it interrupts.
+                if wake.current != wake.tid || !tracked.clock.is_unseen() {
+                    tracked.clock.wake(now, wake.throttled);
+                }
                 tracked.cpu = wake.target_cpu;
             }
             _ => {}

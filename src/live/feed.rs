@@ -1,7 +1,7 @@
 //! A running capture.
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::abi::{self, types};
 use super::futexes::Futexes;
@@ -83,17 +83,16 @@ impl LiveFeed {
 
         // The second walk also finds what was created behind the first by a task ahead of it.
         programs.list_tasks(Admit::Targets)?;
-        let mut listings = programs.list_tasks(Admit::Everyone)?;
+        let listings = programs.list_tasks(Admit::Everyone)?;
+        let untracked_at_start = listings.iter().filter(|listing| listing.slot == u32::MAX).count();
         let slots = listings.iter().filter_map(|listing| table.listed(listing));
         let start_stacks = || Stacks::start(programs.skeleton(), request, cpus, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
         options.realtime.then(realtime::keep_to_ourselves).transpose()?;
         let start = now();
         programs.open_window(start);
-        if request.events.calls {
-            // A thread may have moved on to another call, and then have no event to say so.
-            listings = programs.list_tasks(Admit::Nobody)?;
-        }
+        // A thread may have moved on meanwhile, and have no event to say so.
+        let mut listings = programs.list_tasks(Admit::Nobody)?;
 
         let mut feed = Self {
             programs,
@@ -108,15 +107,30 @@ impl LiveFeed {
             streams: request.streams(),
             drained_until: Timestamp(0),
             opening: Vec::new(),
-            untracked_at_start: listings.iter().filter(|listing| listing.slot == u32::MAX).count()
-                as u64,
+            untracked_at_start: untracked_at_start as u64,
             freed_slots: 0,
             crowded_at: Timestamp(0),
             shrunk_at: start,
             checkpoint: (start, Misses::default()),
         };
+        feed.backdate(&mut listings);
         feed.opening = feed.introduce(&listings, start);
         Ok(feed)
+    }
+
+    /// Corrects a listing just taken for the threads that ran at the start and have blocked since.
+    fn backdate(&mut self, listings: &mut [types::listing]) {
+        if !self.streams {
+            return;
+        }
+        self.rings.drain(&mut self.describer);
+        let ran: FxHashSet<Tid> = self.rings.first_to_leave().collect();
+        for listing in listings {
+            if self.table.listed(listing).is_some_and(|slot| ran.contains(&Tid(slot.tid))) {
+                listing.activity = types::activity::ACTIVITY_RUNNING.0 as u8;
+                listing.call.number = types::call_number::NO_CALL.0 as u16;
+            }
+        }
     }
 
     /// Names the futexes in `events[from..]`, while their processes are still known.

@@ -47,6 +47,16 @@ impl Rings {
         self.lanes.iter().map(|lane| lane.pending.len()).sum()
     }
 
+    /// For each CPU, the thread that its first held switch takes off it.
+    pub fn first_to_leave(&self) -> impl Iterator<Item = Tid> {
+        self.lanes.iter().filter_map(|lane| {
+            lane.pending.iter().find_map(|event| match &event.kind {
+                EventKind::Switch(switch) => Some(switch.prev),
+                _ => None,
+            })
+        })
+    }
+
     pub fn shrink_queues(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.pending.shrink_to_fit());
     }

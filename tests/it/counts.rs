@@ -152,6 +152,16 @@ fn a_wakeup_does_not_stay_armed_into_the_next_burst() {
 }
 
 #[test]
+fn a_thread_that_stirs_as_the_capture_starts_lacks_no_event() {
+    let Some(_live) = live() else { return };
+    let flicker = start_workload(Command::new(build("patterns.c")).arg("flicker"));
+    let offcpu = peeka("offcpu -d 0.005").pid(flicker.pid());
+    let damaged = (0..40).filter(|_| offcpu.clone().json()["capture"]["unknown_slices"] != 0);
+    // A host hides a switch from one such capture in a hundred. A stale listing spoils one in four.
+    assert_between("damaged captures", damaged.count(), 0, 5);
+}
+
+#[test]
 fn timehist_has_one_row_for_each_switch_in_time_order() {
     let Some(_live) = live() else { return };
     let mut naps = pattern("naps");

@@ -25,6 +25,9 @@ fn all_of_12000_threads_are_reported_and_past_the_limit_the_rest_are_counted() {
     assert_between("tracked", tasks(&report).len(), 1_000, 1_024);
     assert_eq!(report["capture"]["untracked_tasks"], 12_001 - tasks(&report).len());
     assert!(cramped_text.stop().text().contains("tasks untracked"));
+
+    let report = peeka("locks -d 0.05 --max-tasks 1024").pid(ring.pid()).json();
+    assert_between("untracked", &report["capture"]["untracked_tasks"], 12_001 - 1_024, 13_000);
 }
 
 #[test]

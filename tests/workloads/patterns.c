@@ -1,6 +1,6 @@
 /* Patterns of sleeping and waking that have misled other tracers.
  *
- *   patterns naps|bursts|workers|crowd|storm|churn|wakes|reuse|exec
+ *   patterns naps|flicker|bursts|workers|crowd|storm|churn|wakes|reuse|exec
  *
  * Prints "ready PID" on stderr, waits for a line on stdin, plays the pattern, and prints "done".
  * Its threads then stay parked until stdin ends, so /proc gives their final counts.
@@ -16,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ANY_CPU -1
@@ -88,6 +89,19 @@ static void naps(void) {
         if (CPU_ISSET(cpu, &allowed))
             spawn("pt-nap", nap_often, cpu);
     await(CPU_COUNT(&allowed));
+}
+
+static void run_and_nap(void) {
+    for (;; usleep(300))
+        for (clock_t end = clock() + 300; clock() < end;) {
+        }
+}
+
+/* Runs half of the time, so what a tracer lists is soon out of date. It needs no signal to start.
+ */
+static void flicker(void) {
+    spawn("pt-flicker", run_and_nap, allowed_cpu_from(CPU_SETSIZE - 1, -1));
+    await_signal_to_start();
 }
 
 #define BURSTS 3
@@ -251,10 +265,10 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } table[] = {
-        {"naps", naps},     {"bursts", bursts}, {"workers", workers},
-        {"crowd", crowd},   {"storm", storm},   {"churn", churn},
-        {"wakes", wakes},   {"reuse", reuse},   {"exec", exec_from_thread},
-        {"reborn", reborn},
+        {"naps", naps},     {"bursts", bursts},   {"workers", workers},
+        {"crowd", crowd},   {"storm", storm},     {"churn", churn},
+        {"wakes", wakes},   {"reuse", reuse},     {"exec", exec_from_thread},
+        {"reborn", reborn}, {"flicker", flicker},
     };
 
     alarm(LIFETIME_SECONDS);
@@ -271,6 +285,7 @@ int main(int argc, char **argv) {
         }
         return 0;
     }
-    fputs("usage: patterns naps|bursts|workers|crowd|storm|churn|wakes|reuse|exec\n", stderr);
+    fputs("usage: patterns naps|flicker|bursts|workers|crowd|storm|churn|wakes|reuse|exec\n",
+          stderr);
     return 2;
 }

@@ -153,6 +153,19 @@ fn missing_wake_events_are_named() {
 }
 
 #[test]
+fn a_thread_that_is_woken_during_its_first_run_lacks_no_event() {
+    let unknown_if_woken_by = |current: &str| {
+        let text = format!(
+            "{current} [001] 10.000100: sched:sched_wakeup: comm=app pid=7 prio=120 target_cpu=001\n\
+             app 7 [001] 10.000400: sched:sched_switch: prev_comm=app prev_pid=7 prev_prio=120 \
+             prev_state=S ==> next_comm=swapper/1 next_pid=0 next_prio=120\n"
+        );
+        Sample::of(text).lat()["capture"]["unknown_slices"].clone()
+    };
+    assert_eq!([unknown_if_woken_by("app 7"), unknown_if_woken_by("swapper 0")], [0, 1]);
+}
+
+#[test]
 fn what_is_no_capture_gets_its_cause_named() {
     let wakes: Vec<_> = story(20).into_iter().filter(|event| event.what == What::Wakeup).collect();
     let without_cpus = perf_script(&story(20)).replace("[000]", "").replace("[001]", "");
