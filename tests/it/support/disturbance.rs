@@ -7,22 +7,28 @@ use serde_json::Value;
 
 use super::in_guest;
 
-const ATTEMPTS: usize = 4;
+/// A host may hide a switch from four in ten captures of a dozen sleeping processes.
+const ATTEMPTS: usize = 7;
 /// Two ticks of the counter of stolen time.
 const NOTICEABLE: Duration = Duration::from_millis(20);
+/// A hidden switch spoils one wait, and those that tests plant last about this long.
+const HIDDEN_SWITCH: Duration = Duration::from_millis(100);
 
 /// For a test in which every wait counts. Takes a report again if the host hid a switch, or took
-/// the CPUs away for more than 2% of the time. The last attempt stands in any case.
+/// the CPUs away for more than 2% of the time. Failing that, the least disturbed attempt stands.
 pub fn undisturbed<T>(mut capture: impl FnMut() -> (Value, T)) -> (Value, T) {
-    for _ in 1..if in_guest() { 1 } else { ATTEMPTS } {
+    let mut disturbed = Vec::new();
+    for _ in 0..if in_guest() { 1 } else { ATTEMPTS } {
         let (start, before) = (Instant::now(), stolen());
-        let (report, rest) = capture();
-        let was_robbed = stolen() - before >= NOTICEABLE.max(start.elapsed() / 50);
-        if report["capture"]["unknown_slices"] == 0 && !was_robbed {
-            return (report, rest);
+        let attempt = capture();
+        let robbed_of = stolen() - before;
+        let hidden = attempt.0["capture"]["unknown_slices"].as_u64().unwrap();
+        if hidden == 0 && robbed_of < NOTICEABLE.max(start.elapsed() / 50) {
+            return attempt;
         }
+        disturbed.push((robbed_of + HIDDEN_SWITCH * u32::try_from(hidden).unwrap(), attempt));
     }
-    capture()
+    disturbed.into_iter().min_by_key(|(harm, _)| *harm).unwrap().1
 }
 
 fn stolen() -> Duration {
