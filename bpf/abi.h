@@ -153,7 +153,7 @@ struct cpu_state {
     u8 is_target;
     u8 longest_taken;
     u8 prev_state; /* of the switch that is under way */
-    u8 pad;
+    u8 in_hook;    /* it may have read the clock for an event that it has yet to write */
     u64 tail;
     struct words slice; /* the times of that switch's slice */
     u8 in_hard_irq;     /* these two only with `traces_interrupts` */

@@ -44,10 +44,10 @@ SEC("tp_btf/netif_rx")
 int on_local_packet(u64 *arguments) {
     struct moment moment;
     u32 count;
-    if (begin(&moment) && read_preempt_count(moment.state, &count) &&
+    if (locate(&moment) && read_preempt_count(moment.state, &count) &&
         !(count & (hard_interrupt_mask | SOFTIRQ_OFFSET))) {
         moment.state->packet_sender = running().tid;
-        moment.state->packet_sent_at = moment.now;
+        moment.state->packet_sent_at = bpf_ktime_get_ns();
     }
     return 0;
 }

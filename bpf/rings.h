@@ -34,10 +34,25 @@ INLINE bool locate(struct moment *moment) {
     return moment->state;
 }
 
+/* A host may stall this CPU for any time after it has read the clock. Until the moment ends, user
+ * space therefore holds back the later events of the others. */
 INLINE bool begin(struct moment *moment) {
+    if (!locate(moment))
+        return false;
+    if (streams)
+        ONCE(moment->state->in_hook) = true;
     moment->now = bpf_ktime_get_ns();
-    return locate(moment);
+    return true;
 }
+
+INLINE void end_moment(const struct moment *moment) {
+    barrier();
+    if (streams && moment->state)
+        ONCE(moment->state->in_hook) = false;
+}
+
+/* Declares a moment to `begin`. It ends with its scope. */
+#define MOMENT(name) struct moment name __attribute__((cleanup(end_moment))) = {}
 
 INLINE void *cell_at(const struct moment *moment, u64 position) {
     u32 index = moment->cpu * ring_cells + (position & (ring_cells - 1));

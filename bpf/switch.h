@@ -115,7 +115,7 @@ SEC("tp_btf/sched_switch")
 int on_switch(u64 *arguments) {
     bool preempted = (u8)arguments[0];
     struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
-    struct moment moment;
+    MOMENT(moment);
     if (!begin(&moment))
         return 0;
 

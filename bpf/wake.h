@@ -30,7 +30,7 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
     struct slot *slot = find_slot(task, &index);
     if (!slot && !is_streamed)
         return;
-    struct moment moment;
+    MOMENT(moment);
     if (!is_streamed)
         moment.now = bpf_ktime_get_ns();
     else if (!begin(&moment))
@@ -68,7 +68,7 @@ int on_wakeup(u64 *arguments) {
 SEC("tp_btf/sched_wakeup_new")
 int on_wakeup_new(u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
-    struct moment moment;
+    MOMENT(moment);
     if (!own_pid_namespace || !begin(&moment) || moment.now > window_end || !visible_id(task))
         return 0;
 
@@ -101,7 +101,7 @@ int on_wakeup_new(u64 *arguments) {
 SEC("tp_btf/sched_migrate_task")
 int on_migration(u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
-    struct moment moment;
+    MOMENT(moment);
     u32 index;
     if (begin(&moment) && in_window(moment.now))
         emit_about(&moment, task, find_slot(task, &index),

@@ -9,7 +9,7 @@ use super::host::{self, BlindSpots, now};
 use super::identity::Describer;
 use super::kernel::Kernel;
 use super::programs::{Admit, Programs};
-use super::rings::Rings;
+use super::rings::{Rings, SETTLING};
 use super::shared::read_global;
 use super::stacks::Stacks;
 use super::table::Table;
@@ -17,8 +17,6 @@ use super::{Options, calls, heap, privilege, realtime, targets};
 use crate::model::{Address, Ready, Request, Role, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
 
-/// A hook has written its event this long after it read the clock.
-const SETTLING: Nanos = Nanos::millis(2);
 const POLL_MAPS: Nanos = Nanos::millis(100);
 /// While tasks exit so fast that slots are freed at least once in `POLL_MAPS`.
 const POLL_BUSY_TABLE: Nanos = Nanos::millis(5);
@@ -54,8 +52,6 @@ pub struct LiveFeed {
     header: Header,
     ready: Ready,
     streams: bool,
-    /// All events up to here have left the rings.
-    drained_until: Timestamp,
     /// The introductions of the threads that were there at the start, until the first poll.
     opening: Vec<Event>,
     untracked_at_start: u64,
@@ -105,7 +101,6 @@ impl LiveFeed {
             blind_spots: BlindSpots::of(request),
             ready: request.ready,
             streams: request.streams(),
-            drained_until: Timestamp(0),
             opening: Vec::new(),
             untracked_at_start: untracked_at_start as u64,
             freed_slots: 0,
@@ -163,18 +158,16 @@ impl LiveFeed {
         events
     }
 
-    /// Delivers the events up to a time, and returns how full the rings were.
-    fn deliver_events(&mut self, until: Timestamp, batch: &mut Batch) -> Result<f64> {
+    /// Delivers the events that are ready, and returns how full the rings were.
+    fn deliver_events(&mut self, batch: &mut Batch) -> Result<f64> {
         if !self.streams {
             return Ok(0.0);
         }
         let delivered = batch.events.len();
         batch.events.extend(std::mem::take(&mut self.opening));
-        let mut fullness = 0.0;
-        if self.rings.held() < MAX_HELD_EVENTS || until == Timestamp::MAX {
-            (fullness, self.drained_until) = (self.rings.drain(&mut self.describer), until);
-        }
-        let until = self.drained_until.min(self.stacks_until()?);
+        let has_room = self.rings.held() < MAX_HELD_EVENTS;
+        let fullness = if has_room { self.rings.drain(&mut self.describer) } else { 0.0 };
+        let until = self.rings.complete_until().min(self.stacks_until()?);
         batch.complete_until = until;
         let samples = self.stacks.as_mut().map(|stacks| stacks.release(until));
         self.rings.release(until, samples.unwrap_or_default(), &mut batch.events);
@@ -237,7 +230,7 @@ impl Feed for LiveFeed {
         if let Some(stacks) = &mut self.stacks {
             stacks.probe_collectors(self.programs.skeleton());
         }
-        let fullness = self.deliver_events(now() - SETTLING, batch)?;
+        let fullness = self.deliver_events(batch)?;
         self.table.collect_carries()?;
         let retired =
             read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
@@ -268,7 +261,7 @@ impl Feed for LiveFeed {
         let (first, sampled) = (batch.events.len(), now());
         while batch.complete_until < sampled {
             std::thread::sleep(POLL_BUSY_RINGS.into());
-            self.deliver_events(now() - SETTLING, batch)?;
+            self.deliver_events(batch)?;
         }
         let mut open = FxHashMap::default();
         for event in &batch.events[first..] {
@@ -296,7 +289,8 @@ impl Feed for LiveFeed {
         if let Some(stacks) = &mut self.stacks {
             stacks.finish(|| self.programs.list_open_waits())?;
         }
-        self.deliver_events(Timestamp::MAX, batch)?;
+        self.rings.finish(end, &mut self.describer);
+        self.deliver_events(batch)?;
         self.complete_futexes(&mut closing, 0);
         // A thread's last name comes before the sample of its open wait.
         let before_end = batch.events.iter().position(is_open_wait).unwrap_or(batch.events.len());

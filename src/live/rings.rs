@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::abi::{self, PeekaSkel, types};
 use super::calls;
+use super::host::now;
 use super::identity::Describer;
 use super::shared::{SharedArray, field};
 use crate::model::{Cpu, Event, EventKind, Migration, Nanos, Priority, Slice, Switch, Tid};
@@ -15,11 +16,16 @@ use crate::model::{Pid, Timestamp, Wake, WakeStage};
 
 type Kind = types::event_kind;
 
+/// By this time, other CPUs see what a hook stored before it read the clock.
+pub const SETTLING: Nanos = Nanos::millis(2);
+
 /// What has been taken from one CPU's ring.
 #[derive(Default)]
 struct Lane {
     pending: VecDeque<Event>,
     latest: Timestamp,
+    /// The CPU will write no more events up to here.
+    complete_until: Timestamp,
     lost_events: u64,
 }
 
@@ -40,6 +46,11 @@ impl Rings {
 
     pub fn lost_events(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.lost_events).sum()
+    }
+
+    /// All events up to here are drained.
+    pub fn complete_until(&self) -> Timestamp {
+        self.lanes.iter().map(|lane| lane.complete_until).min().unwrap_or(Timestamp::MAX)
     }
 
     /// How many events are drained and not yet released.
@@ -63,6 +74,13 @@ impl Rings {
 
     /// Empties the rings, and returns how full the fullest was, from 0 to 1.
     pub fn drain(&mut self, describer: &mut Describer) -> f64 {
+        let settled = now() - SETTLING;
+        for (cpu, lane) in self.lanes.iter_mut().enumerate() {
+            if self.states.load(cpu, field!(types::cpu_state, in_hook)) == 0 {
+                lane.complete_until = lane.complete_until.max(settled);
+            }
+        }
+        fence(Ordering::Acquire);
         let head_of = |cpu| self.states.load(cpu, field!(types::cpu_state, head));
         let heads: Vec<u64> = (0..self.lanes.len()).map(head_of).collect();
         if !cfg!(target_arch = "x86_64") {
@@ -73,6 +91,16 @@ impl Rings {
         let fullest =
             heads.iter().enumerate().map(|(cpu, &head)| self.drain_cpu(cpu, head, describer)).max();
         fullest.unwrap_or(0) as f64 / self.ring_cells as f64
+    }
+
+    /// Drains the last events of a window that is closed.
+    pub fn finish(&mut self, end: Timestamp, describer: &mut Describer) {
+        self.drain(describer);
+        while self.complete_until() < end {
+            std::thread::sleep(SETTLING.into());
+            self.drain(describer);
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.complete_until = Timestamp::MAX);
     }
 
     fn drain_cpu(&mut self, index: usize, head: u64, describer: &mut Describer) -> u64 {
@@ -96,6 +124,8 @@ impl Rings {
                 kind: decode(&cell, words, describer),
             });
         }
+        // A CPU that is always found in a hook still writes in order.
+        lane.complete_until = lane.complete_until.max(lane.latest - Nanos(1));
         fence(Ordering::Release);
         self.states.store(index, field!(types::cpu_state, tail), head);
 
