@@ -87,15 +87,18 @@ fn stress_ng_mutex_matches_the_kernel() {
 
     // Stopped, it holds still while its counters are read.
     let signal = |signal| killpg(Pid::from_raw(stress.pid().cast_signed()), signal).unwrap();
-    signal(Signal::SIGSTOP);
-    let before = Snapshot::at_rest(worker);
-    let tracer = peeka(LAT).pid(worker).start();
-    signal(Signal::SIGCONT);
-    sleep(Duration::from_millis(500));
-    signal(Signal::SIGSTOP);
-    let kernel = Snapshot::at_rest(worker).since(&before);
-    let report = tracer.stop().json();
-    signal(Signal::SIGCONT);
+    let (report, kernel) = undisturbed(|| {
+        signal(Signal::SIGSTOP);
+        let before = Snapshot::at_rest(worker);
+        let tracer = peeka(LAT).pid(worker).start();
+        signal(Signal::SIGCONT);
+        sleep(Duration::from_millis(500));
+        signal(Signal::SIGSTOP);
+        let kernel = Snapshot::at_rest(worker).since(&before);
+        let report = tracer.stop().json();
+        signal(Signal::SIGCONT);
+        (report, kernel)
+    });
 
     assert!(kernel.switches() > 500, "{kernel:?}");
     kernel.assert_switches_match(&report);
