@@ -15,7 +15,8 @@ fn a_recording_of_the_whole_machine_feeds_every_report() {
     let _guest = guest();
     let directory = scratch();
     let file = directory.path().join("peeka.data");
-    let mut convoy = planted_held("convoy", 1.0);
+    // Its threads' births and exits can cost an emulated CPU as much as two seconds of the lock.
+    let mut convoy = planted_held("convoy", 6.0);
     let recorder = peeka("sched record -g -o").arg(&file).start();
     convoy.release();
     let truth = convoy.wait().truth();
