@@ -4,6 +4,7 @@
 //! throughout, and many short stretches are compared.
 
 use std::fs;
+use std::iter::zip;
 use std::thread::sleep;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -15,13 +16,14 @@ use crate::support::{Postgres, Process};
 use crate::tracer::Tracer;
 
 const STRETCHES_A_ROUND: u32 = 8;
-const STRETCH: Duration = Duration::from_millis(500);
+const STRETCH: Duration = Duration::from_secs(1);
 /// At first peeka reads the server's symbols, and takes a burst of stacks.
 const WARM_UP: Duration = Duration::from_secs(2);
 /// The kernel frees a tracer's programs and maps after it has gone.
 const COOL_DOWN: Duration = Duration::from_millis(300);
 
-/// Each traced stretch is compared with the untraced ones on either side of it.
+/// A round's traced stretches are compared with the untraced ones on either side of them. They are
+/// added up first: the noise of one is lopsided, and would move a median.
 pub fn percent(options: &Options, tracer: Tracer) -> Spread {
     let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
     let count = u32::from(options.rounds) * STRETCHES_A_ROUND;
@@ -45,10 +47,15 @@ pub fn percent(options: &Options, tracer: Tracer) -> Spread {
     let rate = |&start: &Duration| {
         ends.iter().filter(|end| (start..start + STRETCH).contains(end)).count() as f64
     };
-    let lost = |(traced, around): (_, &[_])| {
-        100.0 * (1.0 - rate(traced) / rate(&around[0]).midpoint(rate(&around[1])))
+    let traced: Vec<_> = traced.iter().map(rate).collect();
+    let around: Vec<_> =
+        untraced.windows(2).map(|two| rate(&two[0]).midpoint(rate(&two[1]))).collect();
+    let rounds = |rates: &[f64]| -> Vec<f64> {
+        rates.chunks(STRETCHES_A_ROUND as usize).map(|round| round.iter().sum()).collect()
     };
-    traced.iter().zip(untraced.windows(2)).map(lost).collect()
+    zip(rounds(&traced), rounds(&around))
+        .map(|(with, without)| 100.0 * (1.0 - with / without))
+        .collect()
 }
 
 /// Lets a stretch pass, and returns its start by the clock of the log.
