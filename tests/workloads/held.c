@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,6 +54,30 @@ static void release(int file) {
         pthread_mutex_unlock(&shared->mutex);
 }
 
+static sem_t rivals_turn;
+
+static void *rival(void *unused) {
+    prctl(PR_SET_NAME, "rival");
+    while (!sem_wait(&rivals_turn)) {
+    }
+    return unused;
+}
+
+/* On the caller's CPU, where both then stay. */
+static void start_rival(void) {
+    cpu_set_t here = {0};
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
+    sem_init(&rivals_turn, 0, 0);
+    pthread_t thread;
+    pthread_create(&thread, 0, rival, 0);
+}
+
+static void give_way(void) {
+    sem_post(&rivals_turn);
+    sched_yield();
+}
+
 FRAME void take(int file, int is_waiter) {
     if (is("flock")) {
         flock(file, LOCK_EX);
@@ -63,6 +88,8 @@ FRAME void take(int file, int is_waiter) {
     } else if (is("timed")) {
         struct timespec until;
         do {
+            if (is_waiter)
+                give_way();
             long long soon = now() + 7000000;
             until = (struct timespec){soon / 1000000000, soon % 1000000000};
         } while (pthread_mutex_clocklock(&shared->mutex, CLOCK_MONOTONIC, &until));
@@ -79,6 +106,8 @@ FRAME void hold_too_long(void) {
 
 FRAME void *waiter(void *unused) {
     prctl(PR_SET_NAME, "waiter");
+    if (is("timed"))
+        start_rival();
     long long waited = 0;
     for (int round = 0, file = reopen(); round < 10; round++) {
         sem_wait(&shared->is_held);

@@ -19,7 +19,7 @@ use crate::model::{
     Activity, Bucket, Call, Cpu, Distribution, Longest, Nanos, Quota, Stack, Timestamp, Window,
 };
 
-/// A thread that times out and waits again within this time is still in one wait.
+/// A thread that times out, and runs for only this long before it waits again, is still in one wait.
 const RETRY: Nanos = Nanos::millis(1);
 
 /// Waits of one kind, by one thread.
@@ -64,6 +64,8 @@ pub struct ThreadBook {
     pub routes: Heaviest<Route, 128>,
     /// The latest wait, if a timeout ended it.
     timed_out: Option<Wait>,
+    /// The latest start of its retry.
+    retry_by: Timestamp,
     holders_pace: Pace,
     rivals_pace: Pace,
     chains_pace: Pace,
@@ -109,13 +111,19 @@ impl Books {
     pub fn settle(&mut self, world: &World, who: &Who, mut wait: Wait) {
         let book = self.threads.entry(who.clone()).or_default();
         book.add_queued(world, who, &wait);
+        let is_prompt = wait.window.start <= book.retry_by;
+        if is_prompt && wait.blocked == Nanos::ZERO {
+            book.retry_by = book.retry_by + wait.window.length();
+            return self.add_block(world, who, &wait);
+        }
         let earlier = book.timed_out.take();
-        let earlier = earlier.filter(|earlier| !wait.continues(earlier));
+        let earlier = earlier.filter(|earlier| !(is_prompt && wait.continues(earlier)));
         if (wait.has_timeout || wait.is_handover)
             && wait.doing.waker.is_none()
             && wait.doing.via.lock.is_some()
             && !wait.cut[1]
         {
+            book.retry_by = wait.window.end + RETRY;
             book.timed_out = Some(wait);
         } else {
             self.add_block(world, who, &wait);
@@ -197,10 +205,9 @@ impl Books {
 }
 
 impl Wait {
-    /// Takes in an earlier wait that timed out, if this is its retry.
+    /// Takes in an earlier wait that timed out, if this one is for the same thing.
     fn continues(&mut self, earlier: &Self) -> bool {
-        let is_retry =
-            self.doing.via == earlier.doing.via && self.window.start - earlier.window.end <= RETRY;
+        let is_retry = self.doing.via == earlier.doing.via;
         if is_retry {
             (self.window.start, self.cut[0]) = (earlier.window.start, earlier.cut[0]);
             (self.asked, self.successor) = (earlier.asked, earlier.successor);

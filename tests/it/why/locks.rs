@@ -6,15 +6,24 @@ use super::*;
 
 /// Ten holds of 100 ms: the report on the lock, checked against the waiter's own clock.
 fn held(program: &str, kind: &str) -> Value {
-    let (report, waited) = undisturbed(|| {
+    let (report, (waited, slow_retries)) = undisturbed(|| {
         let mut workload = start_workload(Command::new(build(program)).arg(kind));
         let locks = peeka("locks --json --children -d 20").pid(workload.pid()).start();
+        let slices =
+            (kind == "timed").then(|| peeka("sched timehist --json").pid(workload.pid()).start());
         workload.send("\n");
         let waited: u64 = workload.wait().text().trim().parse().unwrap();
-        (locks.stop().json(), waited)
+        // A retry is due within 1 ms of running, in two slices. A host may stall it for longer.
+        let is_slow = |slice: &&Value| {
+            slice["comm"] == "waiter"
+                && slice["state"] != "X"
+                && slice["run_ns"].as_u64() > Some(500_000)
+        };
+        let slices = slices.map_or(Vec::new(), |slices| slices.stop().json_lines());
+        (locks.stop().json(), (waited, slices.iter().filter(is_slow).count()))
     });
     let lock = &report["locks"][0];
-    assert_eq!(lock["waits"], 10, "{kind}: {report:#}");
+    assert_between(&format!("the waits in {report:#}"), &lock["waits"], 10, 10 + slow_retries);
     assert_close(kind, &lock["wait_ns"], waited, 0.1);
     assert_close("p50", &lock["p50_ns"], 100e6, 0.1);
     assert_eq!(
@@ -45,7 +54,7 @@ fn the_c_librarys_locks() {
 }
 
 #[test]
-fn timeouts_in_a_row_are_one_wait() {
+fn timeouts_in_a_row_are_one_wait_though_preempted() {
     let Some(_live) = live() else { return };
     assert_eq!(held("held.c", "timed")["kind"], "mutex");
 }
