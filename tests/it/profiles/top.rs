@@ -19,17 +19,12 @@ fn top_of(mut workload: Process, flags: &str) -> (Value, Outcome) {
 #[test]
 fn planted_shares_come_out_within_three_points() {
     let Some(_live) = live() else { return };
-    let (snapshot, _) = top_of(planted_held("cpusplit", 1.5), "-i 0.0005");
-    let planted = [
-        ("main", 10, 100),
-        ("split_A", 5, 90),
-        ("split_B", 15, 65),
-        ("split_C", 20, 20),
-        ("split_D", 50, 50),
-    ];
-    for (name, own, total) in planted {
-        assert_within(name, &function(&snapshot, name)["own_pct"], own, 3);
-        assert_within(name, &function(&snapshot, name)["total_pct"], total, 3);
+    let (snapshot, outcome) = top_of(planted_held("cpusplit", 1.5), "-i 0.0005");
+    // The planted shares are of work. Those of time stray from them by over 4 points on some CPUs.
+    let timed = outcome.truth().facts;
+    for name in ["main", "split_A", "split_B", "split_C", "split_D"] {
+        assert_within(name, &function(&snapshot, name)["own_pct"], &timed["self_pct"][name], 3);
+        assert_within(name, &function(&snapshot, name)["total_pct"], &timed["cum_pct"][name], 3);
     }
     let first = &rows(&snapshot, "functions")[0];
     let source = std::fs::read_to_string(first["filename"].as_str().unwrap()).unwrap();
