@@ -4,6 +4,7 @@ mod abi;
 mod calls;
 mod cgroups;
 pub mod counters;
+mod courtesy;
 mod distributions;
 mod feed;
 mod futexes;
@@ -25,6 +26,7 @@ mod targets;
 #[cfg(test)]
 mod twin;
 
+pub use courtesy::Courtesy;
 pub use feed::LiveFeed;
 pub use host::now;
 pub use privilege::check as check_privilege;

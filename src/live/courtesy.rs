@@ -1,0 +1,86 @@
+//! Lets the traced program have the CPU first.
+//!
+//! A millisecond of analysis stalls any lock holder that is queued behind it, and so all of its
+//! waiters. SCHED_IDLE would starve peeka on a busy machine, and a starved thread cannot undo it.
+//! A thread that yields keeps its priority, and can stop at any time.
+
+use super::now;
+use crate::model::{Nanos, Timestamp};
+
+/// The work between two yields.
+const STRIDE: Nanos = Nanos::micros(40);
+/// The last yield of a pause may last this long. It also rules out any in a hurried capture.
+const RESERVE: Nanos = Nanos::millis(10);
+
+/// Spends a pause between polls on other threads' turns, rather than asleep after the work.
+#[derive(Debug, Default)]
+pub struct Courtesy {
+    pause: Nanos,
+    resumed: Timestamp,
+}
+
+impl Courtesy {
+    pub fn within(pause: Nanos) -> Self {
+        Self { pause, resumed: Timestamp(0) }
+    }
+
+    /// To be called between short pieces of work.
+    pub fn give_way(&mut self) {
+        self.give_way_by(now, std::thread::yield_now);
+    }
+
+    /// What remains of the pause.
+    pub fn left(&self) -> Nanos {
+        self.pause
+    }
+
+    fn give_way_by(&mut self, now: impl Fn() -> Timestamp, step_aside: impl FnOnce()) {
+        if self.pause <= RESERVE {
+            return;
+        }
+        let before = now();
+        if before - self.resumed >= STRIDE {
+            step_aside();
+            self.resumed = now();
+            self.pause = self.pause - (self.resumed - before);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// The yields in 1 ms of work if each lasts for `turn`, and the rest of the pause.
+    fn work(pause: Nanos, turn: Nanos) -> (u32, Nanos) {
+        let (mut courtesy, mut yields) = (Courtesy::within(pause), 0);
+        let clock = Cell::new(Timestamp(1 << 30));
+        for _ in 0..100 {
+            let step_aside = || {
+                yields += 1;
+                clock.set(clock.get() + turn);
+            };
+            courtesy.give_way_by(|| clock.get(), step_aside);
+            clock.set(clock.get() + Nanos::micros(10));
+        }
+        (yields, courtesy.left())
+    }
+
+    #[test]
+    fn others_turns_are_taken_from_the_pause() {
+        assert_eq!(work(Nanos::millis(50), Nanos::micros(200)), (25, Nanos::millis(45)));
+    }
+
+    #[test]
+    fn a_busy_cpu_cannot_hold_the_work_up_for_long() {
+        assert_eq!(work(Nanos::millis(50), Nanos::millis(8)), (5, Nanos::millis(10)));
+        assert_eq!(work(Nanos::millis(50), Nanos::millis(300)), (1, Nanos::ZERO));
+    }
+
+    #[test]
+    fn a_hurried_capture_does_not_give_way() {
+        assert_eq!(work(Nanos::millis(5), Nanos::micros(1)), (0, Nanos::millis(5)));
+    }
+}
