@@ -22,9 +22,15 @@ const WARM_UP: Duration = Duration::from_secs(2);
 /// The kernel frees a tracer's programs and maps after it has gone.
 const COOL_DOWN: Duration = Duration::from_millis(300);
 
+/// The percent of the rate that is lost while a tracer warms up, and from then on.
+pub struct Lost {
+    pub at_first: Spread,
+    pub later: Spread,
+}
+
 /// A round's traced stretches are compared with the untraced ones on either side of them. They are
 /// added up first: the noise of one is lopsided, and would move a median.
-pub fn percent(options: &Options, tracer: Tracer) -> Spread {
+pub fn percent(options: &Options, tracer: Tracer) -> Lost {
     let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
     let count = u32::from(options.rounds) * STRETCHES_A_ROUND;
     let command = format!("pgbench -c 8 --log -T {}", 10 * count);
@@ -44,18 +50,24 @@ pub fn percent(options: &Options, tracer: Tracer) -> Spread {
     pgbench.wait();
 
     let ends: Vec<_> = fs::read_to_string(log).unwrap().lines().filter_map(end_of).collect();
-    let rate = |&start: &Duration| {
-        ends.iter().filter(|end| (start..start + STRETCH).contains(end)).count() as f64
+    let rate = |start: Duration, length: Duration| {
+        let count = ends.iter().filter(|end| (start..start + length).contains(end)).count();
+        count as f64 / length.as_secs_f64()
     };
-    let traced: Vec<_> = traced.iter().map(rate).collect();
-    let around: Vec<_> =
-        untraced.windows(2).map(|two| rate(&two[0]).midpoint(rate(&two[1]))).collect();
-    let rounds = |rates: &[f64]| -> Vec<f64> {
-        rates.chunks(STRETCHES_A_ROUND as usize).map(|round| round.iter().sum()).collect()
+    let around = |two: &[Duration]| rate(two[0], STRETCH).midpoint(rate(two[1], STRETCH));
+    let around = rounds(untraced.windows(2).map(around).collect());
+    let lost = |rates| {
+        let pairs = zip(rounds(rates), &around);
+        pairs.map(|(with, without)| 100.0 * (1.0 - with / without)).collect()
     };
-    zip(rounds(&traced), rounds(&around))
-        .map(|(with, without)| 100.0 * (1.0 - with / without))
-        .collect()
+    Lost {
+        at_first: lost(traced.iter().map(|&start| rate(start - WARM_UP, WARM_UP)).collect()),
+        later: lost(traced.iter().map(|&start| rate(start, STRETCH)).collect()),
+    }
+}
+
+fn rounds(rates: Vec<f64>) -> Vec<f64> {
+    rates.chunks(STRETCHES_A_ROUND as usize).map(|round| round.iter().sum()).collect()
 }
 
 /// Lets a stretch pass, and returns its start by the clock of the log.

@@ -16,7 +16,7 @@ const ROWS: [(&str, Tracer); 4] = [
 pub fn run(options: &Options) {
     println!("\nPercent of a busy thread's rate that is lost to sampling: median (quartiles)");
     for (interval, tracer) in ROWS.into_iter().filter(|row| row.1.is_usable(options)) {
-        let lost = slowdown::percent(options, crunch, tracer);
+        let lost = slowdown::percent(options, crunch, 1, tracer);
         println!("    {interval:14}{:22}{lost:24.2}", tracer.name());
     }
 }

@@ -10,22 +10,25 @@ use crate::{Options, pgbench};
 /// process to be traced.
 pub type Workload = fn(trace: &mut dyn FnMut(u32)) -> f64;
 
-const ROWS: &[(&str, Workload, &[Tracer])] = &[
-    ("uncontended", uncontended, &[LAT, WHY]),
-    (" at one speed", uncontended_steady, &[WHY]),
-    ("hotlock", hotlock, &[RUNQLAT, LAT, WHY]),
-    ("python", python, &[Tracer::PySpy, TOP]),
+/// With the runs in a round: it takes several to tell a percent from the noise.
+const ROWS: &[(&str, Workload, u32, &[Tracer])] = &[
+    ("uncontended", uncontended, 8, &[LAT, WHY]),
+    (" at one speed", uncontended_steady, 8, &[WHY]),
+    ("hotlock", hotlock, 1, &[RUNQLAT, LAT, WHY]),
+    ("python", python, 1, &[Tracer::PySpy, TOP]),
 ];
 
 pub fn run(options: &Options) {
     println!("\nPercent of a workload's rate that is lost under a tracer: median (quartiles)");
-    for &(name, workload, tracers) in ROWS {
+    for &(name, workload, runs, tracers) in ROWS {
         for &tracer in tracers.iter().filter(|tracer| tracer.is_usable(options)) {
-            print_row(name, tracer, percent(options, workload, tracer));
+            print_row(name, tracer, percent(options, workload, runs, tracer));
         }
     }
     if WHY.is_usable(options) {
-        print_row("pgbench", WHY, pgbench::percent(options, WHY));
+        let lost = pgbench::percent(options, WHY);
+        print_row("pgbench", WHY, lost.later);
+        print_row(" first 2 s", WHY, lost.at_first);
     }
 }
 
@@ -34,14 +37,17 @@ fn print_row(workload: &str, tracer: Tracer, percent: Spread) {
 }
 
 /// Each traced run is compared with the untraced runs on either side of it.
-pub fn percent(options: &Options, workload: Workload, tracer: Tracer) -> Spread {
+pub fn percent(options: &Options, workload: Workload, runs: u32, tracer: Tracer) -> Spread {
     let mut before = workload(&mut |_| {});
     let rounds = (0..options.rounds).map(|_| {
-        let mut tracing = None;
-        let traced = workload(&mut |pid| tracing = Some(tracer.start(pid)));
-        drop(tracing);
-        let after = workload(&mut |_| {});
-        let untraced = std::mem::replace(&mut before, after).midpoint(after);
+        let (mut traced, mut untraced) = (0.0, 0.0);
+        for _ in 0..runs {
+            let mut tracing = None;
+            traced += workload(&mut |pid| tracing = Some(tracer.start(pid)));
+            drop(tracing);
+            let after = workload(&mut |_| {});
+            untraced += std::mem::replace(&mut before, after).midpoint(after);
+        }
         100.0 * (1.0 - traced / untraced)
     });
     rounds.collect()
