@@ -13,13 +13,15 @@ fn spinner(name: &str, cpu: usize) -> Process {
     )
 }
 
+fn allowed_cpus() -> Vec<usize> {
+    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).unwrap();
+    (0..nix::sched::CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).collect()
+}
+
 #[test]
 fn the_spinner_on_its_cpu_is_blamed_and_not_the_one_elsewhere() {
     let Some(_live) = live() else { return };
-    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).unwrap();
-    let cpus: Vec<_> =
-        (0..nix::sched::CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).collect();
-    let [far, .., near] = cpus[..] else { return unavailable("it needs two CPUs") };
+    let [far, .., near] = allowed_cpus()[..] else { return unavailable("it needs two CPUs") };
     let [victim, _near, _far] =
         [("victim", near), ("near", near), ("far", far)].map(|(name, cpu)| spinner(name, cpu));
 
@@ -54,4 +56,20 @@ fn a_chain_crosses_a_socket_a_pipe_and_three_processes() {
             false => assert!(finding["culprits"][0]["stack"].is_null()),
         }
     }
+}
+
+#[test]
+fn the_analysis_gives_way_on_a_busy_cpu_and_still_keeps_up() {
+    let Some(_live) = live() else { return };
+    let cpu = *allowed_cpus().last().unwrap();
+    let [victim, _rival] = ["victim", "rival"].map(|name| spinner(name, cpu));
+    let why = peeka("why --json -d 60").under(["taskset", "-c", &cpu.to_string()]);
+    let why = why.pid(victim.pid()).start();
+
+    let stacks = peeka("offcpu -d 1.5 --format folded").pid(why.pid()).text();
+    assert!(stacks.contains("sched_yield"), "{stacks}");
+    let report = why.stop().json();
+    assert_eq!(report["capture"]["lost_events"], 0);
+    // Peeka, which reads symbols on that CPU, may rightly be another.
+    assert!(comms(&first(&report, "cpu")["culprits"]).contains(&"rival"), "{report:#}");
 }
