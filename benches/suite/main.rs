@@ -30,6 +30,7 @@ const PARTS: &[(&str, Part)] = &[
     ("growth", footprint::growth),
     ("cpu", footprint::cpu),
     ("slowdown", slowdown::run),
+    ("pgbench", pgbench::run),
     ("scrape", scrape::run),
     ("sampling", sampling::run),
     ("analysis", analysis::run),

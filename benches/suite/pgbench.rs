@@ -11,9 +11,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use nix::sys::signal::Signal;
 
 use crate::Options;
+use crate::slowdown::print_row;
 use crate::spread::Spread;
 use crate::support::{Postgres, Process};
-use crate::tracer::Tracer;
+use crate::tracer::{Tracer, WHY};
 
 const STRETCHES_A_ROUND: u32 = 8;
 const STRETCH: Duration = Duration::from_secs(1);
@@ -23,14 +24,23 @@ const WARM_UP: Duration = Duration::from_secs(2);
 const COOL_DOWN: Duration = Duration::from_millis(300);
 
 /// The percent of the rate that is lost while a tracer warms up, and from then on.
-pub struct Lost {
-    pub at_first: Spread,
-    pub later: Spread,
+struct Lost {
+    at_first: Spread,
+    later: Spread,
+}
+
+pub fn run(options: &Options) {
+    println!("\nPercent of pgbench's rate that is lost under a tracer: median (quartiles)");
+    if WHY.is_usable(options) {
+        let lost = percent(options, WHY);
+        print_row("first 2 s", WHY, lost.at_first);
+        print_row("from then on", WHY, lost.later);
+    }
 }
 
 /// A round's traced stretches are compared with the untraced ones on either side of them. They are
 /// added up first: the noise of one is lopsided, and would move a median.
-pub fn percent(options: &Options, tracer: Tracer) -> Lost {
+fn percent(options: &Options, tracer: Tracer) -> Lost {
     let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
     let count = u32::from(options.rounds) * STRETCHES_A_ROUND;
     let command = format!("pgbench -c 8 --log -T {}", 10 * count);

@@ -1,10 +1,10 @@
 //! How much a tracer slows a whole workload.
 
+use crate::Options;
 use crate::machine::AwayFromRing;
 use crate::spread::Spread;
 use crate::support::{Python, Truth, planted_held, start_workload};
 use crate::tracer::*;
-use crate::{Options, pgbench};
 
 /// Does some work and returns its rate, in any unit. Before the work it calls `trace` with the
 /// process to be traced.
@@ -25,14 +25,9 @@ pub fn run(options: &Options) {
             print_row(name, tracer, percent(options, workload, runs, tracer));
         }
     }
-    if WHY.is_usable(options) {
-        let lost = pgbench::percent(options, WHY);
-        print_row("pgbench", WHY, lost.later);
-        print_row(" first 2 s", WHY, lost.at_first);
-    }
 }
 
-fn print_row(workload: &str, tracer: Tracer, percent: Spread) {
+pub fn print_row(workload: &str, tracer: Tracer, percent: Spread) {
     println!("    {workload:14}{:22}{percent:24.2}", tracer.name());
 }
 
