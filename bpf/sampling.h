@@ -24,20 +24,27 @@
 
 /* CPUs may overwrite each other's charges, which costs a few samples too many. */
 struct budget {
-    u64 paid_off_at;
+    u64 paid_off_at; /* by its own clock */
+    u64 thrift;      /* each step halves that clock's speed, and so the rate, but not the burst */
 };
 
+INLINE u64 debt_of(const struct budget *budget, u64 now) {
+    u64 paid = now >> budget->thrift;
+    return later(budget->paid_off_at, paid) - paid;
+}
+
 INLINE u64 debt_beyond_burst(const struct budget *budget, u64 now) {
-    return later(budget->paid_off_at, now + BURST) - (now + BURST);
+    return later(debt_of(budget, now), BURST) - BURST;
 }
 
 INLINE void charge(struct budget *budget, u64 now, u64 parts) {
-    budget->paid_off_at = later(budget->paid_off_at, now) + SAMPLE_COST + parts * PART_COST;
+    u64 paid = now >> budget->thrift;
+    budget->paid_off_at = later(budget->paid_off_at, paid) + SAMPLE_COST + parts * PART_COST;
 }
 
 /* The time that a wait's sample stands for; 0 if it is passed over. */
 INLINE u64 weight_of(const struct budget *budget, u32 tid, u64 start, u64 end) {
-    u64 debt = later(budget->paid_off_at, end) - end;
+    u64 debt = debt_of(budget, end);
     u64 shift = earlier(MIN_QUANTUM_SHIFT + (debt >> FINE_STEP_SHIFT), BURST_QUANTUM_SHIFT);
     shift = earlier(shift + (debt_beyond_burst(budget, end) >> DEBT_STEP_SHIFT), MAX_QUANTUM_SHIFT);
     /* Otherwise all threads would be due at once. */

@@ -87,7 +87,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.output.format(),
     );
     let mut out = args.output.open(args.source.input.input.as_deref())?;
-    let mut run = Run::start(&args.source, &focus.request(), DEFAULT_DURATION)?;
+    let mut request = focus.request();
+    if args.source.input.input.is_none() && matches!(focus.pick, Pick::Nothing) {
+        // Only single waits and a page's flame graphs need all that.
+        (request.spares_stacks, request.totals) = (true, None);
+    }
+    let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let header = run.header().clone();
     let mut profilers = (format == WhyFormat::Html).then(|| profilers(&header, &focus));
     let mut analysis = Waits::new(&header, focus);

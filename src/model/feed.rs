@@ -17,6 +17,8 @@ pub struct Request {
     /// A file may have fewer kinds, or deliver more: its header tells.
     pub events: Contents,
     pub cpu_sampling: CpuSampling,
+    /// After the first burst, a live feed takes fewer stacks of waits.
+    pub spares_stacks: bool,
     /// Threads outside the target are traced too, as [`super::Role::Context`].
     pub context: bool,
     /// Threads come with their cgroups.

@@ -16,6 +16,8 @@ use crate::symbols::Notices;
 
 /// Holds about 3,000 usual samples.
 const RING_BYTES: u32 = 16 << 20;
+/// A quarter of the rate. A stack delays its thread by some 15 µs, just as a lock passes to it.
+const THRIFT: u64 = 2;
 const MAX_PYTHON_PROCESSES: u32 = 4096;
 const CACHED_PYTHON_THREADS: u32 = 8192;
 
@@ -32,6 +34,8 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
     let config = open.maps.rodata_data.as_deref_mut().expect("the object has a .rodata");
     config.takes_stacks = request.takes_stacks();
     config.samples_own_threads = request.cpu_sampling.own_threads;
+    let globals = open.maps.bss_data.as_deref_mut().expect("the object has a .bss");
+    globals.timed_budget.thrift = if request.spares_stacks { THRIFT } else { 0 };
     if request.takes_stacks() {
         open.maps.samples.set_max_entries(RING_BYTES)?;
         open.maps.python_runtimes.set_max_entries(MAX_PYTHON_PROCESSES)?;
@@ -113,4 +117,37 @@ pub fn open_on_cpus(
     let events = cpus.map(|cpu| pmu::open(attributes, Scope::Cpu(cpu)));
     let online = events.filter(|event| !matches!(event, Err(Errno::ENODEV)));
     Ok(online.collect::<Result<_, _>>()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// For each second of tests/budget_host.c, the samples and the nanoseconds they stand for.
+    fn simulate(thrift: u64) -> Vec<[u64; 2]> {
+        let directory = tempfile::tempdir().unwrap();
+        let program = directory.path().join("budget_host");
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/budget_host.c");
+        let mut compile = Command::new(std::env::var_os("CLANG").unwrap_or("clang".into()));
+        compile.args(["-O2", "-Wall", "-Werror", source, "-o"]).arg(&program);
+        assert!(compile.status().unwrap().success());
+        let output = Command::new(program).arg(thrift.to_string()).output().unwrap();
+        let second = |line: &str| {
+            <[_; 2]>::from(line.split_once(' ').unwrap()).map(|word| word.parse().unwrap())
+        };
+        String::from_utf8(output.stdout).unwrap().lines().map(second).collect()
+    }
+
+    #[test]
+    fn thrift_lowers_the_rate_and_keeps_the_burst_and_the_time() {
+        for (thrift, rate) in [(0, 1000), (THRIFT, 250)] {
+            let seconds = simulate(thrift);
+            assert!((2000..2500).contains(&(seconds[0][0] - rate)), "{seconds:?}");
+            let [samples, time] = [0, 1].map(|at| seconds[10..].iter().map(move |s| s[at]));
+            assert_eq!((samples.sum::<u64>() + 15) / 30, rate);
+            assert!((162..198).contains(&(time.sum::<u64>() / 1_000_000_000)), "not 180 s");
+        }
+    }
 }
