@@ -8,7 +8,7 @@ use super::args::{LiveArgs, SourceArgs};
 use super::child::TracedCommand;
 use super::progress::Progress;
 use super::signals::Signals;
-use crate::live::{self, Courtesy, LiveFeed};
+use crate::live::{self, LiveFeed};
 use crate::model::{Batch, Capture, Event, Feed, Header, Nanos, Next, Request, Target};
 use crate::model::{Timestamp, Window};
 use crate::trace;
@@ -79,18 +79,7 @@ impl Run {
         self.until(Timestamp::MAX, fold)
     }
 
-    /// The same, for a `fold` that takes long enough to be in the way of what is traced.
-    pub fn until_end_giving_way(
-        &mut self,
-        mut fold: impl FnMut(&Batch, &mut Courtesy),
-    ) -> Result<Capture> {
-        self.drive(|batch, courtesy| {
-            fold(batch, courtesy);
-            Ok(Timestamp::MAX)
-        })
-    }
-
-    /// As [`Self::until_end`], but a live capture pauses at `checkpoint` with all totals delivered, and goes
+    /// The same, but a live capture pauses at `checkpoint` with all totals delivered, and goes
     /// on at the next call. The result describes the time since the last call.
     pub fn until(
         &mut self,
@@ -105,27 +94,14 @@ impl Run {
         &mut self,
         mut fold: impl FnMut(&mut Batch) -> Result<Timestamp>,
     ) -> Result<Capture> {
-        self.drive(|batch, _| fold(batch))
-    }
-
-    fn drive(
-        &mut self,
-        mut fold: impl FnMut(&mut Batch, &mut Courtesy) -> Result<Timestamp>,
-    ) -> Result<Capture> {
         loop {
             self.batch.clear();
             let next = self.feed.poll(&mut self.batch)?;
-            let mut courtesy = match (next, &self.live) {
-                (Next::After(pause), Some(live)) => {
-                    Courtesy::within(pause.min(live.end() - live::now()))
-                }
-                _ => Courtesy::default(),
-            };
-            let checkpoint = fold(&mut self.batch, &mut courtesy)?;
-            let Next::After(_) = next else { break };
+            let checkpoint = fold(&mut self.batch)?;
+            let Next::After(pause) = next else { break };
             let Some(live) = &mut self.live else { continue };
 
-            if !live.pause(courtesy.left().min(checkpoint - live::now())) {
+            if !live.pause(pause.min(checkpoint - live::now())) {
                 break;
             }
             if live::now() >= checkpoint {
@@ -147,12 +123,12 @@ impl Run {
     fn report(
         &mut self,
         deliver: fn(&mut (dyn Feed + 'static), &mut Batch) -> Result<Capture>,
-        mut fold: impl FnMut(&mut Batch, &mut Courtesy) -> Result<Timestamp>,
+        mut fold: impl FnMut(&mut Batch) -> Result<Timestamp>,
     ) -> Result<Capture> {
         self.live.iter_mut().for_each(|live| live.progress.clear());
         self.batch.clear();
         let capture = deliver(&mut *self.feed, &mut self.batch)?;
-        fold(&mut self.batch, &mut Courtesy::default())?;
+        fold(&mut self.batch)?;
         self.batch = Batch::default();
         Ok(capture)
     }
@@ -200,15 +176,14 @@ impl Live {
 
     /// Sleeps for at most `time`, and tells whether the capture goes on.
     pub fn pause(&mut self, time: Nanos) -> bool {
-        let (now, end) = (live::now(), self.end());
+        let now = live::now();
+        let end = self.duration.map_or(Timestamp::MAX, |duration| self.start + duration);
         self.progress.show(now - self.start, self.duration);
-        self.signals.sleep(time.min(end - now));
+        if time > Nanos::ZERO {
+            self.signals.sleep(time.min(end - now));
+        }
         let now = live::now();
         now < end && !self.is_over(now)
-    }
-
-    fn end(&self) -> Timestamp {
-        self.duration.map_or(Timestamp::MAX, |duration| self.start + duration)
     }
 
     fn is_over(&mut self, now: Timestamp) -> bool {

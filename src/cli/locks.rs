@@ -53,8 +53,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("this file does not say what threads block on; record with `peeka sched record -g`");
     }
     let mut analysis = Waits::new(run.header(), focus);
-    let mut capture =
-        run.until_end_giving_way(|batch, courtesy| waits::analyse(&mut analysis, batch, courtesy))?;
+    let mut capture = run.until_end(|batch| {
+        analysis.add(&batch.events);
+        Ok(())
+    })?;
     let mut report = waits::conclude(&analysis, &mut capture);
     report.locks.retain(|lock| args.kernel || !lock.primitive.is_in_kernel());
     if args.kernel && !contents.kernel_locks {

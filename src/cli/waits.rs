@@ -5,26 +5,17 @@ use std::io;
 use super::args::SourceArgs;
 use super::output::Output;
 use crate::analysis::waits::{Focus, Report, Waits};
-use crate::live::{self, Courtesy};
-use crate::model::{Batch, Capture, Pid};
+use crate::live;
+use crate::model::{Capture, Pid};
 use crate::render::waits::Layout;
 
 /// Off a terminal.
 const WIDTH: usize = 120;
-/// Some tens of microseconds of analysis.
-const EVENTS_AT_ONCE: usize = 64;
 
 pub fn focus(source: &SourceArgs) -> Focus {
     let is_live = source.input.input.is_none();
     let focus = Focus::on(source.target(), is_live.then_some(live::process_of));
     Focus { own: is_live.then(Pid::own), ..focus }
-}
-
-pub fn analyse(waits: &mut Waits, batch: &Batch, courtesy: &mut Courtesy) {
-    for events in batch.events.chunks(EVENTS_AT_ONCE) {
-        courtesy.give_way();
-        waits.add(events);
-    }
 }
 
 /// Draws the report, and adds to the capture what that could not tell.

@@ -96,9 +96,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let header = run.header().clone();
     let mut profilers = (format == WhyFormat::Html).then(|| profilers(&header, &focus));
     let mut analysis = Waits::new(&header, focus);
-    let mut capture = run.until_end_giving_way(|batch, courtesy| {
-        waits::analyse(&mut analysis, batch, courtesy);
+    let mut capture = run.until_end(|batch| {
+        analysis.add(&batch.events);
         profilers.iter_mut().flatten().for_each(|profiler| profiler.add(batch));
+        Ok(())
     })?;
     let report = waits::conclude(&analysis, &mut capture);
     if let Some(time) = args.at {

@@ -8,20 +8,23 @@ use super::now;
 use crate::model::{Nanos, Timestamp};
 
 /// The work between two yields.
-const STRIDE: Nanos = Nanos::micros(40);
+const STRIDE: Nanos = Nanos::micros(20);
 /// The last yield of a pause may last this long. It also rules out any in a hurried capture.
 const RESERVE: Nanos = Nanos::millis(10);
 
 /// Spends a pause between polls on other threads' turns, rather than asleep after the work.
+/// The default has no pause, and never yields.
 #[derive(Debug, Default)]
 pub struct Courtesy {
+    is_wanted: bool,
     pause: Nanos,
+    spent: Nanos,
     resumed: Timestamp,
 }
 
 impl Courtesy {
-    pub fn within(pause: Nanos) -> Self {
-        Self { pause, resumed: Timestamp(0) }
+    pub fn new(is_wanted: bool, pause: Nanos) -> Self {
+        Self { is_wanted, pause, ..Self::default() }
     }
 
     /// To be called between short pieces of work.
@@ -29,20 +32,28 @@ impl Courtesy {
         self.give_way_by(now, std::thread::yield_now);
     }
 
-    /// What remains of the pause.
+    /// Whether it would still give way.
+    pub fn lasts(&self) -> bool {
+        self.is_wanted && self.left() > RESERVE
+    }
+
+    pub fn spent(&self) -> Nanos {
+        self.spent
+    }
+
     pub fn left(&self) -> Nanos {
-        self.pause
+        self.pause - self.spent
     }
 
     fn give_way_by(&mut self, now: impl Fn() -> Timestamp, step_aside: impl FnOnce()) {
-        if self.pause <= RESERVE {
+        if !self.lasts() {
             return;
         }
         let before = now();
         if before - self.resumed >= STRIDE {
             step_aside();
             self.resumed = now();
-            self.pause = self.pause - (self.resumed - before);
+            self.spent += self.resumed - before;
         }
     }
 }
@@ -55,7 +66,7 @@ mod tests {
 
     /// The yields in 1 ms of work if each lasts for `turn`, and the rest of the pause.
     fn work(pause: Nanos, turn: Nanos) -> (u32, Nanos) {
-        let (mut courtesy, mut yields) = (Courtesy::within(pause), 0);
+        let (mut courtesy, mut yields) = (Courtesy::new(true, pause), 0);
         let clock = Cell::new(Timestamp(1 << 30));
         for _ in 0..100 {
             let step_aside = || {
@@ -70,7 +81,7 @@ mod tests {
 
     #[test]
     fn others_turns_are_taken_from_the_pause() {
-        assert_eq!(work(Nanos::millis(50), Nanos::micros(200)), (25, Nanos::millis(45)));
+        assert_eq!(work(Nanos::millis(50), Nanos::micros(200)), (50, Nanos::millis(40)));
     }
 
     #[test]

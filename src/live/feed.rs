@@ -4,6 +4,7 @@ use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::abi::{self, types};
+use super::courtesy::Courtesy;
 use super::futexes::Futexes;
 use super::host::{self, BlindSpots, now};
 use super::identity::Describer;
@@ -28,6 +29,8 @@ const BUSY: f64 = 0.25;
 const QUIET: f64 = 0.05;
 /// While this many events wait for slow stacks, the rings are left to fill and count their losses.
 const MAX_HELD_EVENTS: usize = 1 << 21;
+/// Some microseconds of analysis: a batch, while the feed gives way.
+const FEW_EVENTS: usize = 32;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
 /// How long the queues keep the size of their largest backlog.
@@ -52,6 +55,11 @@ pub struct LiveFeed {
     header: Header,
     ready: Ready,
     streams: bool,
+    gives_way: bool,
+    /// The pause after the last round of polling, which lasts while its events are delivered.
+    pause: Courtesy,
+    /// The events up to then are ready, and not all delivered.
+    ready_until: Option<Timestamp>,
     /// The introductions of the threads that were there at the start, until the first poll.
     opening: Vec<Event>,
     untracked_at_start: u64,
@@ -101,6 +109,9 @@ impl LiveFeed {
             blind_spots: BlindSpots::of(request),
             ready: request.ready,
             streams: request.streams(),
+            gives_way: request.gives_way,
+            pause: Courtesy::default(),
+            ready_until: None,
             opening: Vec::new(),
             untracked_at_start: untracked_at_start as u64,
             freed_slots: 0,
@@ -158,21 +169,61 @@ impl LiveFeed {
         events
     }
 
-    /// Delivers the events that are ready, and returns how full the rings were.
-    fn deliver_events(&mut self, batch: &mut Batch) -> Result<f64> {
+    /// Readies the events that are complete, and returns how full the rings were.
+    fn gather_events(&mut self) -> Result<f64> {
         if !self.streams {
             return Ok(0.0);
         }
-        let delivered = batch.events.len();
-        batch.events.extend(std::mem::take(&mut self.opening));
         let has_room = self.rings.held() < MAX_HELD_EVENTS;
         let fullness = if has_room { self.rings.drain(&mut self.describer) } else { 0.0 };
         let until = self.rings.complete_until().min(self.stacks_until()?);
-        batch.complete_until = until;
-        let samples = self.stacks.as_mut().map(|stacks| stacks.release(until));
-        self.rings.release(until, samples.unwrap_or_default(), &mut batch.events);
-        self.complete_futexes(&mut batch.events, delivered);
+        if let Some(stacks) = &mut self.stacks {
+            self.rings.add_samples(stacks.release(until));
+        }
+        self.ready_until = Some(until);
         Ok(fullness)
+    }
+
+    /// Delivers about `limit` of the events that are ready.
+    fn deliver_ready(&mut self, limit: usize, batch: &mut Batch) {
+        let Some(until) = self.ready_until else { return };
+        let delivered = batch.events.len();
+        batch.events.extend(std::mem::take(&mut self.opening));
+        let first_left = self.rings.release(until, limit, &mut batch.events);
+        batch.complete_until = first_left.map_or(until, |time| time - Nanos(1));
+        self.ready_until = first_left.and(Some(until));
+        self.complete_futexes(&mut batch.events, delivered);
+    }
+
+    fn deliver_events(&mut self, batch: &mut Batch) -> Result<()> {
+        self.gather_events()?;
+        self.deliver_ready(usize::MAX, batch);
+        Ok(())
+    }
+
+    /// Takes what the kernel has, and returns how long that can be left alone.
+    fn poll_kernel(&mut self, batch: &mut Batch) -> Result<Nanos> {
+        if now() - self.shrunk_at >= SHRINK_INTERVAL {
+            self.shrink(batch);
+        }
+        if let Some(stacks) = &mut self.stacks {
+            stacks.probe_collectors(self.programs.skeleton());
+        }
+        let fullness = self.gather_events()?;
+        self.table.collect_carries()?;
+        let retired =
+            read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
+        if retired * HARVEST_AT_ONE_IN >= self.table.capacity() as u64 {
+            self.harvest(batch)?;
+            self.crowded_at = now();
+        }
+        Ok(match self.streams {
+            true if fullness > BUSY => POLL_BUSY_RINGS,
+            _ if now() - self.crowded_at < POLL_MAPS => POLL_BUSY_TABLE,
+            true if fullness < QUIET => POLL_QUIET_RINGS,
+            true => POLL_RINGS,
+            false => POLL_MAPS,
+        })
     }
 
     fn stacks_until(&mut self) -> Result<Timestamp> {
@@ -224,27 +275,12 @@ impl Feed for LiveFeed {
     }
 
     fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
-        if now() - self.shrunk_at >= SHRINK_INTERVAL {
-            self.shrink(batch);
+        if self.ready_until.is_none() {
+            self.pause = Courtesy::new(self.gives_way, self.poll_kernel(batch)?);
         }
-        if let Some(stacks) = &mut self.stacks {
-            stacks.probe_collectors(self.programs.skeleton());
-        }
-        let fullness = self.deliver_events(batch)?;
-        self.table.collect_carries()?;
-        let retired =
-            read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
-        if retired * HARVEST_AT_ONE_IN >= self.table.capacity() as u64 {
-            self.harvest(batch)?;
-            self.crowded_at = now();
-        }
-        Ok(Next::After(match self.streams {
-            true if fullness > BUSY => POLL_BUSY_RINGS,
-            _ if now() - self.crowded_at < POLL_MAPS => POLL_BUSY_TABLE,
-            true if fullness < QUIET => POLL_QUIET_RINGS,
-            true => POLL_RINGS,
-            false => POLL_MAPS,
-        }))
+        self.pause.give_way();
+        self.deliver_ready(if self.pause.lasts() { FEW_EVENTS } else { usize::MAX }, batch);
+        Ok(Next::After(if self.ready_until.is_some() { Nanos::ZERO } else { self.pause.left() }))
     }
 
     fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture> {

@@ -26,7 +26,6 @@ mod targets;
 #[cfg(test)]
 mod twin;
 
-pub use courtesy::Courtesy;
 pub use feed::LiveFeed;
 pub use host::now;
 pub use privilege::check as check_privilege;

@@ -34,6 +34,7 @@ pub struct Rings {
     cells: SharedArray<types::event>,
     ring_cells: usize,
     lanes: Vec<Lane>,
+    samples: VecDeque<Event>,
 }
 
 impl Rings {
@@ -41,7 +42,8 @@ impl Rings {
         let states = SharedArray::map(&skeleton.maps.cpu_states)?;
         let cells = SharedArray::map(&skeleton.maps.cells)?;
         let lanes = (0..states.len()).map(|_| Lane::default()).collect();
-        Ok(Self { ring_cells: cells.len() / states.len(), states, cells, lanes })
+        let ring_cells = cells.len() / states.len();
+        Ok(Self { ring_cells, states, cells, lanes, samples: VecDeque::new() })
     }
 
     pub fn lost_events(&self) -> u64 {
@@ -70,6 +72,7 @@ impl Rings {
 
     pub fn shrink_queues(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.pending.shrink_to_fit());
+        self.samples.shrink_to_fit();
     }
 
     /// Empties the rings, and returns how full the fullest was, from 0 to 1.
@@ -140,30 +143,53 @@ impl Rings {
         head - tail
     }
 
-    /// Moves the drained events up to a time into `events`, in order. Each of the `samples`, which
-    /// are in order too, comes after the events of its time.
-    pub fn release(&mut self, until: Timestamp, samples: Vec<Event>, events: &mut Vec<Event>) {
-        let mut samples = VecDeque::from(samples);
+    /// They must be in order. Each is released after the events of its time.
+    pub fn add_samples(&mut self, samples: Vec<Event>) {
+        self.samples.extend(samples);
+    }
+
+    /// Moves at most `limit` of the drained events up to a time into `events`, in order. Returns
+    /// the time of the first that it had to leave.
+    pub fn release(
+        &mut self,
+        until: Timestamp,
+        limit: usize,
+        events: &mut Vec<Event>,
+    ) -> Option<Timestamp> {
+        // Each call looks at every lane.
+        let limit = limit.max(self.lanes.len());
         let lanes = self.lanes.iter_mut().map(|lane| &mut lane.pending);
-        merge(lanes.chain([&mut samples]).collect(), until, events);
+        merge(lanes.chain([&mut self.samples]).collect(), until, limit, events)
     }
 }
 
 /// Of events with one time, those of an earlier queue come first.
-fn merge(mut queues: Vec<&mut VecDeque<Event>>, until: Timestamp, events: &mut Vec<Event>) {
+fn merge(
+    mut queues: Vec<&mut VecDeque<Event>>,
+    until: Timestamp,
+    mut room: usize,
+    events: &mut Vec<Event>,
+) -> Option<Timestamp> {
     let front = |queue: &VecDeque<Event>, index: usize| {
         queue.front().filter(|event| event.time <= until).map(|event| Reverse((event.time, index)))
     };
     let mut fronts: BinaryHeap<_> =
         queues.iter().enumerate().filter_map(|(index, queue)| front(queue, index)).collect();
-    while let Some(Reverse((_, index))) = fronts.pop() {
+    while let Some(Reverse((time, index))) = fronts.pop() {
+        if room == 0 {
+            return Some(time);
+        }
         let queue = &mut queues[index];
         let limit = fronts.peek().map_or((until, index), |next| next.0);
-        while let Some(event) = queue.pop_front_if(|event| (event.time, index) <= limit) {
+        while room > 0
+            && let Some(event) = queue.pop_front_if(|event| (event.time, index) <= limit)
+        {
             events.push(event);
+            room -= 1;
         }
         fronts.extend(front(queue, index));
     }
+    None
 }
 
 fn decode(
@@ -244,7 +270,9 @@ mod tests {
         };
         let (mut first, mut second) = (queue(0, &[2, 2, 5, 6]), queue(1, &[1, 2, 5]));
         let mut events = Vec::new();
-        merge(vec![&mut first, &mut second], Timestamp(5), &mut events);
+        let left = [2, 3, 1]
+            .map(|room| merge(vec![&mut first, &mut second], Timestamp(5), room, &mut events));
+        assert_eq!(left, [Some(Timestamp(2)), Some(Timestamp(5)), None]);
         let order: Vec<_> = events.iter().map(|event| (event.time.0, event.cpu.0)).collect();
         assert_eq!(order, [(1, 1), (2, 0), (2, 0), (2, 1), (5, 0), (5, 1)]);
         assert_eq!((first.len(), second.len()), (1, 0));

@@ -17,6 +17,8 @@ pub struct Request {
     /// A file may have fewer kinds, or deliver more: its header tells.
     pub events: Contents,
     pub cpu_sampling: CpuSampling,
+    /// A live feed yields the CPU between small batches, for an analysis that takes long.
+    pub gives_way: bool,
     /// After the first burst, a live feed takes fewer stacks of waits.
     pub spares_stacks: bool,
     /// Threads outside the target are traced too, as [`super::Role::Context`].
@@ -118,7 +120,8 @@ pub enum Next {
 pub trait Feed {
     fn header(&self) -> &Header;
 
-    /// Delivers the next events, and the totals of threads that have exited. Never sleeps.
+    /// Delivers the next events, and the totals of threads that have exited. Never sleeps,
+    /// but may [give way](Request::gives_way).
     fn poll(&mut self, batch: &mut Batch) -> Result<Next>;
 
     /// Delivers all totals up to now, and describes the time since the last checkpoint.

@@ -53,6 +53,7 @@ impl Analyses {
             totals: Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread)))),
             events: Contents { wait_samples: true, cpu_sample_interval, ..base.events },
             cpu_sampling: plan.request.cpu_sampling,
+            gives_way: false,
             ..base
         }
     }

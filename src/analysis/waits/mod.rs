@@ -83,6 +83,7 @@ impl Focus {
             events: Contents::default().with_scheduling().with_causes(),
             context: true,
             cgroups: true,
+            gives_way: true,
             ..Request::default()
         }
     }

@@ -11,6 +11,7 @@ use super::python::Runtimes;
 use super::ring::{Record, SampleRing};
 use super::sample::Unwound;
 use crate::live::abi::types;
+use crate::live::courtesy::Courtesy;
 use crate::live::now;
 use crate::model::{Nanos, Tid, Timestamp};
 use crate::symbols::{Notices, Processes};
@@ -65,19 +66,21 @@ impl Collector {
     }
 
     /// Unwinds the samples up to a time that has passed.
-    pub fn collect(&mut self, until: Timestamp) -> Vec<Unwound> {
+    pub fn collect(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Vec<Unwound> {
         let mut items = std::mem::take(&mut self.early);
         items.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
         self.changes.drain(|time, change| items.push((time, Item::Change(change))));
         if items.len() > BUSY_SAMPLES || items.iter().any(|item| matches!(item.1, Item::Change(_)))
         {
-            self.busy_at = until;
+            (self.busy_at, *courtesy) = (until, Courtesy::default());
         }
         items.sort_by_key(|(time, _)| *time);
         self.early = items.split_off(items.partition_point(|(time, _)| *time <= until));
 
-        let (mut processes, mut unwound) = (lock(&self.processes), Vec::new());
+        let mut unwound = Vec::new();
         for (_, item) in items {
+            courtesy.give_way();
+            let mut processes = lock(&self.processes);
             match item {
                 Item::Record(Record::Sample(raw)) => {
                     unwound.push(Unwound::from_ring(&raw, &mut processes))
@@ -94,7 +97,7 @@ impl Collector {
                 }
             }
         }
-        self.runtimes.publish(&mut processes);
+        self.runtimes.publish(&mut lock(&self.processes));
         unwound
     }
 
@@ -109,9 +112,9 @@ impl Collector {
     /// The last samples, with those of the threads that `list` finds still waiting.
     /// One that has run meanwhile was sampled as it resumed.
     pub fn finish(mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<Vec<Unwound>> {
-        let mut unwound = self.collect(now());
+        let mut unwound = self.collect(now(), &mut Courtesy::default());
         let mut waiting = read_waiting(&self.processes, list)?;
-        unwound.extend(self.collect(now()));
+        unwound.extend(self.collect(now(), &mut Courtesy::default()));
 
         let resumed: FxHashSet<Tid> = unwound.iter().filter_map(Unwound::open_wait_of).collect();
         waiting.retain(|sample| sample.open_wait_of().is_none_or(|tid| !resumed.contains(&tid)));

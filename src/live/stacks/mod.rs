@@ -30,6 +30,7 @@ use self::python::Runtimes;
 use self::ring::SampleRing;
 use self::sample::Unwound;
 use super::abi::{self, PeekaSkel, types};
+use super::courtesy::Courtesy;
 use super::now;
 use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
 use crate::symbols::{Namer, Notices, Processes};
@@ -38,6 +39,8 @@ use crate::symbols::{Namer, Notices, Processes};
 const SETTLING: Nanos = Nanos::millis(20);
 /// When the feed is this far behind, the kernel's ring is left to fill and count its losses.
 const MAX_BACKLOG: Nanos = Nanos::millis(30_000);
+/// Until how long after their collection the naming of samples gives way.
+const NAMING_PAUSE: Nanos = Nanos::millis(50);
 
 /// The time up to which the feed is done with its events.
 #[derive(Clone)]
@@ -104,14 +107,15 @@ impl Stacks {
 
         let shared = Arc::clone(&processes);
         let collector = Collector::new(ring, changes, runtimes, shared, notices.clone());
-        let (unwound, named) = spawn_namer(notices.clone())?;
+        let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
         let progress = Progress(Arc::new(now().0.into()));
+        let collecting = spawn_collector(collector, unwound, progress.clone(), request.gives_way)?;
         Ok(Self {
             _links: links,
             probes,
             processes,
             notices,
-            collecting: Some(spawn_collector(collector, unwound, progress.clone())?),
+            collecting: Some(collecting),
             named,
             pending: Vec::new(),
             complete_until: Timestamp(0),
@@ -195,18 +199,22 @@ fn spawn_collector(
     mut collector: Collector,
     out: Sender<Delivery<Unwound>>,
     progress: Progress,
+    gives_way: bool,
 ) -> Result<Collecting> {
     let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
-        let mut until = Timestamp(0);
-        while stop.recv_timeout(collector.pause().into()) == Err(RecvTimeoutError::Timeout) {
+        let (mut until, mut pause) = (Timestamp(0), collector.pause());
+        while stop.recv_timeout(pause.into()) == Err(RecvTimeoutError::Timeout) {
             if until - progress.get() > MAX_BACKLOG {
+                pause = collector.pause();
                 continue;
             }
             until = now();
-            if out.send((collector.collect(until), until - SETTLING)).is_err() {
+            let mut courtesy = Courtesy::new(gives_way, collector.pause());
+            if out.send((collector.collect(until, &mut courtesy), until - SETTLING)).is_err() {
                 break;
             }
+            pause = collector.pause() - courtesy.spent();
             collector.sweep(progress.get());
         }
         collector
@@ -216,13 +224,19 @@ fn spawn_collector(
 
 type NamerEnds = (Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>);
 
-fn spawn_namer(notices: Notices) -> Result<NamerEnds> {
+fn spawn_namer(notices: Notices, gives_way: bool) -> Result<NamerEnds> {
     let (unwound, input) = mpsc::channel::<Delivery<Unwound>>();
     let (output, named) = mpsc::channel();
     thread::Builder::new().name("peeka-names".into()).spawn(move || {
         let mut namer = Namer::new(&notices);
         input.into_iter().try_for_each(|(samples, until)| {
-            let events = samples.into_iter().map(|sample| sample.name(&mut namer));
+            // A namer that has fallen behind has no pause left.
+            let pause = NAMING_PAUSE - (now() - (until + SETTLING));
+            let mut courtesy = Courtesy::new(gives_way, pause);
+            let events = samples.into_iter().map(|sample| {
+                courtesy.give_way();
+                sample.name(&mut namer)
+            });
             output.send((events.collect(), until))
         })
     })?;
