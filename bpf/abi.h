@@ -80,10 +80,10 @@ struct interval {
 };
 
 struct totals {
-    u64 time[ACTIVITIES];
     u64 wait;
     u64 voluntary;
     u64 involuntary;
+    u64 time[ACTIVITIES];
     u64 clipped_delay_end; /* of a delay that was under way at the start; else 0 */
 };
 
@@ -105,7 +105,8 @@ enum tenancy {
     SLOT_RETIRED, /* until user space has taken the totals */
 };
 
-/* Everything about one task: three cache lines, of which totals need the first two. */
+/* Everything about one task, in three cache lines. They follow it from CPU to CPU, so a switch
+ * writes only the first, and for the usual totals the second. */
 struct slot {
     u64 task; /* the address of its task_struct, while live */
     s32 tid;  /* in peeka's PID namespace */
@@ -114,8 +115,8 @@ struct slot {
     u8 announced;     /* user space has the identity as it is */
     u8 longest_taken; /* user space has the distribution's longest: start afresh */
     struct clock clock;
-    struct totals totals;
     struct interval last_wait;
+    struct totals totals;
     struct identity identity;
 };
 

@@ -76,17 +76,21 @@ INLINE void read_system_call(struct task_struct *task, struct call *call) {
         value = first.arguments[2], timeout = first.arguments[3];
 #else
     struct {
-        u64 r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs;
-    } saved = {};
-    bpf_probe_read_kernel(&saved, sizeof saved, registers + 7);
-    u64 number = (u16)saved.cs == USER_CODE_SEGMENT_64 ? saved.orig_ax : NO_CALL;
-    u64 address = saved.di, operation = saved.si, value = saved.dx, timeout = saved.r10;
+        u64 r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip;
+        u16 cs;
+    } copy, *saved = (void *)(registers + 7);
+    if (!has_registers_helper()) {
+        bpf_probe_read_kernel(&copy, sizeof copy, saved);
+        saved = &copy;
+    }
+    u64 number = unless(saved->cs != USER_CODE_SEGMENT_64, NO_CALL, saved->orig_ax);
+    u64 address = saved->di, operation = saved->si, value = saved->dx, timeout = saved->r10;
 #endif
     /* After a stop, a timed wait goes on as restart_syscall, with its arguments intact. */
-    if (number == SYS_RESTART && (u64)task->restart_block.futex.uaddr == address &&
+    if (UNLIKELY(number == SYS_RESTART) && (u64)task->restart_block.futex.uaddr == address &&
         task->restart_block.futex.val == (u32)value)
         number = SYS_FUTEX;
-    call->number = number < KERNEL_LOCK ? number : NO_CALL;
+    call->number = unless(number >= KERNEL_LOCK, NO_CALL, number);
     call->operation = operation;
     if (number == SYS_FUTEX) {
         call->address = address;
@@ -98,11 +102,11 @@ INLINE void read_system_call(struct task_struct *task, struct call *call) {
 INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, struct call *call) {
     struct contention *contention =
         follows_contention ? bpf_map_lookup_elem(&contentions, &index) : 0;
-    if (contention && contention->lock) {
+    if (UNLIKELY(contention && contention->lock)) {
         call->number = KERNEL_LOCK;
         call->address = contention->lock;
         call->value = contention->flags;
-    } else if (!slot->identity.in_kernel) {
+    } else if (LIKELY(!slot->identity.in_kernel)) {
         read_system_call(task, call);
     }
 }
@@ -125,7 +129,7 @@ INLINE void emit_call(const struct moment *moment, struct slot *slot, u32 index,
         /* It takes a stack to tell what kind of thing a futex is. */
         u64 key = call.address ^ (u64)slot->identity.pid << 40;
         u64 *seen = &seen_locks[key * 0x9e3779b97f4a7c15 >> 52];
-        if (*seen != key) {
+        if (UNLIKELY(*seen != key)) {
             *seen = key;
             demand_stack(slot);
         }

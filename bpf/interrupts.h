@@ -6,13 +6,12 @@
 /* A packet to this machine is delivered this soon after it is sent, or not by its sender. */
 #define LOCAL_DELIVERY_NS 200000
 
-INLINE bool read_preempt_count(struct cpu_state *state, u32 *count) {
+INLINE bool read_preempt_count(struct cpu_state *state, struct task_struct *current, u32 *count) {
     if (traces_interrupts) {
         *count =
             (state->in_hard_irq ? hard_interrupt_mask : 0) | state->in_soft_irq * SOFTIRQ_OFFSET;
         return true;
     }
-    struct task_struct *current = (void *)bpf_get_current_task();
     if (bpf_core_field_exists(current->thread_info.preempt_count))
         return !bpf_core_read(count, sizeof *count, &current->thread_info.preempt_count);
     if (!preempt_count_from_rq || !bpf_core_field_exists(current->se.cfs_rq->rq))
@@ -24,16 +23,16 @@ INLINE bool read_preempt_count(struct cpu_state *state, u32 *count) {
     return !bpf_probe_read_kernel(count, sizeof *count, (void *)state->preempt_count_address);
 }
 
-INLINE u8 wake_context(const struct moment *moment) {
+INLINE u8 wake_context(const struct moment *moment, struct running current) {
     u32 count;
-    if (!read_preempt_count(moment->state, &count))
+    if (UNLIKELY(!read_preempt_count(moment->state, (void *)current.task, &count)))
         return CONTEXT_UNKNOWN;
-    if (count & hard_interrupt_mask)
+    if (UNLIKELY(count & hard_interrupt_mask))
         return CONTEXT_HARD_IRQ;
     if (!(count & SOFTIRQ_OFFSET))
         return CONTEXT_TASK;
     struct cpu_state *state = moment->state;
-    bool own_packet = state->packet_sender == running().tid &&
+    bool own_packet = state->packet_sender == current.tid &&
                       moment->now - state->packet_sent_at < LOCAL_DELIVERY_NS;
     return own_packet ? CONTEXT_TASK : CONTEXT_SOFT_IRQ;
 }
@@ -43,10 +42,11 @@ INLINE u8 wake_context(const struct moment *moment) {
 SEC("tp_btf/netif_rx")
 int on_local_packet(u64 *arguments) {
     struct moment moment;
+    struct running current = running();
     u32 count;
-    if (locate(&moment) && read_preempt_count(moment.state, &count) &&
+    if (locate(&moment) && read_preempt_count(moment.state, (void *)current.task, &count) &&
         !(count & (hard_interrupt_mask | SOFTIRQ_OFFSET))) {
-        moment.state->packet_sender = running().tid;
+        moment.state->packet_sender = current.tid;
         moment.state->packet_sent_at = bpf_ktime_get_ns();
     }
     return 0;

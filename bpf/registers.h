@@ -28,7 +28,7 @@ INLINE struct task_struct *current_task(void) {
     return has_registers_helper() ? bpf_get_current_task_btf() : (void *)bpf_get_current_task();
 }
 
-/* Read them with bpf_probe_read_kernel. */
+/* Without the helper, they must be read with bpf_probe_read_kernel. */
 INLINE const u64 *user_registers(struct task_struct *task) {
     if (has_registers_helper())
         return (const u64 *)bpf_task_pt_regs(task);

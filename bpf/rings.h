@@ -64,15 +64,8 @@ INLINE bool has_room(struct cpu_state *state) {
     return state->head + 2 - ONCE(state->tail) <= ring_cells;
 }
 
-/* Writes an event, followed by `words` if there are any. */
-INLINE bool emit(const struct moment *moment, struct event event, const struct words *words) {
-    struct cpu_state *state = moment->state;
-    u64 head = state->head, new_head = head + (words ? 2 : 1);
-    if (UNLIKELY(!has_room(state))) {
-        state->lost_until = moment->now;
-        state->lost_events++;
-        return false;
-    }
+INLINE bool append(const struct moment *moment, struct event event, const struct words *words) {
+    u64 head = moment->state->head;
     struct event *cell = cell_at(moment, head);
     if (!cell)
         return false;
@@ -85,8 +78,17 @@ INLINE bool emit(const struct moment *moment, struct event event, const struct w
         *more = *words;
     }
     barrier();
-    state->head = new_head;
+    moment->state->head = head + (words ? 2 : 1);
     return true;
+}
+
+/* Writes an event, followed by `words` if there are any. */
+INLINE bool emit(const struct moment *moment, struct event event, const struct words *words) {
+    if (LIKELY(has_room(moment->state)))
+        return append(moment, event, words);
+    moment->state->lost_until = moment->now;
+    moment->state->lost_events++;
+    return false;
 }
 
 static __noinline void announce(struct slot *slot, struct cpu_state *state, u64 now) {
@@ -99,16 +101,17 @@ static __noinline void announce(struct slot *slot, struct cpu_state *state, u64 
         .cpu = slot->identity.allowed_cpus,
     };
     /* Without room it is only put off, so it must not count as lost. */
-    slot->announced = has_room(state) && emit(&moment, event, (struct words *)&slot->identity);
+    slot->announced = has_room(state) && append(&moment, event, (struct words *)&slot->identity);
 }
 
 /* The id under which events name a task, which is introduced first if need be. */
 INLINE s32 introduce(const struct moment *moment, struct slot *slot, u32 kernel_tid) {
-    if (!slot)
-        return kernel_tid ? UNKNOWN_TID : 0;
-    if (UNLIKELY(!slot->announced))
-        announce(slot, moment->state, moment->now);
-    return slot->tid;
+    if (LIKELY(slot)) {
+        if (UNLIKELY(!slot->announced))
+            announce(slot, moment->state, moment->now);
+        return slot->tid;
+    }
+    return kernel_tid ? UNKNOWN_TID : 0;
 }
 
 INLINE bool is_traced(const struct slot *slot) {

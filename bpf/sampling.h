@@ -45,7 +45,7 @@ INLINE void charge(struct budget *budget, u64 now, u64 parts) {
 /* The time that a wait's sample stands for; 0 if it is passed over. */
 INLINE u64 weight_of(const struct budget *budget, u32 tid, u64 start, u64 end) {
     u64 debt = debt_of(budget, end);
-    u64 shift = earlier(MIN_QUANTUM_SHIFT + (debt >> FINE_STEP_SHIFT), BURST_QUANTUM_SHIFT);
+    u64 shift = earlier(BURST_QUANTUM_SHIFT, MIN_QUANTUM_SHIFT + (debt >> FINE_STEP_SHIFT));
     shift = earlier(shift + (debt_beyond_burst(budget, end) >> DEBT_STEP_SHIFT), MAX_QUANTUM_SHIFT);
     /* Otherwise all threads would be due at once. */
     u64 offset = tid * 0x9e3779b97f4a7c15ULL >> (64 - shift);

@@ -42,28 +42,32 @@ struct {
 u64 untracked_tasks;
 u64 retired_slots;
 
-INLINE struct slot *find_slot_at(u64 task, u32 tid, u32 *index) {
-    u32 home = tid & (slot_count - 1);
-    struct slot *slot = bpf_map_lookup_elem(&slots, &home);
-    *index = home;
-    if (LIKELY(slot && slot->task == task))
-        return slot;
-    if (!tid)
-        return 0;
+static __noinline struct slot *find_elsewhere(u64 task, u32 *index) {
     u32 *elsewhere = bpf_map_lookup_elem(&slots_by_task, &task);
     if (!elsewhere)
         return 0;
-    *index = home = *elsewhere;
-    return bpf_map_lookup_elem(&slots, &home);
+    *index = *elsewhere;
+    return bpf_map_lookup_elem(&slots, index);
+}
+
+INLINE struct slot *find_slot_at(u64 task, u32 tid, u32 *index) {
+    *index = tid & (slot_count - 1);
+    struct slot *slot = bpf_map_lookup_elem(&slots, index);
+    if (UNLIKELY(!slot || slot->task != task))
+        return tid ? find_elsewhere(task, index) : 0;
+    return slot;
 }
 
 INLINE struct slot *find_slot(struct task_struct *task, u32 *index) {
     return find_slot_at((u64)task, task->pid, index);
 }
 
-INLINE struct slot *current_slot(u32 *index) {
-    struct running current = running();
+INLINE struct slot *slot_of(struct running current, u32 *index) {
     return find_slot_at(current.task, current.tid, index);
+}
+
+INLINE struct slot *current_slot(u32 *index) {
+    return slot_of(running(), index);
 }
 
 /* These two are not static, so they are verified once rather than at every probe. */

@@ -20,7 +20,7 @@ INLINE u8 prev_state(const struct moment *moment) {
 }
 
 INLINE bool is_final(const struct moment *moment) {
-    return prev_state(moment) >= STATE_DEAD;
+    return UNLIKELY(prev_state(moment) >= STATE_DEAD);
 }
 
 /* Returns whether the slice is to be streamed, and then leaves its times with the CPU. */
@@ -34,10 +34,10 @@ INLINE bool account_run(const struct moment *moment, struct slot *slot, u32 inde
                                                 : ON_CPU_FIRST_SWITCH;
     bool wait_damaged = slot->clock.damaged_wait;
     struct interval run = clock_switch_out(&slot->clock, moment->now, state, on_cpu, &rules);
-    u64 run_time = run_of(&run, moment->now);
     if (!counts(moment, slot))
         return false;
 
+    u64 run_time = run_of(&run, moment->now);
     if (UNLIKELY(run.damaged || wait_damaged))
         moment->state->unknown_slices++;
     if (keeps_totals)
@@ -126,9 +126,9 @@ int on_switch(u64 *arguments) {
     ONCE(moment.state->prev_state) = state_of(prev, raw, preempted);
 
     if (leaving && (streams || filter_can_change() || is_final(&moment)) &&
-        identity_changed(&leaving->identity, prev))
+        UNLIKELY(identity_changed(&leaving->identity, prev)))
         identify(leaving, prev);
-    if (entering && filter_can_change() && identity_changed(&entering->identity, next))
+    if (entering && filter_can_change() && UNLIKELY(identity_changed(&entering->identity, next)))
         identify(entering, next);
 
     if (LIKELY(in_window(moment.now))) {
@@ -162,11 +162,11 @@ int on_switch(u64 *arguments) {
             if (has_slice)
                 emit(&moment, event, &moment.state->slice);
         }
-        if (streams && UNLIKELY(is_final(&moment)) && leaving)
+        if (streams && is_final(&moment) && leaving)
             emit_exit(&moment, leaving, prev);
     }
 
-    if (UNLIKELY(is_final(&moment)) && leaving)
+    if (is_final(&moment) && leaving)
         retire_slot(leaving);
     return 0;
 }

@@ -54,9 +54,7 @@ INLINE bool is_killed(struct task_struct *task) {
     return task->pending.signal.sig[0] & 1 << (sigkill - 1);
 }
 
-INLINE u8 state_of(struct task_struct *task, u32 raw, bool preempted) {
-    if (LIKELY(raw & TASK_INTERRUPTIBLE && !preempted))
-        return STATE_SLEEPING;
+INLINE u8 other_state_of(struct task_struct *task, u32 raw, bool preempted) {
     if (preempted || !raw)
         return is_throttled(task) ? STATE_THROTTLED : preempted ? STATE_PREEMPTED : STATE_RUNNABLE;
     if (raw & TASK_DEAD)
@@ -72,6 +70,12 @@ INLINE u8 state_of(struct task_struct *task, u32 raw, bool preempted) {
         return STATE_STOPPED;
     /* What remains is TASK_WAKING: a waker has got there first. */
     return raw & TASK_PARKED ? STATE_PARKED : STATE_SLEEPING;
+}
+
+INLINE u8 state_of(struct task_struct *task, u32 raw, bool preempted) {
+    if (UNLIKELY(preempted || !(raw & TASK_INTERRUPTIBLE)))
+        return other_state_of(task, raw, preempted);
+    return STATE_SLEEPING;
 }
 
 INLINE u8 activity_of(struct task_struct *task) {
@@ -135,11 +139,13 @@ INLINE u32 css_set_of(struct task_struct *task) {
     return (u64)task->cgroups - (u64)task;
 }
 
-/* Whether what `identify` read has changed. This runs at every switch of a streamed task. */
+/* Whether what `identify` read has changed. This runs at every switch of a streamed task, so it
+ * has no branch. */
 INLINE bool identity_changed(const struct identity *identity, struct task_struct *task) {
     const u64 *comm = (const u64 *)task->comm;
-    return identity->comm[0] != comm[0] || identity->comm[1] != comm[1] ||
-           identity->css_set != css_set_of(task) || identity->allowed_cpus != task->nr_cpus_allowed;
+    return (identity->comm[0] ^ comm[0]) | (identity->comm[1] ^ comm[1]) |
+           (identity->css_set ^ css_set_of(task)) |
+           (identity->allowed_cpus ^ task->nr_cpus_allowed);
 }
 
 /* Reads what can change in a task's life, and so whether it is a target. */

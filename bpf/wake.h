@@ -5,15 +5,16 @@
 #include "slots.h"
 
 /* Streams an event that the current task, or an interrupt of it, causes to `task`. */
-INLINE void emit_about(const struct moment *moment, struct task_struct *task, struct slot *slot,
-                       struct event event) {
+INLINE void emit_about(const struct moment *moment, struct running current,
+                       struct task_struct *task, struct slot *slot, struct event event) {
     u32 index;
-    struct slot *current = current_slot(&index);
-    bool by_task = event.detail == CONTEXT_TASK || event.detail == CONTEXT_KILL;
-    bool by_traced_task = event.kind == EVENT_WAKING && by_task && is_traced(current);
-    if (!is_traced(slot) && !by_traced_task)
-        return;
-    event.other = introduce(moment, current, running().tid);
+    struct slot *cause = slot_of(current, &index);
+    if (UNLIKELY(!is_traced(slot))) {
+        bool by_task = event.detail == CONTEXT_TASK || event.detail == CONTEXT_KILL;
+        if (event.kind != EVENT_WAKING || !by_task || !is_traced(cause))
+            return;
+    }
+    event.other = introduce(moment, cause, current.tid);
     event.tid = introduce(moment, slot, task->pid);
     event.priority = task->prio;
     event.cpu = cpu_of(task);
@@ -22,7 +23,9 @@ INLINE void emit_about(const struct moment *moment, struct task_struct *task, st
 
 /* An interrupt may wake the very task that it interrupts, which no switch has yet shown to run. */
 INLINE bool runs_since_start(const struct slot *slot) {
-    return UNLIKELY(slot->clock.phase == PHASE_UNSEEN) && slot->task == running().task;
+    if (LIKELY(slot->clock.phase != PHASE_UNSEEN))
+        return false;
+    return slot->task == running().task;
 }
 
 INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, bool is_streamed) {
@@ -43,13 +46,14 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
         clock_wake(&slot->clock, moment.now, throttled);
     if (!is_streamed)
         return;
-    if (slot && filter_can_change() && identity_changed(&slot->identity, task))
+    if (slot && filter_can_change() && UNLIKELY(identity_changed(&slot->identity, task)))
         identify(slot, task);
+    struct running current = running();
     /* sched_wakeup may run in an interrupt on the woken task's CPU, far from the waker. */
-    u8 context = kind == EVENT_WAKING ? wake_context(&moment) : CONTEXT_UNKNOWN;
-    if (streams_calls && context == CONTEXT_TASK && is_killed(task))
+    u8 context = kind == EVENT_WAKING ? wake_context(&moment, current) : CONTEXT_UNKNOWN;
+    if (streams_calls && context == CONTEXT_TASK && UNLIKELY(is_killed(task)))
         context = CONTEXT_KILL;
-    emit_about(&moment, task, slot,
+    emit_about(&moment, current, task, slot,
                (struct event){.kind = kind, .detail = context, .flag = throttled});
 }
 
@@ -93,7 +97,7 @@ int on_wakeup_new(u64 *arguments) {
 
     clock_create(&slot->clock, moment.now);
     if (streams_wakeups || streams_wakings)
-        emit_about(&moment, task, slot,
+        emit_about(&moment, running(), task, slot,
                    (struct event){.kind = EVENT_WAKEUP_NEW, .detail = CONTEXT_TASK});
     return 0;
 }
@@ -104,7 +108,7 @@ int on_migration(u64 *arguments) {
     MOMENT(moment);
     u32 index;
     if (begin(&moment) && in_window(moment.now))
-        emit_about(&moment, task, find_slot(task, &index),
+        emit_about(&moment, running(), task, find_slot(task, &index),
                    (struct event){.kind = EVENT_MIGRATION, .new_cpu = arguments[1]});
     return 0;
 }
