@@ -30,7 +30,7 @@ const QUIET: f64 = 0.05;
 /// While this many events wait for slow stacks, the rings are left to fill and count their losses.
 const MAX_HELD_EVENTS: usize = 1 << 21;
 /// Some microseconds of analysis: a batch, while the feed gives way.
-const FEW_EVENTS: usize = 32;
+const FEW_EVENTS: usize = 64;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
 /// How long the queues keep the size of their largest backlog.

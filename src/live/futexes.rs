@@ -5,8 +5,8 @@ use std::sync::Arc;
 use procfs::process::Process;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Address, Event, EventKind, Futex, FutexName, Layout, Nanos, Pid, SharedPlace};
-use crate::model::{Tid, Timestamp};
+use crate::model::{Address, Blocking, Event, EventKind, Futex, FutexName, Layout, Nanos, Pid};
+use crate::model::{SharedPlace, Tid, Timestamp};
 use crate::symbols::{FileId, Mapping, status_of};
 
 /// Past this many, what is known is forgotten and looked up again.
@@ -78,8 +78,9 @@ impl Futexes {
                 EventKind::Switch(switch) if switch.state.is_final() => {
                     _ = self.targets.remove(&switch.prev)
                 }
-                EventKind::Blocking(blocking) if self.targets.contains_key(&blocking.tid) => {
-                    let Some(futex) = &mut blocking.futex else { continue };
+                EventKind::Blocking(Blocking { tid, futex: Some(futex), .. })
+                    if self.targets.contains_key(tid) =>
+                {
                     if let Some(name) = self.complete_wait(futex, event.time, &variable) {
                         let kind = EventKind::FutexName(Arc::new(name));
                         names.push((index, Event { time: event.time, cpu: event.cpu, kind }));

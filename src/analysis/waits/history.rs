@@ -1,76 +1,83 @@
 //! The past of a thread, a CPU or a lock, in bounded memory.
 
+use std::collections::VecDeque;
+
 use crate::model::{Timestamp, Window};
 
 const EXACT_SPANS: usize = 96;
+/// Thinning many spans at once finds the tiers in the cache.
+const THINNED_AT_ONCE: usize = 16;
 const SPANS_PER_TIER: usize = 32;
-/// The first is exact. The grids of the others run from 66 µs to 4.3 s.
-const TIERS: u32 = 10;
+/// The grid of each tier, as a power of two: from 66 µs to 4.3 s.
+const GRIDS: [u32; 9] = [16, 18, 20, 22, 24, 26, 28, 30, 32];
+
+/// The oldest first.
+type Spans<T> = VecDeque<(Window, T)>;
 
 /// The latest spans are exact. An older one is kept only if it holds a point of a grid that grows
 /// coarser with age, and is then stretched to the grid. So the answer about any stretch of time
 /// is without bias, and its error is a small part of its age.
 #[derive(Debug)]
 pub struct History<T> {
+    exact: Spans<T>,
     /// The newest first.
-    tiers: Vec<Tier<T>>,
-}
-
-/// A ring, in which a new span takes the place of the oldest.
-#[derive(Debug)]
-struct Tier<T> {
-    spans: Vec<(Window, T)>,
-    oldest: usize,
+    tiers: Vec<Spans<T>>,
 }
 
 impl<T> Default for History<T> {
     fn default() -> Self {
-        Self { tiers: Vec::new() }
+        Self { exact: Spans::new(), tiers: Vec::new() }
     }
 }
 
 impl<T> History<T> {
     /// The window must not begin before the last one's end.
+    #[inline]
     pub fn push(&mut self, window: Window, value: T) {
-        let mut span = (window, value);
-        for tier in 0..TIERS {
-            let (shift, room) =
-                if tier == 0 { (0, EXACT_SPANS) } else { (14 + 2 * tier, SPANS_PER_TIER) };
-            let snap = |time: Timestamp| Timestamp(time.0 >> shift << shift);
-            span.0 = Window::new(snap(span.0.start), snap(span.0.end));
-            if span.0.start >= span.0.end {
-                return;
+        if self.exact.len() == EXACT_SPANS {
+            self.thin();
+        }
+        if window.start < window.end {
+            self.exact.push_back((window, value));
+        }
+    }
+
+    #[cold]
+    fn thin(&mut self) {
+        for (mut window, mut value) in self.exact.drain(..THINNED_AT_ONCE) {
+            for (depth, grid) in GRIDS.into_iter().enumerate() {
+                let snap = |time: Timestamp| Timestamp(time.0 >> grid << grid);
+                window = Window::new(snap(window.start), snap(window.end));
+                if window.start >= window.end {
+                    break;
+                }
+                if depth == self.tiers.len() {
+                    self.tiers.push(Spans::new());
+                }
+                let tier = &mut self.tiers[depth];
+                let oldest = if tier.len() == SPANS_PER_TIER { tier.pop_front() } else { None };
+                tier.push_back((window, value));
+                let Some(oldest) = oldest else { break };
+                (window, value) = oldest;
             }
-            if self.tiers.len() == tier as usize {
-                self.tiers.push(Tier { spans: Vec::new(), oldest: 0 });
-            }
-            let Tier { spans, oldest } = &mut self.tiers[tier as usize];
-            if spans.len() < room {
-                return spans.push(span);
-            }
-            std::mem::swap(&mut spans[*oldest], &mut span);
-            *oldest = if *oldest + 1 < room { *oldest + 1 } else { 0 };
         }
     }
 
     /// What is known of a window, clipped to it, newest first.
     pub fn during(&self, window: Window) -> impl Iterator<Item = (Window, &T)> {
-        let runs =
-            self.tiers.iter().flat_map(|tier| <[_; 2]>::from(tier.spans.split_at(tier.oldest)));
-        runs.flat_map(move |run| {
-            run[..run.partition_point(|(span, _)| span.start < window.end)].iter().rev()
-        })
-        .take_while(move |(span, _)| span.end > window.start)
-        .map(move |(span, value)| (span.clip(window), value))
+        let tiers = std::iter::once(&self.exact).chain(&self.tiers);
+        tiers
+            .flat_map(move |spans| {
+                spans.range(..spans.partition_point(|(span, _)| span.start < window.end)).rev()
+            })
+            .take_while(move |(span, _)| span.end > window.start)
+            .map(move |(span, value)| (span.clip(window), value))
     }
 
     /// The exact spans that begin at a time or later.
     pub fn since_mut(&mut self, time: Timestamp) -> impl Iterator<Item = &mut T> {
-        let exact = self.tiers.first_mut().into_iter().flat_map(|tier| {
-            let (newer, older) = tier.spans.split_at_mut(tier.oldest);
-            older.iter_mut().chain(newer).rev()
-        });
-        exact.take_while(move |(span, _)| span.start >= time).map(|(_, value)| value)
+        let newest_first = self.exact.iter_mut().rev();
+        newest_first.take_while(move |(span, _)| span.start >= time).map(|(_, value)| value)
     }
 }
 
