@@ -37,7 +37,7 @@ INLINE void clock_create(struct clock *clock, u64 now) {
 }
 
 INLINE void clock_list(struct clock *clock, u8 activity) {
-    if (!clock->woken_off_cpu)
+    if (clock->phase == PHASE_UNSEEN && !clock->woken_off_cpu)
         clock->listed = activity;
 }
 

@@ -124,18 +124,24 @@ impl LiveFeed {
         Ok(feed)
     }
 
-    /// Corrects a listing just taken for the threads that ran at the start and have blocked since.
+    /// Corrects a listing just taken for the threads that have moved on since the start.
     fn backdate(&mut self, listings: &mut [types::listing]) {
         if !self.streams {
             return;
         }
         self.rings.drain(&mut self.describer);
         let ran: FxHashSet<Tid> = self.rings.first_to_leave().collect();
+        let is_queued = |activity| abi::activity(activity).is_queued();
         for listing in listings {
-            if self.table.listed(listing).is_some_and(|slot| ran.contains(&Tid(slot.tid))) {
-                listing.activity = types::activity::ACTIVITY_RUNNING.0 as u8;
-                listing.call.number = types::call_number::NO_CALL.0 as u16;
-            }
+            let Some(slot) = self.table.listed(listing) else { continue };
+            // The kernel's clock kept an earlier listing, if a switch came before this one.
+            let kept = slot.clock.listed;
+            listing.activity = match ran.contains(&Tid(slot.tid)) {
+                true => types::activity::ACTIVITY_RUNNING.0 as u8,
+                false if is_queued(kept) || is_queued(listing.activity) => kept,
+                false => continue,
+            };
+            listing.call.number = types::call_number::NO_CALL.0 as u16;
         }
     }
 
