@@ -169,10 +169,11 @@ enum event_kind {
     EVENT_WAKEUP_NEW,
     EVENT_MIGRATION,
     EVENT_EXIT,
+    EVENT_CALL, /* one without an address */
     /* These are followed by a cell of words. */
-    EVENT_SLICE,  /* wait, delay, run */
-    EVENT_THREAD, /* the first 32 bytes of the identity */
-    EVENT_CALL,   /* the first 32 bytes of the call */
+    EVENT_SLICE,     /* wait, delay, run */
+    EVENT_THREAD,    /* the first 32 bytes of the identity */
+    EVENT_LOCK_CALL, /* the first 32 bytes of the call */
 };
 
 #define UNKNOWN_TIME (~0ULL)

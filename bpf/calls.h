@@ -143,5 +143,10 @@ INLINE void emit_call(const struct moment *moment, struct slot *slot, u32 index,
         .detail = call.timed,
         .flag = call.has_memory,
     };
-    emit(moment, event, (struct words *)&call);
+    if (call.address) {
+        event.kind = EVENT_LOCK_CALL;
+        emit(moment, event, (struct words *)&call);
+    } else {
+        emit(moment, event, 0);
+    }
 }

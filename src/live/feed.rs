@@ -129,8 +129,8 @@ impl LiveFeed {
         if !self.streams {
             return;
         }
-        self.rings.drain(&mut self.describer);
-        let ran: FxHashSet<Tid> = self.rings.first_to_leave().collect();
+        self.rings.poll(&mut self.describer);
+        let ran: FxHashSet<Tid> = self.rings.first_to_leave(&mut self.describer).collect();
         let is_queued = |activity| abi::activity(activity).is_queued();
         for listing in listings {
             let Some(slot) = self.table.listed(listing) else { continue };
@@ -180,8 +180,8 @@ impl LiveFeed {
         if !self.streams {
             return Ok(0.0);
         }
-        let has_room = self.rings.held() < MAX_HELD_EVENTS;
-        let fullness = if has_room { self.rings.drain(&mut self.describer) } else { 0.0 };
+        let has_room = self.rings.spilled() < MAX_HELD_EVENTS;
+        let fullness = if has_room { self.rings.poll(&mut self.describer) } else { 0.0 };
         let until = self.rings.complete_until().min(self.stacks_until()?);
         if let Some(stacks) = &mut self.stacks {
             self.rings.add_samples(stacks.release(until));
@@ -195,7 +195,7 @@ impl LiveFeed {
         let Some(until) = self.ready_until else { return };
         let delivered = batch.events.len();
         batch.events.extend(std::mem::take(&mut self.opening));
-        let first_left = self.rings.release(until, limit, &mut batch.events);
+        let first_left = self.rings.release(until, limit, &mut self.describer, &mut batch.events);
         batch.complete_until = first_left.map_or(until, |time| time - Nanos(1));
         self.ready_until = first_left.and(Some(until));
         self.complete_futexes(&mut batch.events, delivered);

@@ -2,6 +2,7 @@
 
 mod abi;
 mod calls;
+mod cells;
 mod cgroups;
 pub mod counters;
 mod courtesy;

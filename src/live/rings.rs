@@ -1,38 +1,83 @@
-//! Drains the event rings of bpf/rings.h, and merges them into time order.
+//! Reads the event rings of bpf/rings.h, and merges them into time order.
+//!
+//! Events are usually decoded where they lie, as they are released. Queued on the way, they would
+//! pass megabytes a second through the cache, and evict both the analysis and the traced program.
 
 use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::atomic::{Ordering, fence};
 
 use anyhow::Result;
 
 use super::abi::{self, PeekaSkel, types};
-use super::calls;
+use super::cells::decode;
 use super::host::now;
 use super::identity::Describer;
 use super::shared::{SharedArray, field};
-use crate::model::{Cpu, Event, EventKind, Migration, Nanos, Priority, Slice, Switch, Tid};
-use crate::model::{Pid, Timestamp, Wake, WakeStage};
-
-type Kind = types::event_kind;
+use crate::model::{Cpu, Event, EventKind, Nanos, Tid, Timestamp};
 
 /// By this time, other CPUs see what a hook stored before it read the clock.
 pub const SETTLING: Nanos = Nanos::millis(2);
+/// Unreleased events may take up this share of their ring.
+const KEPT_ONE_IN: u64 = 8;
+/// And for this long: a thread's cgroup has to be looked up while it exists.
+const KEPT_FOR: Nanos = Nanos::millis(200);
 
-/// What has been taken from one CPU's ring.
+type Cells = SharedArray<types::event>;
+
+/// One CPU's events that have been seen and not released.
 #[derive(Default)]
 struct Lane {
-    pending: VecDeque<Event>,
+    cpu: Cpu,
+    /// Those that could not stay in the ring. They come first.
+    spilled: VecDeque<Event>,
+    /// The rest are at these positions.
+    tail: u64,
+    head: u64,
+    ring_cells: u64,
+    /// The time of the last that was decoded.
     latest: Timestamp,
     /// The CPU will write no more events up to here.
     complete_until: Timestamp,
     lost_events: u64,
 }
 
+impl Lane {
+    fn cell(&self, cells: &Cells) -> types::event {
+        let first = u64::from(self.cpu.0) * self.ring_cells;
+        cells.get((first + (self.tail & (self.ring_cells - 1))) as usize)
+    }
+
+    fn oldest_in_ring(&self, cells: &Cells) -> Option<Timestamp> {
+        (self.tail < self.head).then(|| Timestamp(self.cell(cells).time))
+    }
+
+    #[inline(always)]
+    fn decode_next(&mut self, cells: &Cells, describer: &mut Describer) -> EventKind {
+        let cell = self.cell(cells);
+        (self.latest, self.tail) = (Timestamp(cell.time), self.tail + 1);
+        let words = || {
+            let words = abi::words(self.cell(cells));
+            self.tail += 1;
+            words
+        };
+        decode(&cell, words, describer)
+    }
+
+    fn spill(&mut self, cells: &Cells, describer: &mut Describer) {
+        while let Some(time) = self.oldest_in_ring(cells) {
+            let kind = self.decode_next(cells, describer);
+            self.spilled.push_back(Event { time, cpu: self.cpu, kind });
+        }
+        // A CPU that is always found in a hook still writes in order.
+        self.complete_until = self.complete_until.max(self.latest - Nanos(1));
+    }
+}
+
 pub struct Rings {
     states: SharedArray<types::cpu_state>,
-    cells: SharedArray<types::event>,
-    ring_cells: usize,
+    cells: Cells,
     lanes: Vec<Lane>,
     samples: VecDeque<Event>,
 }
@@ -40,30 +85,32 @@ pub struct Rings {
 impl Rings {
     pub fn map(skeleton: &PeekaSkel<'_>) -> Result<Self> {
         let states = SharedArray::map(&skeleton.maps.cpu_states)?;
-        let cells = SharedArray::map(&skeleton.maps.cells)?;
-        let lanes = (0..states.len()).map(|_| Lane::default()).collect();
-        let ring_cells = cells.len() / states.len();
-        Ok(Self { ring_cells, states, cells, lanes, samples: VecDeque::new() })
+        let cells = Cells::map(&skeleton.maps.cells)?;
+        let ring_cells = (cells.len() / states.len()) as u64;
+        let lane = |cpu| Lane { cpu: Cpu(cpu as u16), ring_cells, ..Lane::default() };
+        let lanes = (0..states.len()).map(lane).collect();
+        Ok(Self { states, cells, lanes, samples: VecDeque::new() })
     }
 
     pub fn lost_events(&self) -> u64 {
         self.lanes.iter().map(|lane| lane.lost_events).sum()
     }
 
-    /// All events up to here are drained.
+    /// All events up to here have been seen.
     pub fn complete_until(&self) -> Timestamp {
         self.lanes.iter().map(|lane| lane.complete_until).min().unwrap_or(Timestamp::MAX)
     }
 
-    /// How many events are drained and not yet released.
-    pub fn held(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.pending.len()).sum()
+    /// How many events wait for their release outside the rings.
+    pub fn spilled(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.spilled.len()).sum()
     }
 
-    /// For each CPU, the thread that its first held switch takes off it.
-    pub fn first_to_leave(&self) -> impl Iterator<Item = Tid> {
+    /// For each CPU, the thread that its first unreleased switch takes off it.
+    pub fn first_to_leave(&mut self, describer: &mut Describer) -> impl Iterator<Item = Tid> {
+        self.lanes.iter_mut().for_each(|lane| lane.spill(&self.cells, describer));
         self.lanes.iter().filter_map(|lane| {
-            lane.pending.iter().find_map(|event| match &event.kind {
+            lane.spilled.iter().find_map(|event| match &event.kind {
                 EventKind::Switch(switch) => Some(switch.prev),
                 _ => None,
             })
@@ -71,12 +118,13 @@ impl Rings {
     }
 
     pub fn shrink_queues(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.pending.shrink_to_fit());
+        self.lanes.iter_mut().for_each(|lane| lane.spilled.shrink_to_fit());
         self.samples.shrink_to_fit();
     }
 
-    /// Empties the rings, and returns how full the fullest was, from 0 to 1.
-    pub fn drain(&mut self, describer: &mut Describer) -> f64 {
+    /// Looks for new events and makes room for more. Returns the largest share of a ring, from 0
+    /// to 1, that the new ones have taken.
+    pub fn poll(&mut self, describer: &mut Describer) -> f64 {
         let settled = now() - SETTLING;
         for (cpu, lane) in self.lanes.iter_mut().enumerate() {
             if self.states.load(cpu, field!(types::cpu_state, in_hook)) == 0 {
@@ -84,63 +132,56 @@ impl Rings {
             }
         }
         fence(Ordering::Acquire);
-        let head_of = |cpu| self.states.load(cpu, field!(types::cpu_state, head));
-        let heads: Vec<u64> = (0..self.lanes.len()).map(head_of).collect();
+        let mut fullest: f64 = 0.0;
+        for (cpu, lane) in self.lanes.iter_mut().enumerate() {
+            let head = self.states.load(cpu, field!(types::cpu_state, head));
+            fullest = fullest.max((head - lane.head) as f64 / lane.ring_cells as f64);
+            lane.head = head;
+        }
         if !cfg!(target_arch = "x86_64") {
             // BPF on 5.10 has no store barrier. The hook's run-queue unlock is one, and soon follows.
             std::thread::sleep(std::time::Duration::from_micros(200));
         }
         fence(Ordering::Acquire);
-        let fullest =
-            heads.iter().enumerate().map(|(cpu, &head)| self.drain_cpu(cpu, head, describer)).max();
-        fullest.unwrap_or(0) as f64 / self.ring_cells as f64
+        (0..self.lanes.len()).for_each(|cpu| self.make_room(cpu, settled, describer));
+        fullest
     }
 
-    /// Drains the last events of a window that is closed.
+    /// Finds the last events of a window that is closed.
     pub fn finish(&mut self, end: Timestamp, describer: &mut Describer) {
-        self.drain(describer);
+        self.poll(describer);
         while self.complete_until() < end {
             std::thread::sleep(SETTLING.into());
-            self.drain(describer);
+            self.poll(describer);
         }
         self.lanes.iter_mut().for_each(|lane| lane.complete_until = Timestamp::MAX);
     }
 
-    fn drain_cpu(&mut self, index: usize, head: u64, describer: &mut Describer) -> u64 {
-        let (lane, cpu) = (&mut self.lanes[index], Cpu(index as u16));
-        let tail = self.states.load(index, field!(types::cpu_state, tail));
-        let cell_at = |position| {
-            self.cells.get(index * self.ring_cells + (position as usize & (self.ring_cells - 1)))
+    /// The kernel hears of room only here. Otherwise a loss could lie between any two cells.
+    fn make_room(&mut self, cpu: usize, settled: Timestamp, describer: &mut Describer) {
+        let (lane, states) = (&mut self.lanes[cpu], &self.states);
+        let free_and_count_lost = |lane: &Lane| {
+            fence(Ordering::Release);
+            states.store(cpu, field!(types::cpu_state, tail), lane.tail);
+            states.load(cpu, field!(types::cpu_state, lost_events))
         };
-        let mut position = tail;
-        while position < head {
-            let cell = cell_at(position);
-            position += 1;
-            let words = || {
-                position += 1;
-                abi::words(cell_at(position - 1))
-            };
-            lane.latest = Timestamp(cell.time);
-            lane.pending.push_back(Event {
-                time: lane.latest,
-                cpu,
-                kind: decode(&cell, words, describer),
-            });
+        let is_crowded = (lane.head - lane.tail) * KEPT_ONE_IN > lane.ring_cells;
+        let is_stale = lane.oldest_in_ring(&self.cells).is_some_and(|t| settled - t > KEPT_FOR);
+        let was_in_hook = lane.complete_until < settled;
+        if !(is_crowded || is_stale || was_in_hook) && free_and_count_lost(lane) == lane.lost_events
+        {
+            return;
         }
-        // A CPU that is always found in a hook still writes in order.
-        lane.complete_until = lane.complete_until.max(lane.latest - Nanos(1));
-        fence(Ordering::Release);
-        self.states.store(index, field!(types::cpu_state, tail), head);
 
+        lane.spill(&self.cells, describer);
         // Nothing is lost from here on, and what was lost came after the last cell.
-        let lost = self.states.load(index, field!(types::cpu_state, lost_events));
+        let lost = free_and_count_lost(lane);
         if lost > lane.lost_events {
-            let until = Timestamp(self.states.load(index, field!(types::cpu_state, lost_until)));
+            let until = Timestamp(states.load(cpu, field!(types::cpu_state, lost_until)));
             let kind = EventKind::Loss { events: lost - lane.lost_events, until };
-            lane.pending.push_back(Event { time: lane.latest, cpu, kind });
+            lane.spilled.push_back(Event { time: lane.latest, cpu: lane.cpu, kind });
             lane.lost_events = lost;
         }
-        head - tail
     }
 
     /// They must be in order. Each is released after the events of its time.
@@ -148,133 +189,115 @@ impl Rings {
         self.samples.extend(samples);
     }
 
-    /// Moves at most `limit` of the drained events up to a time into `events`, in order. Returns
-    /// the time of the first that it had to leave.
+    /// Moves at most `limit` of the events up to a time into `events`, in order. Returns the time
+    /// of the first that it had to leave.
     pub fn release(
         &mut self,
         until: Timestamp,
         limit: usize,
+        describer: &mut Describer,
         events: &mut Vec<Event>,
     ) -> Option<Timestamp> {
         // Each call looks at every lane.
         let limit = limit.max(self.lanes.len());
-        let lanes = self.lanes.iter_mut().map(|lane| &mut lane.pending);
-        merge(lanes.chain([&mut self.samples]).collect(), until, limit, events)
+        merge(&mut Release { rings: self, describer, events }, until, limit)
+    }
+}
+
+/// Numbered queues, each in time order.
+trait Queues {
+    fn count(&self) -> usize;
+    fn front(&self, index: usize) -> Option<Timestamp>;
+    /// Passes on the front of a queue, whose time is given.
+    fn take(&mut self, index: usize, time: Timestamp);
+}
+
+/// The lanes, and after them the samples.
+struct Release<'a> {
+    rings: &'a mut Rings,
+    describer: &'a mut Describer,
+    events: &'a mut Vec<Event>,
+}
+
+impl Queues for Release<'_> {
+    fn count(&self) -> usize {
+        self.rings.lanes.len() + 1
+    }
+
+    fn front(&self, index: usize) -> Option<Timestamp> {
+        let first = |queue: &VecDeque<Event>| queue.front().map(|event| event.time);
+        match self.rings.lanes.get(index) {
+            Some(lane) => first(&lane.spilled).or_else(|| lane.oldest_in_ring(&self.rings.cells)),
+            None => first(&self.rings.samples),
+        }
+    }
+
+    fn take(&mut self, index: usize, time: Timestamp) {
+        let Rings { lanes, cells, samples, .. } = self.rings;
+        match lanes.get_mut(index) {
+            Some(lane) if lane.spilled.is_empty() => {
+                let cpu = lane.cpu;
+                Event::append(self.events, time, cpu, || lane.decode_next(cells, self.describer));
+            }
+            Some(lane) => self.events.extend(lane.spilled.pop_front()),
+            None => self.events.extend(samples.pop_front()),
+        }
     }
 }
 
 /// Of events with one time, those of an earlier queue come first.
-fn merge(
-    mut queues: Vec<&mut VecDeque<Event>>,
-    until: Timestamp,
-    mut room: usize,
-    events: &mut Vec<Event>,
-) -> Option<Timestamp> {
-    let front = |queue: &VecDeque<Event>, index: usize| {
-        queue.front().filter(|event| event.time <= until).map(|event| Reverse((event.time, index)))
-    };
-    let mut fronts: BinaryHeap<_> =
-        queues.iter().enumerate().filter_map(|(index, queue)| front(queue, index)).collect();
-    while let Some(Reverse((time, index))) = fronts.pop() {
+fn merge(queues: &mut impl Queues, until: Timestamp, mut room: usize) -> Option<Timestamp> {
+    let mut fronts: BinaryHeap<_> = (0..queues.count())
+        .filter_map(|index| Some(Reverse((queues.front(index)?, index))))
+        .collect();
+    while let Some(mut first) = fronts.peek_mut() {
+        let Reverse((time, index)) = *first;
+        if time > until {
+            break;
+        }
         if room == 0 {
             return Some(time);
         }
-        let queue = &mut queues[index];
-        let limit = fronts.peek().map_or((until, index), |next| next.0);
-        while room > 0
-            && let Some(event) = queue.pop_front_if(|event| (event.time, index) <= limit)
-        {
-            events.push(event);
-            room -= 1;
+        queues.take(index, time);
+        room -= 1;
+        match queues.front(index) {
+            Some(next) => first.0.0 = next,
+            None => _ = PeekMut::pop(first),
         }
-        fronts.extend(front(queue, index));
     }
     None
-}
-
-fn decode(
-    cell: &types::event,
-    words: impl FnOnce() -> [u64; 4],
-    describer: &mut Describer,
-) -> EventKind {
-    let (tid, other, priority) = (Tid(cell.tid), Tid(cell.other), Priority(cell.priority));
-    let wake = |stage| {
-        EventKind::Wake(Wake {
-            stage,
-            tid,
-            priority,
-            target_cpu: Cpu(cell.cpu),
-            throttled: cell.flag != 0,
-            current: other,
-            context: abi::wake_context(cell.detail),
-        })
-    };
-    match types::event_kind(cell.kind.into()) {
-        Kind::EVENT_SWITCH => EventKind::Switch(Switch {
-            prev: tid,
-            prev_priority: priority,
-            state: abi::state(cell.detail),
-            next: other,
-            next_priority: Priority(cell.other_priority),
-        }),
-        Kind::EVENT_WAKING => wake(WakeStage::Waking),
-        Kind::EVENT_WAKEUP => wake(WakeStage::Wakeup),
-        Kind::EVENT_WAKEUP_NEW => wake(WakeStage::New),
-        Kind::EVENT_MIGRATION => {
-            let (from, to) = (Cpu(cell.cpu), Cpu(cell.new_cpu));
-            EventKind::Migration(Migration { tid, priority, from, to, current: other })
-        }
-        Kind::EVENT_EXIT => EventKind::Exit(tid),
-        Kind::EVENT_SLICE => {
-            let [wait, delay, run, _] =
-                words().map(|time| (time != u64::MAX).then_some(Nanos(time)));
-            let state = abi::state(cell.detail);
-            EventKind::Slice(Slice { tid, priority, state, next: other, wait, delay, run })
-        }
-        Kind::EVENT_THREAD => {
-            let mut bytes = [[0; 8]; size_of::<types::identity>() / 8];
-            bytes[..4].copy_from_slice(&words().map(u64::to_ne_bytes));
-            let identity = types::identity {
-                in_kernel: cell.flag,
-                allowed_cpus: cell.cpu,
-                ..abi::copy_from(bytes.as_flattened())
-            };
-            EventKind::Thread(describer.thread(tid, cell.detail, &identity))
-        }
-        Kind::EVENT_CALL => {
-            let mut bytes = [[0; 8]; size_of::<types::call>() / 8];
-            bytes[..4].copy_from_slice(&words().map(u64::to_ne_bytes));
-            let call = types::call {
-                number: cell.cpu,
-                operation: cell.new_cpu,
-                timed: cell.detail,
-                has_memory: cell.flag,
-                ..abi::copy_from(bytes.as_flattened())
-            };
-            EventKind::Blocking(calls::blocking(tid, Pid(cell.other), &call))
-        }
-        other => unreachable!("bpf/abi.h has no event kind {}", other.0),
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    struct Times {
+        queues: [VecDeque<u64>; 2],
+        taken: Vec<(u64, usize)>,
+    }
+
+    impl Queues for Times {
+        fn count(&self) -> usize {
+            self.queues.len()
+        }
+
+        fn front(&self, index: usize) -> Option<Timestamp> {
+            self.queues[index].front().copied().map(Timestamp)
+        }
+
+        fn take(&mut self, index: usize, time: Timestamp) {
+            assert_eq!(self.queues[index].pop_front(), Some(time.0));
+            self.taken.push((time.0, index));
+        }
+    }
+
     #[test]
     fn a_later_queue_yields_at_a_tie_and_the_future_stays_queued() {
-        let queue = |cpu, times: &[u64]| {
-            let kind = EventKind::Exit(Tid(1));
-            let event = |&time| Event { time: Timestamp(time), cpu: Cpu(cpu), kind: kind.clone() };
-            times.iter().map(event).collect::<VecDeque<_>>()
-        };
-        let (mut first, mut second) = (queue(0, &[2, 2, 5, 6]), queue(1, &[1, 2, 5]));
-        let mut events = Vec::new();
-        let left = [2, 3, 1]
-            .map(|room| merge(vec![&mut first, &mut second], Timestamp(5), room, &mut events));
+        let mut times = Times { queues: [[2, 2, 5, 6].into(), [1, 2, 5].into()], taken: vec![] };
+        let left = [2, 3, 1].map(|room| merge(&mut times, Timestamp(5), room));
         assert_eq!(left, [Some(Timestamp(2)), Some(Timestamp(5)), None]);
-        let order: Vec<_> = events.iter().map(|event| (event.time.0, event.cpu.0)).collect();
-        assert_eq!(order, [(1, 1), (2, 0), (2, 0), (2, 1), (5, 0), (5, 1)]);
-        assert_eq!((first.len(), second.len()), (1, 0));
+        assert_eq!(times.taken, [(1, 1), (2, 0), (2, 0), (2, 1), (5, 0), (5, 1)]);
+        assert_eq!(times.queues.map(|queue| queue.len()), [1, 0]);
     }
 }
