@@ -157,9 +157,10 @@ struct cpu_state {
     u8 in_hook;    /* it may have read the clock for an event that it has yet to write */
     u64 tail;
     struct words slice; /* the times of that switch's slice */
+    u32 announcements;  /* of threads, in the ring */
     u8 in_hard_irq;     /* these two only with `traces_interrupts` */
     u8 in_soft_irq;
-    u8 pad_to_line[22];
+    u8 pad_to_line[18];
 };
 
 enum event_kind {

@@ -102,6 +102,8 @@ static __noinline void announce(struct slot *slot, struct cpu_state *state, u64 
     };
     /* Without room it is only put off, so it must not count as lost. */
     slot->announced = has_room(state) && append(&moment, event, (struct words *)&slot->identity);
+    barrier();
+    state->announcements++;
 }
 
 /* The id under which events name a task, which is introduced first if need be. */

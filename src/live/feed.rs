@@ -83,7 +83,7 @@ impl LiveFeed {
         let kernel = Kernel::probe()?;
         let mut programs = Programs::attach(request, options, &kernel, cpus)?;
         let table = Table::map(programs.skeleton(), request)?;
-        let rings = Rings::map(programs.skeleton())?;
+        let rings = Rings::map(programs.skeleton(), request.gives_way)?;
 
         // The second walk also finds what was created behind the first by a task ahead of it.
         programs.list_tasks(Admit::Targets)?;

@@ -21,8 +21,8 @@ use crate::model::{Cpu, Event, EventKind, Nanos, Tid, Timestamp};
 pub const SETTLING: Nanos = Nanos::millis(2);
 /// Unreleased events may take up this share of their ring.
 const KEPT_ONE_IN: u64 = 8;
-/// And for this long: a thread's cgroup has to be looked up while it exists.
-const KEPT_FOR: Nanos = Nanos::millis(200);
+/// Or this share, if the feed saves them up for long batches.
+const SAVED_ONE_IN: u64 = 3;
 
 type Cells = SharedArray<types::event>;
 
@@ -41,6 +41,9 @@ struct Lane {
     /// The CPU will write no more events up to here.
     complete_until: Timestamp,
     lost_events: u64,
+    /// The kernel's count at the last poll, and when the ring was last spilled.
+    announcements: u32,
+    spilled_announcements: u32,
 }
 
 impl Lane {
@@ -70,6 +73,7 @@ impl Lane {
             let kind = self.decode_next(cells, describer);
             self.spilled.push_back(Event { time, cpu: self.cpu, kind });
         }
+        self.spilled_announcements = self.announcements;
         // A CPU that is always found in a hook still writes in order.
         self.complete_until = self.complete_until.max(self.latest - Nanos(1));
     }
@@ -80,16 +84,18 @@ pub struct Rings {
     cells: Cells,
     lanes: Vec<Lane>,
     samples: VecDeque<Event>,
+    kept_cells: u64,
 }
 
 impl Rings {
-    pub fn map(skeleton: &PeekaSkel<'_>) -> Result<Self> {
+    pub fn map(skeleton: &PeekaSkel<'_>, saves_up: bool) -> Result<Self> {
         let states = SharedArray::map(&skeleton.maps.cpu_states)?;
         let cells = Cells::map(&skeleton.maps.cells)?;
         let ring_cells = (cells.len() / states.len()) as u64;
         let lane = |cpu| Lane { cpu: Cpu(cpu as u16), ring_cells, ..Lane::default() };
         let lanes = (0..states.len()).map(lane).collect();
-        Ok(Self { states, cells, lanes, samples: VecDeque::new() })
+        let kept_cells = ring_cells / if saves_up { SAVED_ONE_IN } else { KEPT_ONE_IN };
+        Ok(Self { states, cells, lanes, samples: VecDeque::new(), kept_cells })
     }
 
     pub fn lost_events(&self) -> u64 {
@@ -127,6 +133,7 @@ impl Rings {
     pub fn poll(&mut self, describer: &mut Describer) -> f64 {
         let settled = now() - SETTLING;
         for (cpu, lane) in self.lanes.iter_mut().enumerate() {
+            lane.announcements = self.states.load(cpu, field!(types::cpu_state, announcements));
             if self.states.load(cpu, field!(types::cpu_state, in_hook)) == 0 {
                 lane.complete_until = lane.complete_until.max(settled);
             }
@@ -165,10 +172,12 @@ impl Rings {
             states.store(cpu, field!(types::cpu_state, tail), lane.tail);
             states.load(cpu, field!(types::cpu_state, lost_events))
         };
-        let is_crowded = (lane.head - lane.tail) * KEPT_ONE_IN > lane.ring_cells;
-        let is_stale = lane.oldest_in_ring(&self.cells).is_some_and(|t| settled - t > KEPT_FOR);
+        let is_crowded = lane.head - lane.tail > self.kept_cells;
+        // Its cgroup has to be looked up while that exists.
+        let has_new_thread = lane.announcements != lane.spilled_announcements;
         let was_in_hook = lane.complete_until < settled;
-        if !(is_crowded || is_stale || was_in_hook) && free_and_count_lost(lane) == lane.lost_events
+        if !(is_crowded || has_new_thread || was_in_hook)
+            && free_and_count_lost(lane) == lane.lost_events
         {
             return;
         }

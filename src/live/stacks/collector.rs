@@ -8,21 +8,18 @@ use rustc_hash::FxHashSet;
 use super::changes::{Change, ChangeLog};
 use super::memory::Remote;
 use super::python::Runtimes;
+use super::rhythm::Rhythm;
 use super::ring::{Record, SampleRing};
 use super::sample::Unwound;
 use crate::live::abi::types;
 use crate::live::courtesy::Courtesy;
 use crate::live::now;
-use crate::model::{Nanos, Tid, Timestamp};
+use crate::model::{Nanos, Request, Tid, Timestamp};
 use crate::symbols::{Notices, Processes};
 
 /// An exited process is known for at least this long.
 const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
-/// While programs start, whose files may soon be gone, or samples come fast.
-const BUSY_PAUSE: Nanos = Nanos::millis(10);
-/// Otherwise fewer wakeups, with more work for each, disturb the target less.
-const CALM_PAUSE: Nanos = Nanos::millis(50);
-const CALM_AFTER: Nanos = Nanos::millis(1000);
+/// More than these between two collections come fast.
 const BUSY_SAMPLES: usize = 100;
 
 pub type SharedProcesses = Arc<Mutex<Processes>>;
@@ -42,10 +39,10 @@ pub struct Collector {
     runtimes: Runtimes,
     processes: SharedProcesses,
     notices: Notices,
-    /// What came in during the last drain, so that something earlier may yet follow.
-    early: Vec<(Timestamp, Item)>,
+    /// Saved up, or so new that something earlier may yet follow.
+    held: Vec<(Timestamp, Item)>,
     swept: Timestamp,
-    busy_at: Timestamp,
+    rhythm: Rhythm,
 }
 
 impl Collector {
@@ -55,27 +52,45 @@ impl Collector {
         runtimes: Runtimes,
         processes: SharedProcesses,
         notices: Notices,
+        request: &Request,
     ) -> Self {
-        let (early, swept, busy_at) = (Vec::new(), now(), now());
-        Self { ring, changes, runtimes, processes, notices, early, swept, busy_at }
+        let (held, swept, rhythm) = (Vec::new(), now(), Rhythm::new(request, now()));
+        Self { ring, changes, runtimes, processes, notices, held, swept, rhythm }
     }
 
     /// Until the next collection.
     pub fn pause(&self) -> Nanos {
-        if now() - self.busy_at < CALM_AFTER { BUSY_PAUSE } else { CALM_PAUSE }
+        self.rhythm.pause(now())
     }
 
-    /// Unwinds the samples up to a time that has passed.
-    pub fn collect(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Vec<Unwound> {
-        let mut items = std::mem::take(&mut self.early);
-        items.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
-        self.changes.drain(|time, change| items.push((time, Item::Change(change))));
-        if items.len() > BUSY_SAMPLES || items.iter().any(|item| matches!(item.1, Item::Change(_)))
-        {
-            (self.busy_at, *courtesy) = (until, Courtesy::default());
+    /// Empties the kernel's rings. If a batch is due, unwinds the samples up to a time that has passed.
+    pub fn collect(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Option<Vec<Unwound>> {
+        if self.drain() {
+            self.rhythm.hurry(until);
+            *courtesy = Courtesy::default();
         }
+        self.rhythm.takes_batch(until).then(|| self.unwind(until, courtesy))
+    }
+
+    fn collect_all(&mut self) -> Vec<Unwound> {
+        let until = now();
+        self.drain();
+        self.unwind(until, &mut Courtesy::default())
+    }
+
+    /// Returns whether programs are starting, or samples come fast.
+    fn drain(&mut self) -> bool {
+        let before = self.held.len();
+        self.held.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
+        let before_changes = self.held.len();
+        self.changes.drain(|time, change| self.held.push((time, Item::Change(change))));
+        before_changes - before > BUSY_SAMPLES || self.held.len() > before_changes
+    }
+
+    fn unwind(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Vec<Unwound> {
+        let mut items = std::mem::take(&mut self.held);
         items.sort_by_key(|(time, _)| *time);
-        self.early = items.split_off(items.partition_point(|(time, _)| *time <= until));
+        self.held = items.split_off(items.partition_point(|(time, _)| *time <= until));
 
         let mut unwound = Vec::new();
         for (_, item) in items {
@@ -112,9 +127,9 @@ impl Collector {
     /// The last samples, with those of the threads that `list` finds still waiting.
     /// One that has run meanwhile was sampled as it resumed.
     pub fn finish(mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<Vec<Unwound>> {
-        let mut unwound = self.collect(now(), &mut Courtesy::default());
+        let mut unwound = self.collect_all();
         let mut waiting = read_waiting(&self.processes, list)?;
-        unwound.extend(self.collect(now(), &mut Courtesy::default()));
+        unwound.extend(self.collect_all());
 
         let resumed: FxHashSet<Tid> = unwound.iter().filter_map(Unwound::open_wait_of).collect();
         waiting.retain(|sample| sample.open_wait_of().is_none_or(|tid| !resumed.contains(&tid)));

@@ -10,6 +10,7 @@ mod hooks;
 mod memory;
 mod probes;
 mod python;
+mod rhythm;
 mod ring;
 mod sample;
 
@@ -106,7 +107,7 @@ impl Stacks {
         probes.attach_new(skeleton);
 
         let shared = Arc::clone(&processes);
-        let collector = Collector::new(ring, changes, runtimes, shared, notices.clone());
+        let collector = Collector::new(ring, changes, runtimes, shared, notices.clone(), request);
         let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
         let progress = Progress(Arc::new(now().0.into()));
         let collecting = spawn_collector(collector, unwound, progress.clone(), request.gives_way)?;
@@ -211,7 +212,8 @@ fn spawn_collector(
             }
             until = now();
             let mut courtesy = Courtesy::new(gives_way, collector.pause());
-            if out.send((collector.collect(until, &mut courtesy), until - SETTLING)).is_err() {
+            let batch = collector.collect(until, &mut courtesy);
+            if batch.is_some_and(|batch| out.send((batch, until - SETTLING)).is_err()) {
                 break;
             }
             pause = collector.pause() - courtesy.spent();
