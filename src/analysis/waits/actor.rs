@@ -169,6 +169,14 @@ impl Actor {
         self.wait.doing.via.lock.into_iter().chain(self.next_call.and_then(|call| call.0.lock))
     }
 
+    /// Newest first.
+    pub fn samples_in(&self, window: Window) -> impl Iterator<Item = &Arc<Stack>> + Clone {
+        (self.samples.iter().rev())
+            .skip_while(move |sample| sample.0 > window.end)
+            .take_while(move |sample| sample.0 >= window.start)
+            .map(|sample| &sample.1)
+    }
+
     pub fn add_sample(&mut self, time: Timestamp, stack: &Arc<Stack>) {
         if self.samples.len() == SAMPLES {
             self.samples.pop_front();

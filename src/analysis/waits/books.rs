@@ -178,7 +178,7 @@ impl Books {
             let lock_book = self.locks.entry(id).or_default();
             lock_book.add_wait(who, wait, weight);
             if !lock.primitive().is_signal()
-                && let Some(factor) = book.holders_pace.due(wait.blocked_window())
+                && let Some(factor) = book.examines_holders(world, wait)
             {
                 lock_book.add_holders(world, who, wait, weight * factor);
             }
@@ -227,6 +227,15 @@ impl Stalls {
 }
 
 impl ThreadBook {
+    /// If so, for how many waits this one stands. Few short waits show where the holder was, and
+    /// those are all examined.
+    fn examines_holders(&mut self, world: &World, wait: &Wait) -> Option<f64> {
+        let blocked = wait.blocked_window();
+        let releaser = wait.doing.waker.and_then(|tid| world.tracked(tid));
+        let was_sampled = releaser.is_some_and(|it| it.data.samples_in(blocked).next().is_some());
+        if was_sampled { Some(1.0) } else { self.holders_pace.due(blocked) }
+    }
+
     fn add_queued(&mut self, world: &World, who: &Who, wait: &Wait) {
         let queued = wait.queued_window();
         match wait.queued_as {

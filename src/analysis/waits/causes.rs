@@ -129,13 +129,10 @@ impl World {
         let deed =
             |stack| Deed { who: who.clone(), activity: doing.activity, via: doing.via, stack };
         let tracked = self.tracked(who.0.tid).filter(|_| doing.activity == Activity::Running);
-        let samples = tracked.into_iter().flat_map(|tracked| tracked.data.samples.iter().rev());
-        let samples = samples
-            .skip_while(|sample| sample.0 > span.end)
-            .take_while(|sample| sample.0 >= span.start);
+        let samples = tracked.into_iter().flat_map(|tracked| tracked.data.samples_in(span));
         match samples.clone().count() as u64 {
             0 => add(deed(doing.stack.clone()), span.length()),
-            count => samples.for_each(|(_, stack)| {
+            count => samples.for_each(|stack| {
                 add(deed(Some(Arc::clone(stack))), Nanos(span.length().0 / count))
             }),
         }

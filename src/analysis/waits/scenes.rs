@@ -42,8 +42,17 @@ impl Scene {
     }
 
     pub fn pass(&mut self, millis: u64) -> &mut Self {
-        self.now = self.now + Nanos::millis(millis);
+        self.pass_micros(1000 * millis)
+    }
+
+    pub fn pass_micros(&mut self, micros: u64) -> &mut Self {
+        self.now = self.now + Nanos::micros(micros);
         self
+    }
+
+    pub fn sample(&mut self, tid: i32, stack: &Arc<Stack>) -> &mut Self {
+        let sample = CpuSample { tid: Tid(tid), stack: Some(Arc::clone(stack)) };
+        self.push(tid, EventKind::CpuSample(sample))
     }
 
     pub fn now(&self) -> Timestamp {

@@ -1,5 +1,6 @@
 use super::scenes::{Scene, futex};
 use super::*;
+use crate::analysis::profile::fixtures::Script;
 use crate::model::{Activity, Call, Futex, Layout, State};
 
 fn mutex(owner: impl Into<Option<i32>>) -> Futex {
@@ -31,6 +32,21 @@ fn a_long_wait_is_shared_among_those_who_barged_past_it() {
     scene.wait(3, mutex(1)).wait(4, mutex(1));
     scene.pass(30).wake(3, 1).wait(3, mutex(2)).pass(10).wake(4, 2).wake(3, 4);
     assert_eq!(millis(&scene.report().locks[0].holders), [(1, 60), (2, 20)]);
+}
+
+#[test]
+fn one_sample_among_many_short_holds_tells_where_the_holder_was() {
+    let (mut scene, stack) = (Scene::new(2), Script::default().stack("crunch < main"));
+    for round in 0..20_000 {
+        scene.wait(2, mutex(1)).pass_micros(20);
+        if round == 15_000 {
+            scene.sample(1, &stack);
+        }
+        scene.pass_micros(20).wake(2, 1).pass_micros(60);
+    }
+    let report = scene.report();
+    assert_eq!(report.findings[0].culprits[0].conduct.stack, Some(stack));
+    assert!(report.findings[0].culprits[0].share > 0.99);
 }
 
 #[test]
