@@ -12,12 +12,14 @@ use super::output::{Format, OutputArgs};
 use super::{usage, waits};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
 use crate::analysis::waits::{Focus, Pick, Waits};
-use crate::model::{Header, Timestamp};
+use crate::model::{Header, Nanos, Timestamp};
 use crate::render;
 use crate::render::waits::html::Page;
 
 const DEFAULT_TOP: usize = 5;
 const WAITS_ON_A_PAGE: usize = 3;
+/// 49 Hz. A run that is long enough to be a finding by itself still holds a sample.
+const SPARE_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 49);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -91,6 +93,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.source.input.input.is_none() && matches!(focus.pick, Pick::Nothing) {
         // Only single waits and a page's flame graphs need all that.
         (request.spares_stacks, request.totals) = (true, None);
+        request.events.cpu_sample_interval = Some(SPARE_SAMPLE_INTERVAL);
     }
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let header = run.header().clone();

@@ -16,8 +16,8 @@ use crate::symbols::Notices;
 
 /// Holds about 3,000 usual samples.
 const RING_BYTES: u32 = 16 << 20;
-/// A quarter of the rate. A stack delays its thread by some 15 µs, just as a lock passes to it.
-const THRIFT: u64 = 2;
+/// An eighth of the rate. A stack delays its thread by some 15 µs, just as a lock passes to it.
+const THRIFT: u64 = 3;
 const MAX_PYTHON_PROCESSES: u32 = 4096;
 const CACHED_PYTHON_THREADS: u32 = 8192;
 
@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn thrift_lowers_the_rate_and_keeps_the_burst_and_the_time() {
-        for (thrift, rate) in [(0, 1000), (THRIFT, 250)] {
+        for (thrift, rate) in [(0, 1000), (THRIFT, 125)] {
             let seconds = simulate(thrift);
             assert!((2000..2500).contains(&(seconds[0][0] - rate)), "{seconds:?}");
             let [samples, time] = [0, 1].map(|at| seconds[10..].iter().map(move |s| s[at]));
