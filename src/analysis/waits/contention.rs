@@ -6,10 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::books::LockBook;
-use super::causes::Deed;
 use super::deadlock::Cycle;
 use super::locks::{Lock, LockId};
-use super::parties::{Conduct, Party, usual_stack};
+use super::parties::{Conduct, Party, Tally, usual_stack};
 use super::primitives::Primitive;
 use super::world::World;
 use crate::analysis::profile::is_runtime;
@@ -69,12 +68,11 @@ pub fn rank(world: &World, mut books: FxHashMap<LockId, LockBook>) -> Vec<Arc<Co
 impl Contended {
     fn new<'a>(world: &World, id: LockId, lock: &Lock, book: &'a LockBook) -> Self {
         let total = book.waits.total;
-        let waiters = world.parties(book.waiters.iter(), total);
-        let scaled =
-            |(deed, time): (&'a Deed, Nanos)| (deed, time.scaled(total.share_of(book.examined)));
-        let deeds = book.holders.iter().map(scaled);
+        let waiters = world.parties(book.waiters.counted(), total);
+        let scaled = |(deed, time): Tally<'a>| (deed, time.scaled(total.share_of(book.examined)));
+        let deeds = book.holders.counted().map(scaled);
         let whole = total.max(deeds.clone().map(|entry| entry.1).sum());
-        let accepting = deeds.clone().filter(|(deed, _)| deed.via.call == Some(Call::Accept));
+        let accepting = deeds.clone().filter(|(deed, _)| deed.key.via.call == Some(Call::Accept));
         let is_turn_at_work =
             accepting.map(|entry| entry.1).sum::<Nanos>().share_of(whole) >= IDLE_HOLDER;
         let is_lock = lock.is_lock() && !is_turn_at_work;
@@ -99,9 +97,9 @@ impl Contended {
         };
         let starvers = book
             .starvers
-            .iter()
+            .counted()
             .map(scaled)
-            .filter(|(deed, _)| deed.who.0.tid.is_thread() && !is_user(deed.who.0.tid));
+            .filter(|(deed, _)| deed.key.who.0.tid.is_thread() && !is_user(deed.key.who.0.tid));
 
         let stack = usual_stack(book.waiters.iter().map(|(deed, time)| (&deed.stack, time)));
         let site = stack

@@ -129,13 +129,13 @@ impl Explanation {
             })
             .follow(&wait.doing, wait.blocked_window());
         }
-        let by_thread = grouped(ends.iter(), |(links, _)| {
-            links.iter().map(|link| link.who.id()).collect::<Vec<_>>()
+        let by_thread = grouped(ends.counted(), |end| {
+            end.key.0.iter().map(|link| link.who.id()).collect::<Vec<_>>()
         });
         let paths = by_thread.into_iter().map(|(_, like)| {
-            let deeds = like.iter().map(|((_, deed), time)| (deed, *time));
+            let deeds = like.iter().map(|(end, time)| (end.part(|(_, deed)| deed), *time));
             world.path(
-                &like[0].0.0,
+                &like[0].0.key.0,
                 world.parties(deeds, wait.blocked_window().length()).swap_remove(0),
             )
         });
@@ -175,7 +175,7 @@ impl Explanation {
             woken_in: wait.woken_in,
             waker: wait.doing.waker.map(|tid| world.who(tid).0),
             queued_as: wait.queued_as,
-            rivals: world.parties(rivals.iter(), wait.queued_window().length()),
+            rivals: world.parties(rivals.counted(), wait.queued_window().length()),
             cpus,
             lanes: drawn.into_iter().filter_map(lane).collect(),
         }

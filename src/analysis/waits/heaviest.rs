@@ -11,8 +11,30 @@ use crate::model::Nanos;
 /// never overstated.
 #[derive(Clone, Debug)]
 pub struct Heaviest<K, const LIMIT: usize = 256> {
-    times: FxHashMap<K, Nanos>,
+    times: FxHashMap<K, (Nanos, u64)>,
     total: Nanos,
+}
+
+/// A key, and how often it was added.
+#[derive(Debug)]
+pub struct Counted<'a, K> {
+    pub key: &'a K,
+    pub count: u64,
+}
+
+impl<'a, K> Counted<'a, K> {
+    pub fn part<P>(&self, of: impl FnOnce(&'a K) -> &'a P) -> Counted<'a, P> {
+        Counted { key: of(self.key), count: self.count }
+    }
+}
+
+// Deriving these would ask the same of `K`.
+impl<K> Copy for Counted<'_, K> {}
+
+impl<K> Clone for Counted<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
 impl<K, const LIMIT: usize> Default for Heaviest<K, LIMIT> {
@@ -23,13 +45,18 @@ impl<K, const LIMIT: usize> Default for Heaviest<K, LIMIT> {
 
 impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
     pub fn add(&mut self, key: K, time: Nanos) {
+        self.add_many(key, time, 1);
+    }
+
+    fn add_many(&mut self, key: K, time: Nanos, count: u64) {
         // A table that is any fuller doubles.
         if self.times.len() >= LIMIT / 8 * 7 && !self.times.contains_key(&key) {
             let mut all: Vec<_> = self.times.drain().collect();
             all.sort_by_key(|entry| Reverse(entry.1));
             self.times.extend(all.into_iter().take(LIMIT / 2));
         }
-        *self.times.entry(key).or_default() += time;
+        let sum = self.times.entry(key).or_default();
+        *sum = (sum.0 + time, sum.1 + count);
         self.total += time;
     }
 
@@ -38,7 +65,11 @@ impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, Nanos)> + Clone {
-        self.times.iter().map(|(key, &time)| (key, time))
+        self.times.iter().map(|(key, &(time, _))| (key, time))
+    }
+
+    pub fn counted(&self) -> impl Iterator<Item = (Counted<'_, K>, Nanos)> + Clone {
+        self.times.iter().map(|(key, &(time, count))| (Counted { key, count }, time))
     }
 
     pub fn heaviest(&self) -> Option<(&K, Nanos)> {
@@ -47,7 +78,7 @@ impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
 
     pub fn merge(&mut self, other: Self) {
         let total = self.total + other.total;
-        other.times.into_iter().for_each(|(key, time)| self.add(key, time));
+        other.times.into_iter().for_each(|(key, (time, count))| self.add_many(key, time, count));
         self.total = total;
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::actor::{Via, Who};
 use super::causes::Deed;
-use super::heaviest::grouped;
+use super::heaviest::{Counted, grouped};
 use super::primitives::Primitive;
 use super::world::World;
 use crate::analysis::profile::{Brief, is_runtime};
@@ -42,6 +42,11 @@ pub struct Party {
 
 /// One stack stands for the others from this share of their time.
 const USUAL: f64 = 1.0 / 3.0;
+/// Fewer on-CPU samples than this tell only of the runs in which they fell.
+const ENOUGH_SAMPLES: u64 = 4;
+
+/// A deed, how often it was seen, and its time.
+pub type Tally<'a> = (Counted<'a, Deed>, Nanos);
 
 /// The stack with the most time, counting as one those that read the same in brief. If none
 /// stands out, the callers that most of the time has in common.
@@ -55,6 +60,16 @@ pub fn usual_stack<'a>(
         return Some(Arc::clone(heaviest[0].0));
     }
     common_callers(groups.into_iter().flat_map(|group| group.1).collect(), whole)
+}
+
+/// The same for time on the CPU, where each sample counts alike, whatever the length of its run.
+fn usual_running_stack(runs: &[Tally<'_>], time: Nanos) -> Option<Arc<Stack>> {
+    let sampled = runs.iter().filter(|(deed, _)| deed.key.stack.is_some());
+    let samples: u64 = sampled.clone().map(|(deed, _)| deed.count).sum();
+    let covered: Nanos = sampled.clone().map(|run| run.1).sum();
+    let as_time = |count| Nanos(covered.0 / samples * count);
+    (samples >= ENOUGH_SAMPLES || covered.share_of(time) >= USUAL)
+        .then(|| usual_stack(sampled.map(|(deed, _)| (&deed.key.stack, as_time(deed.count)))))?
 }
 
 fn common_callers<'a>(
@@ -97,28 +112,27 @@ impl World {
     /// By thread, the heaviest first.
     pub fn parties<'a>(
         &self,
-        deeds: impl IntoIterator<Item = (&'a Deed, Nanos)>,
+        deeds: impl IntoIterator<Item = Tally<'a>>,
         whole: Nanos,
     ) -> Vec<Party> {
-        let party = |(time, own): (Nanos, Vec<(&Deed, Nanos)>)| {
+        let party = |(time, own): (Nanos, Vec<Tally>)| {
             let conduct = self.conducts(own.iter().copied()).swap_remove(0);
-            self.party(&own[0].0.who, time, whole, conduct)
+            self.party(&own[0].0.key.who, time, whole, conduct)
         };
-        grouped(deeds, |deed| deed.who.id()).into_iter().map(party).collect()
+        grouped(deeds, |deed| deed.key.who.id()).into_iter().map(party).collect()
     }
 
     /// By kind, whoever did it, the heaviest first.
-    pub fn conducts<'a>(&self, deeds: impl IntoIterator<Item = (&'a Deed, Nanos)>) -> Vec<Conduct> {
-        let conduct = |(time, like): (Nanos, Vec<(&Deed, Nanos)>)| {
-            let stack = usual_stack(like.iter().map(|(deed, time)| (&deed.stack, *time)));
-            Conduct {
-                activity: like[0].0.activity,
-                block: self.block_in(like[0].0.via),
-                stack,
-                time,
-            }
+    pub fn conducts<'a>(&self, deeds: impl IntoIterator<Item = Tally<'a>>) -> Vec<Conduct> {
+        let conduct = |(time, like): (Nanos, Vec<Tally>)| {
+            let Deed { activity, via, .. } = *like[0].0.key;
+            let stack = match activity {
+                Activity::Running => usual_running_stack(&like, time),
+                _ => usual_stack(like.iter().map(|(deed, time)| (&deed.key.stack, *time))),
+            };
+            Conduct { activity, block: self.block_in(via), stack, time }
         };
-        grouped(deeds, |deed| (deed.activity, deed.via)).into_iter().map(conduct).collect()
+        grouped(deeds, |deed| (deed.key.activity, deed.key.via)).into_iter().map(conduct).collect()
     }
 
     pub fn block_in(&self, via: Via) -> Block {

@@ -1,7 +1,7 @@
 use super::scenes::{Scene, futex};
 use super::*;
 use crate::analysis::profile::fixtures::Script;
-use crate::model::{Activity, Call, Futex, Layout, State};
+use crate::model::{Activity, Call, Futex, Layout, Stack, State};
 
 fn mutex(owner: impl Into<Option<i32>>) -> Futex {
     futex(0x1000, Layout::Mutex, owner.into())
@@ -34,19 +34,40 @@ fn a_long_wait_is_shared_among_those_who_barged_past_it() {
     assert_eq!(millis(&scene.report().locks[0].holders), [(1, 60), (2, 20)]);
 }
 
-#[test]
-fn one_sample_among_many_short_holds_tells_where_the_holder_was() {
-    let (mut scene, stack) = (Scene::new(2), Script::default().stack("crunch < main"));
-    for round in 0..20_000 {
+/// Thread 1 holds a lock 20,000 times for 40 µs, and is sampled in a few of those.
+fn short_holds(stack: &Arc<Stack>, samples: usize) -> Scene {
+    let mut scene = Scene::new(2);
+    for round in (0..20_000).rev() {
         scene.wait(2, mutex(1)).pass_micros(20);
-        if round == 15_000 {
-            scene.sample(1, &stack);
+        if round % 1000 == 0 && round / 1000 < samples {
+            scene.sample(1, stack);
         }
         scene.pass_micros(20).wake(2, 1).pass_micros(60);
     }
-    let report = scene.report();
-    assert_eq!(report.findings[0].culprits[0].conduct.stack, Some(stack));
-    assert!(report.findings[0].culprits[0].share > 0.99);
+    scene
+}
+
+fn culprits_stack(scene: &Scene) -> Option<Arc<Stack>> {
+    scene.report().findings[0].culprits[0].conduct.stack.clone()
+}
+
+#[test]
+fn four_samples_tell_where_short_holds_are_spent_and_three_do_not() {
+    let stack = Script::default().stack("crunch < main");
+    assert_eq!(culprits_stack(&short_holds(&stack, 3)), None);
+    assert_eq!(culprits_stack(&short_holds(&stack, 4)), Some(stack));
+}
+
+#[test]
+fn one_sample_tells_of_its_own_long_hold_but_outweighs_no_other_sample() {
+    let mut script = Script::default();
+    let [usual, rare] = ["crunch < main", "rotate < main"].map(|text| script.stack(text));
+    let long_hold = |mut scene: Scene| {
+        scene.wait(2, mutex(1)).pass(15).sample(1, &rare).pass(15).wake(2, 1);
+        culprits_stack(&scene)
+    };
+    assert_eq!(long_hold(Scene::new(2)), Some(Arc::clone(&rare)));
+    assert_eq!(long_hold(short_holds(&usual, 10)), Some(usual));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Cause, Evidence, Finding, SIGNIFICANT};
 use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::books::{Root, Route};
-use crate::analysis::waits::heaviest::grouped;
+use crate::analysis::waits::heaviest::{Counted, grouped};
 use crate::analysis::waits::parties::usual_stack;
 use crate::analysis::waits::{Conduct, Party};
 use crate::model::{Activity, Nanos};
@@ -38,8 +38,9 @@ impl Evidence<'_> {
 
     fn chain_finding(&self, heads: &[((&Who, &Root), Nanos)]) -> Option<Finding> {
         let (world, root) = (self.world, heads[0].0.1);
-        let routes_of =
-            |who: &Who| self.books[who].routes.iter().filter(move |(route, _)| route.root == *root);
+        let routes_of = |who: &Who| {
+            self.books[who].routes.counted().filter(move |(route, _)| route.key.root == *root)
+        };
         let victim = |who: &Who, time: Nanos, stack| {
             world.party(
                 who,
@@ -51,9 +52,9 @@ impl Evidence<'_> {
 
         // The longest chain that most of a victim's time takes shows the others as its parts.
         let usual_route = |&((who, _), time): &((&Who, &Root), Nanos)| {
-            let ends = grouped(routes_of(who), |route| route.deed.who.id());
+            let ends = grouped(routes_of(who), |route| route.key.deed.who.id());
             let by_threads = grouped(ends.into_iter().next()?.1, |route| {
-                route.links.iter().map(|link| link.who.id()).collect::<Vec<_>>()
+                route.key.links.iter().map(|link| link.who.id()).collect::<Vec<_>>()
             });
             Some((by_threads.into_iter().next()?.1, who.clone(), time))
         };
@@ -61,20 +62,18 @@ impl Evidence<'_> {
             .iter()
             .rev()
             .filter_map(usual_route)
-            .max_by_key(|(routes, ..)| routes[0].0.links.len())?;
-        let links = &usual[0].0.links;
-        let deeds = |routes: Vec<(&'_ Route, Nanos)>| {
-            routes.into_iter().map(|(route, time)| (route.deed.clone(), time)).collect::<Vec<_>>()
-        };
-        let parties = |routes, whole| {
-            world.parties(deeds(routes).iter().map(|(deed, time)| (deed, *time)), whole)
+            .max_by_key(|(routes, ..)| routes[0].0.key.links.len())?;
+        let links = &usual[0].0.key.links;
+        let parties = |routes: Vec<(Counted<Route>, Nanos)>, whole| {
+            let deeds = routes.iter().map(|(route, time)| (route.part(|it| &it.deed), *time));
+            world.parties(deeds, whole)
         };
         let path = world.path(links, parties(usual.clone(), time).swap_remove(0));
         let mut culprits = parties(routes_of(&head).collect(), time);
         culprits.retain(|culprit| culprit.share >= MAJORITY);
 
         let stack_of =
-            |who: &Who| usual_stack(routes_of(who).map(|(route, time)| (&route.stack, time)));
+            |who: &Who| usual_stack(routes_of(who).map(|(route, time)| (&route.key.stack, time)));
         let mut victims: Vec<Party> = vec![victim(&head, time, stack_of(&head))];
         for pair in links.windows(2) {
             let lock = self.locks.iter().find(|lock| Some(lock.id) == pair[1].via.lock);
