@@ -20,7 +20,7 @@ use crate::symbols::{Notices, Processes};
 /// An exited process is known for at least this long.
 const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
 /// More than these between two collections come fast.
-const BUSY_SAMPLES: usize = 100;
+const BUSY_ITEMS: usize = 100;
 
 pub type SharedProcesses = Arc<Mutex<Processes>>;
 
@@ -43,6 +43,8 @@ pub struct Collector {
     held: Vec<(Timestamp, Item)>,
     swept: Timestamp,
     rhythm: Rhythm,
+    /// No process can become a target, except by descent from one that is followed.
+    knows_targets: bool,
 }
 
 impl Collector {
@@ -55,7 +57,9 @@ impl Collector {
         request: &Request,
     ) -> Self {
         let (held, swept, rhythm) = (Vec::new(), now(), Rhythm::new(request, now()));
-        Self { ring, changes, runtimes, processes, notices, held, swept, rhythm }
+        let target = &request.target;
+        let knows_targets = target.lists_ids() && target.comm.is_none() && target.cgroup.is_none();
+        Self { ring, changes, runtimes, processes, notices, held, swept, rhythm, knows_targets }
     }
 
     /// Until the next collection.
@@ -78,13 +82,25 @@ impl Collector {
         self.unwind(until, &mut Courtesy::default())
     }
 
-    /// Returns whether programs are starting, or samples come fast.
+    /// Returns whether programs of the target may be starting, or records come fast.
     fn drain(&mut self) -> bool {
         let before = self.held.len();
         self.held.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
-        let before_changes = self.held.len();
         self.changes.drain(|time, change| self.held.push((time, Item::Change(change))));
-        before_changes - before > BUSY_SAMPLES || self.held.len() > before_changes
+        let new = &self.held[before..];
+        let is_urgent = |item: &Item| matches!(item, Item::Change(change) if self.concerns(change));
+        new.len() > BUSY_ITEMS || new.iter().any(|(_, item)| is_urgent(item))
+    }
+
+    fn concerns(&self, change: &Change) -> bool {
+        match *change {
+            Change::Forked { parent: pid, .. }
+            | Change::Executed(pid)
+            | Change::Mapped(pid, ..) => {
+                !self.knows_targets || lock(&self.processes).get(pid).is_some()
+            }
+            Change::Lost => true,
+        }
     }
 
     fn unwind(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Vec<Unwound> {
