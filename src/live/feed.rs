@@ -185,6 +185,10 @@ impl LiveFeed {
         let until = self.rings.complete_until().min(self.stacks_until()?);
         if let Some(stacks) = &mut self.stacks {
             self.rings.add_samples(stacks.release(until));
+            // A long batch would outlast the room in a ring, or a brief thread's entry in /proc.
+            if self.rings.take_new_target() || fullness >= QUIET {
+                stacks.urge();
+            }
         }
         self.ready_until = Some(until);
         Ok(fullness)

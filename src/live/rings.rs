@@ -44,6 +44,7 @@ struct Lane {
     /// The kernel's count at the last poll, and when the ring was last spilled.
     announcements: u32,
     spilled_announcements: u32,
+    has_new_target: bool,
 }
 
 impl Lane {
@@ -71,6 +72,7 @@ impl Lane {
     fn spill(&mut self, cells: &Cells, describer: &mut Describer) {
         while let Some(time) = self.oldest_in_ring(cells) {
             let kind = self.decode_next(cells, describer);
+            self.has_new_target |= matches!(&kind, EventKind::Thread(new) if new.is_target());
             self.spilled.push_back(Event { time, cpu: self.cpu, kind });
         }
         self.spilled_announcements = self.announcements;
@@ -110,6 +112,13 @@ impl Rings {
     /// How many events wait for their release outside the rings.
     pub fn spilled(&self) -> usize {
         self.lanes.iter().map(|lane| lane.spilled.len()).sum()
+    }
+
+    /// Whether a poll has found a new thread of the target since the last call.
+    pub fn take_new_target(&mut self) -> bool {
+        self.lanes
+            .iter_mut()
+            .fold(false, |any, lane| any | std::mem::take(&mut lane.has_new_target))
     }
 
     /// For each CPU, the thread that its first unreleased switch takes off it.
@@ -173,7 +182,7 @@ impl Rings {
             states.load(cpu, field!(types::cpu_state, lost_events))
         };
         let is_crowded = lane.head - lane.tail > self.kept_cells;
-        // Its cgroup has to be looked up while that exists.
+        // A new thread's cgroup has to be looked up while it exists.
         let has_new_thread = lane.announcements != lane.spilled_announcements;
         let was_in_hook = lane.complete_until < settled;
         if !(is_crowded || has_new_thread || was_in_hook)

@@ -19,7 +19,7 @@ use crate::symbols::{Notices, Processes};
 
 /// An exited process is known for at least this long.
 const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
-/// More than these between two collections come fast.
+/// More records than this in one pause, whoever caused them, may soon overflow their rings.
 const BUSY_ITEMS: usize = 100;
 
 pub type SharedProcesses = Arc<Mutex<Processes>>;
@@ -42,7 +42,7 @@ pub struct Collector {
     /// Saved up, or so new that something earlier may yet follow.
     held: Vec<(Timestamp, Item)>,
     swept: Timestamp,
-    rhythm: Rhythm,
+    pub rhythm: Rhythm,
     /// No process can become a target, except by descent from one that is followed.
     knows_targets: bool,
 }

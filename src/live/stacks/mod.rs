@@ -43,11 +43,18 @@ const MAX_BACKLOG: Nanos = Nanos::millis(30_000);
 /// Until how long after their collection the naming of samples gives way.
 const NAMING_PAUSE: Nanos = Nanos::millis(50);
 
-/// The time up to which the feed is done with its events.
-#[derive(Clone)]
-struct Progress(Arc<AtomicU64>);
+/// What the feed tells the collector's thread.
+struct Progress {
+    /// It is done with its events up to then.
+    done: Mark,
+    /// It wants no work saved up before then.
+    urgent: Mark,
+}
 
-impl Progress {
+/// A time that only moves on.
+struct Mark(AtomicU64);
+
+impl Mark {
     fn get(&self) -> Timestamp {
         Timestamp(self.0.load(Ordering::Relaxed))
     }
@@ -71,7 +78,7 @@ pub struct Stacks {
     pending: Vec<Event>,
     complete_until: Timestamp,
     released_until: Timestamp,
-    progress: Progress,
+    progress: Arc<Progress>,
 }
 
 struct Collecting {
@@ -109,8 +116,9 @@ impl Stacks {
         let shared = Arc::clone(&processes);
         let collector = Collector::new(ring, changes, runtimes, shared, notices.clone(), request);
         let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
-        let progress = Progress(Arc::new(now().0.into()));
-        let collecting = spawn_collector(collector, unwound, progress.clone(), request.gives_way)?;
+        let progress = Arc::new(Progress { done: Mark(now().0.into()), urgent: Mark(0.into()) });
+        let collecting =
+            spawn_collector(collector, unwound, Arc::clone(&progress), request.gives_way)?;
         Ok(Self {
             _links: links,
             probes,
@@ -130,9 +138,14 @@ impl Stacks {
         self.probes.attach_new(skeleton);
     }
 
+    /// Keeps the batches short for a while.
+    pub fn urge(&self) {
+        self.progress.urgent.advance(now() + rhythm::CALM_AFTER);
+    }
+
     /// The time up to which all samples are ready.
     pub fn complete_until(&mut self) -> Result<Timestamp> {
-        self.progress.advance(self.released_until);
+        self.progress.done.advance(self.released_until);
         while let Some(collecting) = &self.collecting {
             let received = self.named.try_recv();
             ensure!(!matches!(received, Err(TryRecvError::Disconnected)), "naming failed");
@@ -199,25 +212,26 @@ impl Stacks {
 fn spawn_collector(
     mut collector: Collector,
     out: Sender<Delivery<Unwound>>,
-    progress: Progress,
+    progress: Arc<Progress>,
     gives_way: bool,
 ) -> Result<Collecting> {
     let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
         let (mut until, mut pause) = (Timestamp(0), collector.pause());
         while stop.recv_timeout(pause.into()) == Err(RecvTimeoutError::Timeout) {
-            if until - progress.get() > MAX_BACKLOG {
+            if until - progress.done.get() > MAX_BACKLOG {
                 pause = collector.pause();
                 continue;
             }
             until = now();
             let mut courtesy = Courtesy::new(gives_way, collector.pause());
+            collector.rhythm.save_nothing_before(progress.urgent.get());
             let batch = collector.collect(until, &mut courtesy);
             if batch.is_some_and(|batch| out.send((batch, until - SETTLING)).is_err()) {
                 break;
             }
             pause = collector.pause() - courtesy.spent();
-            collector.sweep(progress.get());
+            collector.sweep(progress.done.get());
         }
         collector
     })?;
