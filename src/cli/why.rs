@@ -18,8 +18,9 @@ use crate::render::waits::html::Page;
 
 const DEFAULT_TOP: usize = 5;
 const WAITS_ON_A_PAGE: usize = 3;
-/// 49 Hz. A run that is long enough to be a finding by itself still holds a sample.
-const SPARE_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 49);
+/// A run of 25 ms, which is a finding by itself, still holds a sample. A rate near 50 Hz would keep
+/// in step with the turns at Python's GIL, and see only one of its holders.
+const SPARSE_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 41);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -93,7 +94,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.source.input.input.is_none() && matches!(focus.pick, Pick::Nothing) {
         // Only single waits and a page's flame graphs need all that.
         (request.spares_stacks, request.totals) = (true, None);
-        request.events.cpu_sample_interval = Some(SPARE_SAMPLE_INTERVAL);
+        request.events.cpu_sample_interval = Some(SPARSE_SAMPLE_INTERVAL);
     }
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let header = run.header().clone();

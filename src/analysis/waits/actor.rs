@@ -170,11 +170,13 @@ impl Actor {
     }
 
     /// Newest first.
-    pub fn samples_in(&self, window: Window) -> impl Iterator<Item = &Arc<Stack>> + Clone {
+    pub fn samples_in(
+        &self,
+        window: Window,
+    ) -> impl Iterator<Item = &(Timestamp, Arc<Stack>)> + Clone {
         (self.samples.iter().rev())
             .skip_while(move |sample| sample.0 > window.end)
             .take_while(move |sample| sample.0 >= window.start)
-            .map(|sample| &sample.1)
     }
 
     pub fn add_sample(&mut self, time: Timestamp, stack: &Arc<Stack>) {

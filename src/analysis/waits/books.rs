@@ -178,7 +178,7 @@ impl Books {
             let lock_book = self.locks.entry(id).or_default();
             lock_book.add_wait(who, wait, weight);
             if !lock.primitive().is_signal()
-                && let Some(factor) = book.examines_holders(world, wait)
+                && let Some(factor) = book.holders_due(world, wait)
             {
                 lock_book.add_holders(world, who, wait, weight * factor);
             }
@@ -227,9 +227,9 @@ impl Stalls {
 }
 
 impl ThreadBook {
-    /// If so, for how many waits this one stands. Few short waits show where the holder was, and
-    /// those are all examined.
-    fn examines_holders(&mut self, world: &World, wait: &Wait) -> Option<f64> {
+    /// For how many waits this one stands, if its holders are to be looked up. Short waits rarely
+    /// hold an on-CPU sample of their releaser, so none that does is passed over.
+    fn holders_due(&mut self, world: &World, wait: &Wait) -> Option<f64> {
         let blocked = wait.blocked_window();
         let releaser = wait.doing.waker.and_then(|tid| world.tracked(tid));
         let was_sampled = releaser.is_some_and(|it| it.data.samples_in(blocked).next().is_some());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::actor::{Doing, Via, Who};
+use super::samples::{Sampled, Samples};
 use super::world::World;
 use crate::model::{Activity, Call, Cpu, Nanos, Stack, Tid, Window};
 
@@ -125,21 +126,28 @@ impl World {
     }
 
     /// Gives a span to `add`. One on the CPU is shared among the samples that fell in it.
-    pub fn deeds(&self, who: &Who, span: Window, doing: &Doing, mut add: impl FnMut(Deed, Nanos)) {
+    pub fn deeds(
+        &self,
+        who: &Who,
+        span: Window,
+        doing: &Doing,
+        mut add: impl FnMut(Deed, Sampled),
+    ) {
         let deed =
             |stack| Deed { who: who.clone(), activity: doing.activity, via: doing.via, stack };
         let tracked = self.tracked(who.0.tid).filter(|_| doing.activity == Activity::Running);
         let samples = tracked.into_iter().flat_map(|tracked| tracked.data.samples_in(span));
         match samples.clone().count() as u64 {
-            0 => add(deed(doing.stack.clone()), span.length()),
-            count => samples.for_each(|stack| {
-                add(deed(Some(Arc::clone(stack))), Nanos(span.length().0 / count))
+            0 => add(deed(doing.stack.clone()), span.length().into()),
+            count => samples.for_each(|(at, stack)| {
+                let time = Nanos(span.length().0 / count);
+                add(deed(Some(Arc::clone(stack))), Sampled { time, samples: Samples::one(*at) })
             }),
         }
     }
 
     /// Gives `add` everything that ran on a CPU in a window, the idle task too.
-    pub fn rivals(&self, cpu: Cpu, window: Window, mut add: impl FnMut(Deed, Nanos)) {
+    pub fn rivals(&self, cpu: Cpu, window: Window, mut add: impl FnMut(Deed, Sampled)) {
         let running = Doing { activity: Activity::Running, ..Doing::default() };
         for (span, tid) in
             self.lanes.get(usize::from(cpu.0)).into_iter().flat_map(|lane| lane.during(window))

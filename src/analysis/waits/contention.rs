@@ -68,9 +68,9 @@ pub fn rank(world: &World, mut books: FxHashMap<LockId, LockBook>) -> Vec<Arc<Co
 impl Contended {
     fn new<'a>(world: &World, id: LockId, lock: &Lock, book: &'a LockBook) -> Self {
         let total = book.waits.total;
-        let waiters = world.parties(book.waiters.counted(), total);
+        let waiters = world.parties(book.waiters.backed(), total);
         let scaled = |(deed, time): Tally<'a>| (deed, time.scaled(total.share_of(book.examined)));
-        let deeds = book.holders.counted().map(scaled);
+        let deeds = book.holders.backed().map(scaled);
         let whole = total.max(deeds.clone().map(|entry| entry.1).sum());
         let accepting = deeds.clone().filter(|(deed, _)| deed.key.via.call == Some(Call::Accept));
         let is_turn_at_work =
@@ -97,7 +97,7 @@ impl Contended {
         };
         let starvers = book
             .starvers
-            .counted()
+            .backed()
             .map(scaled)
             .filter(|(deed, _)| deed.key.who.0.tid.is_thread() && !is_user(deed.key.who.0.tid));
 

@@ -129,7 +129,7 @@ impl Explanation {
             })
             .follow(&wait.doing, wait.blocked_window());
         }
-        let by_thread = grouped(ends.counted(), |end| {
+        let by_thread = grouped(ends.backed(), |end| {
             end.key.0.iter().map(|link| link.who.id()).collect::<Vec<_>>()
         });
         let paths = by_thread.into_iter().map(|(_, like)| {
@@ -175,7 +175,7 @@ impl Explanation {
             woken_in: wait.woken_in,
             waker: wait.doing.waker.map(|tid| world.who(tid).0),
             queued_as: wait.queued_as,
-            rivals: world.parties(rivals.counted(), wait.queued_window().length()),
+            rivals: world.parties(rivals.backed(), wait.queued_window().length()),
             cpus,
             lanes: drawn.into_iter().filter_map(lane).collect(),
         }

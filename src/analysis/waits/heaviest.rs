@@ -5,33 +5,34 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+use super::samples::{Sampled, Samples};
 use crate::model::Nanos;
 
 /// Near `LIMIT` keys the lighter half is forgotten. Its time stays in the total, so a share is
 /// never overstated.
 #[derive(Clone, Debug)]
 pub struct Heaviest<K, const LIMIT: usize = 256> {
-    times: FxHashMap<K, (Nanos, u64)>,
+    times: FxHashMap<K, Sampled>,
     total: Nanos,
 }
 
-/// A key, and how often it was added.
+/// A key, with the on-CPU samples that back it.
 #[derive(Debug)]
-pub struct Counted<'a, K> {
+pub struct Backed<'a, K> {
     pub key: &'a K,
-    pub count: u64,
+    pub samples: Samples,
 }
 
-impl<'a, K> Counted<'a, K> {
-    pub fn part<P>(&self, of: impl FnOnce(&'a K) -> &'a P) -> Counted<'a, P> {
-        Counted { key: of(self.key), count: self.count }
+impl<'a, K> Backed<'a, K> {
+    pub fn part<P>(&self, of: impl FnOnce(&'a K) -> &'a P) -> Backed<'a, P> {
+        Backed { key: of(self.key), samples: self.samples }
     }
 }
 
 // Deriving these would ask the same of `K`.
-impl<K> Copy for Counted<'_, K> {}
+impl<K> Copy for Backed<'_, K> {}
 
-impl<K> Clone for Counted<'_, K> {
+impl<K> Clone for Backed<'_, K> {
     fn clone(&self) -> Self {
         *self
     }
@@ -44,19 +45,16 @@ impl<K, const LIMIT: usize> Default for Heaviest<K, LIMIT> {
 }
 
 impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
-    pub fn add(&mut self, key: K, time: Nanos) {
-        self.add_many(key, time, 1);
-    }
-
-    fn add_many(&mut self, key: K, time: Nanos, count: u64) {
+    pub fn add(&mut self, key: K, time: impl Into<Sampled>) {
+        let Sampled { time, samples } = time.into();
         // A table that is any fuller doubles.
         if self.times.len() >= LIMIT / 8 * 7 && !self.times.contains_key(&key) {
             let mut all: Vec<_> = self.times.drain().collect();
-            all.sort_by_key(|entry| Reverse(entry.1));
+            all.sort_by_key(|entry| Reverse(entry.1.time));
             self.times.extend(all.into_iter().take(LIMIT / 2));
         }
         let sum = self.times.entry(key).or_default();
-        *sum = (sum.0 + time, sum.1 + count);
+        *sum = Sampled { time: sum.time + time, samples: sum.samples + samples };
         self.total += time;
     }
 
@@ -65,11 +63,11 @@ impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, Nanos)> + Clone {
-        self.times.iter().map(|(key, &(time, _))| (key, time))
+        self.times.iter().map(|(key, sum)| (key, sum.time))
     }
 
-    pub fn counted(&self) -> impl Iterator<Item = (Counted<'_, K>, Nanos)> + Clone {
-        self.times.iter().map(|(key, &(time, count))| (Counted { key, count }, time))
+    pub fn backed(&self) -> impl Iterator<Item = (Backed<'_, K>, Nanos)> + Clone {
+        self.times.iter().map(|(key, sum)| (Backed { key, samples: sum.samples }, sum.time))
     }
 
     pub fn heaviest(&self) -> Option<(&K, Nanos)> {
@@ -78,7 +76,7 @@ impl<K: Eq + Hash, const LIMIT: usize> Heaviest<K, LIMIT> {
 
     pub fn merge(&mut self, other: Self) {
         let total = self.total + other.total;
-        other.times.into_iter().for_each(|(key, (time, count))| self.add_many(key, time, count));
+        other.times.into_iter().for_each(|(key, time)| self.add(key, time));
         self.total = total;
     }
 }

@@ -19,6 +19,7 @@ mod pace;
 mod parties;
 mod primitives;
 mod python;
+mod samples;
 #[cfg(test)]
 pub mod scenes;
 #[cfg(test)]

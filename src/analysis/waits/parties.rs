@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::actor::{Via, Who};
 use super::causes::Deed;
-use super::heaviest::{Counted, grouped};
+use super::heaviest::{Backed, grouped};
 use super::primitives::Primitive;
+use super::samples::{Sampled, Samples};
 use super::world::World;
 use crate::analysis::profile::{Brief, is_runtime};
 use crate::model::{Activity, Call, Nanos, Priority, Stack, Thread};
@@ -23,7 +24,7 @@ pub struct Block {
 pub struct Conduct {
     pub activity: Activity,
     pub block: Block,
-    /// The one with the most time.
+    /// The usual one.
     pub stack: Option<Arc<Stack>>,
     pub time: Nanos,
 }
@@ -42,51 +43,67 @@ pub struct Party {
 
 /// One stack stands for the others from this share of their time.
 const USUAL: f64 = 1.0 / 3.0;
-/// Fewer on-CPU samples than this tell only of the runs in which they fell.
-const ENOUGH_SAMPLES: u64 = 4;
 
-/// A deed, how often it was seen, and its time.
-pub type Tally<'a> = (Counted<'a, Deed>, Nanos);
+/// A deed, with its samples and its time.
+pub type Tally<'a> = (Backed<'a, Deed>, Nanos);
+
+/// A stack with what backs it, and its weight.
+type Candidate<'a, B> = ((&'a Arc<Stack>, B), Nanos);
 
 /// The stack with the most time, counting as one those that read the same in brief. If none
 /// stands out, the callers that most of the time has in common.
 pub fn usual_stack<'a>(
     stacks: impl IntoIterator<Item = (&'a Option<Arc<Stack>>, Nanos)>,
 ) -> Option<Arc<Stack>> {
-    let known = stacks.into_iter().filter_map(|(stack, time)| Some((stack.as_ref()?, time)));
-    let groups = grouped(known, |stack: &&'a Arc<Stack>| Brief::of(&stack.frames).calls);
-    let (whole, (time, heaviest)) = (groups.iter().map(|group| group.0).sum(), groups.first()?);
-    if time.share_of(whole) >= USUAL {
-        return Some(Arc::clone(heaviest[0].0));
-    }
-    common_callers(groups.into_iter().flat_map(|group| group.1).collect(), whole)
+    let known = stacks.into_iter().filter_map(|(stack, time)| Some(((stack.as_ref()?, ()), time)));
+    usual_among(known, |_| true)
 }
 
-/// The same for time on the CPU, where each sample counts alike, whatever the length of its run.
+/// The same for `time` on the CPU. A sample's weight does not depend on the length of its run, and
+/// a stray one names nothing.
 fn usual_running_stack(runs: &[Tally<'_>], time: Nanos) -> Option<Arc<Stack>> {
-    let sampled = runs.iter().filter(|(deed, _)| deed.key.stack.is_some());
-    let samples: u64 = sampled.clone().map(|(deed, _)| deed.count).sum();
-    let covered: Nanos = sampled.clone().map(|run| run.1).sum();
-    let as_time = |count| Nanos(covered.0 / samples * count);
-    (samples >= ENOUGH_SAMPLES || covered.share_of(time) >= USUAL)
-        .then(|| usual_stack(sampled.map(|(deed, _)| (&deed.key.stack, as_time(deed.count)))))?
+    let all: Samples = runs.iter().map(|(deed, _)| deed.samples).sum();
+    let known = runs.iter().filter_map(|&(Backed { key, samples }, runs)| {
+        let backing = Sampled { time: runs, samples };
+        Some(((key.stack.as_ref()?, backing), time.scaled(samples.share_of(all))))
+    });
+    usual_among(known, |like| {
+        let backings = like.iter().map(|((_, backing), _)| backing);
+        backings.clone().map(|backing| backing.samples).sum::<Samples>().are_enough()
+            || backings.map(|backing| backing.time).sum::<Nanos>().share_of(time) >= USUAL
+    })
 }
 
-fn common_callers<'a>(
-    mut stacks: Vec<(&'a Arc<Stack>, Nanos)>,
+fn usual_among<'a, B: Copy>(
+    stacks: impl Iterator<Item = Candidate<'a, B>>,
+    is_backed: impl Fn(&[Candidate<'a, B>]) -> bool,
+) -> Option<Arc<Stack>> {
+    let groups =
+        grouped(stacks, |&(stack, _): &(&'a Arc<Stack>, B)| Brief::of(&stack.frames).calls);
+    let (whole, (time, heaviest)) = (groups.iter().map(|group| group.0).sum(), groups.first()?);
+    if time.share_of(whole) >= USUAL && is_backed(heaviest) {
+        return Some(Arc::clone(heaviest[0].0.0));
+    }
+    common_callers(groups.into_iter().flat_map(|group| group.1).collect(), whole, is_backed)
+}
+
+fn common_callers<'a, B: Copy>(
+    mut stacks: Vec<Candidate<'a, B>>,
     whole: Nanos,
+    is_backed: impl Fn(&[Candidate<'a, B>]) -> bool,
 ) -> Option<Arc<Stack>> {
     let mut depth = 0;
     loop {
-        let callee =
-            |stack: &&'a Arc<Stack>| stack.frames.iter().rev().nth(depth).map(|frame| &*frame.name);
+        let callee = |&(stack, _): &(&'a Arc<Stack>, B)| {
+            stack.frames.iter().rev().nth(depth).map(|frame| &*frame.name)
+        };
         let (time, most) = grouped(stacks.iter().copied(), callee).swap_remove(0);
-        if time.share_of(whole) <= 0.5 || callee(&most[0].0).is_none() {
+        if time.share_of(whole) <= 0.5 || callee(&most[0].0).is_none() || !is_backed(&most) {
             break;
         }
         (stacks, depth) = (most, depth + 1);
     }
-    let stack = stacks[0].0;
+    let (stack, _) = stacks[0].0;
     let frames = stack.frames[stack.frames.len() - depth..].to_vec();
     frames.iter().any(|frame| !is_runtime(frame)).then(|| Arc::new(Stack { frames, ..**stack }))
 }

@@ -52,10 +52,24 @@ fn culprits_stack(scene: &Scene) -> Option<Arc<Stack>> {
 }
 
 #[test]
-fn four_samples_tell_where_short_holds_are_spent_and_three_do_not() {
+fn three_samples_tell_where_short_holds_are_spent_and_two_do_not() {
     let stack = Script::default().stack("crunch < main");
-    assert_eq!(culprits_stack(&short_holds(&stack, 3)), None);
-    assert_eq!(culprits_stack(&short_holds(&stack, 4)), Some(stack));
+    assert_eq!(culprits_stack(&short_holds(&stack, 2)), None);
+    assert_eq!(culprits_stack(&short_holds(&stack, 3)), Some(stack));
+}
+
+#[test]
+fn a_sample_that_many_threads_waited_through_is_still_one() {
+    let (mut scene, stack) = (Scene::new(6), Script::default().stack("crunch < main"));
+    for round in 0..40 {
+        (2..=6).for_each(|tid| _ = scene.wait(tid, mutex(1)));
+        if round == 20 {
+            scene.pass(1).sample(1, &stack);
+        }
+        scene.pass(1);
+        (2..=6).for_each(|tid| _ = scene.wake(tid, 1));
+    }
+    assert_eq!(culprits_stack(&scene), None);
 }
 
 #[test]

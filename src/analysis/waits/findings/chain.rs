@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Cause, Evidence, Finding, SIGNIFICANT};
 use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::books::{Root, Route};
-use crate::analysis::waits::heaviest::{Counted, grouped};
+use crate::analysis::waits::heaviest::{Backed, grouped};
 use crate::analysis::waits::parties::usual_stack;
 use crate::analysis::waits::{Conduct, Party};
 use crate::model::{Activity, Nanos};
@@ -39,7 +39,7 @@ impl Evidence<'_> {
     fn chain_finding(&self, heads: &[((&Who, &Root), Nanos)]) -> Option<Finding> {
         let (world, root) = (self.world, heads[0].0.1);
         let routes_of = |who: &Who| {
-            self.books[who].routes.counted().filter(move |(route, _)| route.key.root == *root)
+            self.books[who].routes.backed().filter(move |(route, _)| route.key.root == *root)
         };
         let victim = |who: &Who, time: Nanos, stack| {
             world.party(
@@ -64,7 +64,7 @@ impl Evidence<'_> {
             .filter_map(usual_route)
             .max_by_key(|(routes, ..)| routes[0].0.key.links.len())?;
         let links = &usual[0].0.key.links;
-        let parties = |routes: Vec<(Counted<Route>, Nanos)>, whole| {
+        let parties = |routes: Vec<(Backed<Route>, Nanos)>, whole| {
             let deeds = routes.iter().map(|(route, time)| (route.part(|it| &it.deed), *time));
             world.parties(deeds, whole)
         };

@@ -86,7 +86,7 @@ impl Evidence<'_> {
 
     fn rivals(&self, victims: &[Victim]) -> Vec<Party> {
         let whole = victims.iter().map(|(_, book)| book.rivals.total()).sum();
-        self.world.parties(victims.iter().flat_map(|(_, book)| book.rivals.counted()), whole)
+        self.world.parties(victims.iter().flat_map(|(_, book)| book.rivals.backed()), whole)
     }
 
     fn culprits(&self, victims: &[Victim]) -> FxHashSet<Tid> {

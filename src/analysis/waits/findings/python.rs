@@ -38,7 +38,7 @@ impl Evidence<'_> {
 
     fn gc_finding(&self, pid: Pid, pauses: Pauses) -> Finding {
         let all = pauses.all.clone();
-        let collectors = self.world.parties(pauses.collectors.counted(), all.total);
+        let collectors = self.world.parties(pauses.collectors.backed(), all.total);
         let stalls = self.books.iter().map(|(who, book)| (who, &book.collected));
         let stalls =
             stalls.filter(|(who, stalls)| who.0.pid == Some(pid) && stalls.times.count > 0);
