@@ -60,7 +60,9 @@ impl Accountant {
         let books = &mut self.books;
         for tracked in self.tracker.threads_mut() {
             if books.counts(tracked, now) {
-                books.ledger.add_open(&mut tracked.data.totals, &tracked.clock.open(now));
+                let open = tracked.open_at_end(now);
+                books.unknown_slices += u64::from(open.damaged);
+                books.ledger.add_open(&mut tracked.data.totals, &open);
             }
             books.deliver(tracked, batch);
         }

@@ -2,6 +2,9 @@
 
 use crate::model::{Activity, Nanos, Ready, State, Timestamp, Window};
 
+/// A listing may still find a thread on its CPU this long after it was switched out.
+pub const LISTING_LAG: Nanos = Nanos::millis(10);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// No switch since the capture began, so the current interval is cut by its start.
@@ -133,17 +136,16 @@ impl Clock {
     /// at the CPU's first switch.
     #[inline]
     pub fn switch_out(&mut self, now: Timestamp, state: State, on_cpu: Option<bool>) -> Interval {
-        let mut run = self.unknown(now);
         let ran_from_start = self.phase == Phase::Unseen
             && on_cpu.is_none()
             && self.woken.is_none()
             && !self.activity.is_blocked();
-        if ran_from_start || (self.phase == Phase::On && on_cpu != Some(false)) {
-            (run.first, run.whole, run.damaged) = (Activity::Running, !ran_from_start, false);
-        } else if let (true, Some(woken)) = (self.activity.is_blocked(), self.woken_in_wait()) {
-            // The switch-in is missing, but the sleep before it is certain.
-            (run.first, run.split, run.second) = (self.activity, woken.min(now), Activity::Unknown);
-        }
+        let run = if ran_from_start || (self.phase == Phase::On && on_cpu != Some(false)) {
+            let (first, whole) = (Activity::Running, !ran_from_start);
+            Interval { first, whole, damaged: false, ..self.unknown(now) }
+        } else {
+            self.without_switch_in(now)
+        };
         let woken = self.woken.filter(|_| self.phase == Phase::On || self.woken_off_cpu);
         let woken_throttled = self.woken_throttled;
         *self = Self { woken, woken_throttled, ..Self::new(Phase::Off, now, state.activity()) };
@@ -182,6 +184,29 @@ impl Clock {
             (_, None) => {}
         }
         interval
+    }
+
+    /// The same, checked against a listing. A switch-in that reached no tracer would otherwise
+    /// pass for a wait that is still going on.
+    pub fn open_as_listed(&self, now: Timestamp, is_on_cpu: bool) -> Interval {
+        let open = self.open(now);
+        let seems_to_wait = open.first.is_blocked() || open.first.is_queued();
+        let quiet_for = now - self.woken_in_wait().unwrap_or(self.since);
+        if is_on_cpu && seems_to_wait && quiet_for > LISTING_LAG {
+            self.without_switch_in(now)
+        } else {
+            open
+        }
+    }
+
+    /// Only a sleep before the missing event is certain.
+    fn without_switch_in(&self, now: Timestamp) -> Interval {
+        match self.woken_in_wait().filter(|_| self.activity.is_blocked()) {
+            Some(woken) => {
+                Interval { first: self.activity, split: woken.min(now), ..self.unknown(now) }
+            }
+            None => self.unknown(now),
+        }
     }
 
     fn woken_in_wait(&self) -> Option<Timestamp> {

@@ -6,6 +6,6 @@ mod ledger;
 mod tracker;
 
 pub use accountant::Accountant;
-pub use clock::{Clock, Interval, Phase};
+pub use clock::{Clock, Interval, LISTING_LAG, Phase};
 pub use ledger::Ledger;
 pub use tracker::{Observer, Tracked, Tracker};

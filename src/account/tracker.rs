@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Clock, Interval};
+use crate::model::{Activity, Wake, WakeStage};
 use crate::model::{Cpu, Event, EventKind, Ready, Role, Serial, Switch, Thread, Tid, Timestamp};
-use crate::model::{Wake, WakeStage};
 
 /// No event tells of a bystander's exit, so only the most recent are kept.
 const KEPT_BYSTANDERS: usize = 8_192;
@@ -22,6 +22,8 @@ pub struct Tracked<T> {
     pub cpu: Cpu,
     /// Its latest interval on either side of the CPU has an event missing.
     pub damaged: bool,
+    /// When a listing last found it on a CPU.
+    found_on_cpu: Option<Timestamp>,
     pub data: T,
 }
 
@@ -97,6 +99,7 @@ impl<T: Default> Tracker<T> {
             EventKind::Listed { tid, activity } if tid.is_thread() => {
                 let tracked = self.track(*tid);
                 tracked.clock.listed(*activity);
+                tracked.found_on_cpu = (*activity == Activity::Running).then_some(event.time);
                 tracked.cpu = event.cpu;
             }
             EventKind::Migration(migration) => {
@@ -193,6 +196,13 @@ impl<T: Default> Tracker<T> {
     }
 }
 
+impl<T> Tracked<T> {
+    /// The interval that the end of a report cuts.
+    pub fn open_at_end(&self, end: Timestamp) -> Interval {
+        self.clock.open_as_listed(end, self.found_on_cpu == Some(end))
+    }
+}
+
 impl<T: Default> Tracked<T> {
     #[cold]
     fn add<'a>(
@@ -208,6 +218,7 @@ impl<T: Default> Tracked<T> {
             clock: Clock::unseen(start),
             cpu: Cpu::default(),
             damaged: false,
+            found_on_cpu: None,
             data: T::default(),
         })
     }

@@ -295,8 +295,9 @@ impl Feed for LiveFeed {
 
     fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture> {
         self.harvest(batch)?;
-        let listings = self.programs.list_tasks(Admit::Nobody)?;
+        let (listed_at, mut listings) = (now(), self.programs.list_tasks(Admit::Nobody)?);
         let window = Window::new(self.header.start, now());
+        self.table.update(&mut listings, listed_at);
         self.table.deliver_all(window, &listings, true, &mut self.describer, batch)?;
         Ok(self.capture_until(window.end))
     }
@@ -325,12 +326,13 @@ impl Feed for LiveFeed {
 
     fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {
         // Listed first: what it says matters for the threads that have no event from then on.
-        let listings = self.programs.list_tasks(Admit::Nobody)?;
+        let (listed_at, mut listings) = (now(), self.programs.list_tasks(Admit::Nobody)?);
         // The end lies a little ahead, so that every CPU knows of it in time.
         let end = now() + Nanos::micros(200);
         self.programs.close_window(end);
-        let mut closing = self.introduce(&listings, end);
         std::thread::sleep(((end + SETTLING) - now()).into());
+        self.table.update(&mut listings, listed_at);
+        let mut closing = self.introduce(&listings, end);
 
         if let Some(stacks) = &mut self.stacks {
             stacks.finish(|| self.programs.list_open_waits())?;

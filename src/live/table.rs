@@ -9,9 +9,9 @@ use super::abi::{self, PeekaSkel, types};
 use super::distributions::Distributions;
 use super::identity::Describer;
 use super::shared::{SharedArray, field};
-use crate::account::Ledger;
+use crate::account::{Interval, LISTING_LAG, Ledger};
+use crate::model::{Activity, TimeSpent, Timestamp, Totals, Window};
 use crate::model::{Batch, Cpu, Longest, Nanos, Per, Request, Role, Serial, Target, ThreadTotals};
-use crate::model::{TimeSpent, Timestamp, Totals, Window};
 
 /// What has been delivered for the task in a slot.
 struct Delivered {
@@ -29,6 +29,8 @@ pub struct Table {
     per: Option<Per>,
     delivered: FxHashMap<usize, Delivered>,
     serials: u64,
+    /// Slices without a switch-in that the end of the capture has cut.
+    unknown_at_end: u64,
 }
 
 impl Table {
@@ -48,6 +50,7 @@ impl Table {
             per: totals.and_then(|totals| Some(totals.distribution?.1)),
             delivered: FxHashMap::default(),
             serials: 0,
+            unknown_at_end: 0,
         })
     }
 
@@ -68,7 +71,18 @@ impl Table {
 
     pub fn unknown_slices(&self) -> u64 {
         let of = |cpu| self.cpu_states.load(cpu, field!(types::cpu_state, unknown_slices));
-        (0..self.cpu_states.len()).map(of).sum()
+        self.unknown_at_end + (0..self.cpu_states.len()).map(of).sum::<u64>()
+    }
+
+    /// Corrects a listing begun at `time` for the threads that have left their CPUs since.
+    pub fn update(&self, listings: &mut [types::listing], time: Timestamp) {
+        for listing in listings.iter_mut().filter(|listing| is_on_cpu(listing)) {
+            let Some(types::slot { clock, .. }) = self.listed(listing) else { continue };
+            let is_off = clock.phase == types::phase::PHASE_OFF.0 as u8;
+            if is_off && Timestamp(clock.since) + LISTING_LAG >= time {
+                listing.activity = clock.activity;
+            }
+        }
     }
 
     pub fn collect_carries(&mut self) -> Result<()> {
@@ -119,14 +133,26 @@ impl Table {
         describer: &mut Describer,
         batch: &mut Batch,
     ) -> Result<()> {
+        if !again {
+            let running = listings.iter().filter(|listing| is_on_cpu(listing));
+            let open = running.filter_map(|it| self.open(&self.listed(it)?, window, Some(it)));
+            self.unknown_at_end = open.filter(|open| open.damaged).count() as u64;
+        }
         if self.ledger.is_none() {
             return Ok(());
         }
-        let cpus: FxHashMap<usize, Cpu> =
-            listings.iter().map(|listing| (listing.slot as usize, Cpu(listing.cpu))).collect();
+        let listings: FxHashMap<_, _> =
+            listings.iter().map(|listing| (listing.slot as usize, listing)).collect();
         for index in 0..self.slots.len() {
             if self.tenancy(index) != types::tenancy::SLOT_FREE {
-                self.deliver(index, window, cpus.get(&index).copied(), again, describer, batch)?;
+                self.deliver(
+                    index,
+                    window,
+                    listings.get(&index).copied(),
+                    again,
+                    describer,
+                    batch,
+                )?;
             }
         }
         if self.per == Some(Per::Cpu) {
@@ -143,11 +169,25 @@ impl Table {
         types::tenancy(self.slots.load(index, field!(types::slot, tenancy)).into())
     }
 
+    /// A target's interval that the end of `window` cuts.
+    fn open(
+        &self,
+        slot: &types::slot,
+        window: Window,
+        listing: Option<&types::listing>,
+    ) -> Option<Interval> {
+        let on_target_cpu = listing
+            .map_or(self.target.cpus.is_empty(), |listing| self.target.has_cpu(Cpu(listing.cpu)));
+        let counts = on_target_cpu && abi::role(slot.role) == Role::Target;
+        let clock = abi::clock(&slot.clock, window.start).filter(|_| counts)?;
+        Some(clock.open_as_listed(window.end, listing.is_some_and(is_on_cpu)))
+    }
+
     fn deliver(
         &mut self,
         index: usize,
         window: Window,
-        cpu: Option<Cpu>,
+        listing: Option<&types::listing>,
         again: bool,
         describer: &mut Describer,
         batch: &mut Batch,
@@ -155,12 +195,8 @@ impl Table {
         let Some(ledger) = &self.ledger else { return Ok(()) };
         let slot = self.slots.get(index);
         let mut all = totals_of(&slot.totals, window.start);
-        let on_target_cpu = cpu.map_or(self.target.cpus.is_empty(), |cpu| self.target.has_cpu(cpu));
-        if let Some(clock) = abi::clock(&slot.clock, window.start)
-            && abi::role(slot.role) == Role::Target
-            && on_target_cpu
-        {
-            ledger.add_open(&mut all, &clock.open(window.end));
+        if let Some(open) = self.open(&slot, window, listing) {
+            ledger.add_open(&mut all, &open);
         }
 
         let mut delivered = self.delivered.remove(&index).unwrap_or_else(|| {
@@ -182,6 +218,10 @@ impl Table {
         }
         Ok(())
     }
+}
+
+fn is_on_cpu(listing: &types::listing) -> bool {
+    abi::activity(listing.activity) == Activity::Running
 }
 
 pub(super) fn totals_of(raw: &types::totals, start: Timestamp) -> Totals {

@@ -191,7 +191,7 @@ impl Waits {
             let (who, mut time) = (Who(Arc::clone(&tracked.thread)), tracked.data.time);
             if self.focus.target.has_cpu(tracked.cpu) {
                 waits.extend(World::open_wait(tracked, end).map(|wait| (who.clone(), wait)));
-                for (part, doing) in tracked.data.unrecorded(&tracked.clock.open(end), tracked.cpu)
+                for (part, doing) in tracked.data.unrecorded(&tracked.open_at_end(end), tracked.cpu)
                 {
                     time[doing.activity] += part.length();
                 }

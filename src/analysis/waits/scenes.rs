@@ -35,7 +35,7 @@ impl Scene {
                 ..Thread::default()
             };
             scene.push(tid, EventKind::Thread(Arc::new(thread)));
-            scene.push(tid, EventKind::Listed { tid: Tid(tid), activity: Activity::Running });
+            scene.list_on_cpu(tid);
         }
         scene.pass(1);
         scene
@@ -125,6 +125,10 @@ impl Scene {
             next_priority: priority,
         };
         self.push(prev.max(next), EventKind::Switch(switch))
+    }
+
+    pub fn list_on_cpu(&mut self, tid: i32) -> &mut Self {
+        self.push(tid, EventKind::Listed { tid: Tid(tid), activity: Activity::Running })
     }
 
     pub fn lose_events(&mut self) -> &mut Self {

@@ -180,6 +180,17 @@ fn time_across_a_loss_is_unknown_and_nobodys_fault() {
 }
 
 #[test]
+fn a_thread_that_the_last_listing_finds_on_a_cpu_has_not_starved() {
+    let mut scene = Scene::new(1);
+    scene.sleep(1).pass(20).queue(1, 0).pass(800);
+    assert_eq!(kinds(&scene.report()), ["cpu"]);
+    let report = scene.list_on_cpu(1).report();
+    let times = [Activity::Sleep, Activity::Runnable, Activity::Unknown];
+    assert_eq!(times.map(|it| report.threads[0].1[it]), [20, 0, 800].map(Nanos::millis));
+    assert_eq!(kinds(&report), [""; 0]);
+}
+
+#[test]
 fn a_preemption_explains_the_delay_that_it_begins_if_that_is_worse() {
     let mut scene = Scene::new(1);
     let preempted = scene.sleep(1).pass(5).wake(1, 0).pass(1).now();

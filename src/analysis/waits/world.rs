@@ -99,7 +99,7 @@ impl World {
 
     /// The wait that a thread is in, as if it ended now.
     pub fn open_wait(tracked: &Tracked<Actor>, now: Timestamp) -> Option<Wait> {
-        let interval = tracked.clock.open(now);
+        let interval = tracked.open_at_end(now);
         let is_waiting = interval.first.is_blocked() || interval.first.is_queued();
         let mut wait =
             is_waiting.then(|| tracked.data.wait.clone().over(&interval, tracked.cpu))?;
