@@ -1,8 +1,8 @@
 //! Lets the traced program have the CPU first.
 //!
 //! A millisecond of analysis stalls any lock holder that is queued behind it, and so all of its
-//! waiters. SCHED_IDLE would starve peeka on a busy machine, and a starved thread cannot undo it.
-//! A thread that yields keeps its priority, and can stop at any time.
+//! waiters. Unlike a [low priority](super::spare_time), a yield needs no privilege, works across
+//! cgroups, and cannot starve a thread for long.
 
 use super::now;
 use crate::model::{Nanos, Timestamp};
@@ -12,19 +12,20 @@ const STRIDE: Nanos = Nanos::micros(20);
 /// The last yield of a pause may last this long. It also rules out any in a hurried capture.
 const RESERVE: Nanos = Nanos::millis(10);
 
-/// Spends a pause between polls on other threads' turns, rather than asleep after the work.
+/// Spends a pause between polls on the work and on other threads' turns, rather than asleep after it.
 /// The default has no pause, and never yields.
 #[derive(Debug, Default)]
 pub struct Courtesy {
     is_wanted: bool,
     pause: Nanos,
+    began: Timestamp,
     spent: Nanos,
     resumed: Timestamp,
 }
 
 impl Courtesy {
     pub fn new(is_wanted: bool, pause: Nanos) -> Self {
-        Self { is_wanted, pause, ..Self::default() }
+        Self { is_wanted, pause, began: now(), ..Self::default() }
     }
 
     /// To be called between short pieces of work.
@@ -49,11 +50,13 @@ impl Courtesy {
         if !self.lasts() {
             return;
         }
+        // The thread may also have been preempted.
         let before = now();
-        if before - self.resumed >= STRIDE {
+        self.spent = before - self.began;
+        if self.lasts() && before - self.resumed >= STRIDE {
             step_aside();
             self.resumed = now();
-            self.spent += self.resumed - before;
+            self.spent = self.resumed - self.began;
         }
     }
 }
@@ -67,7 +70,7 @@ mod tests {
     /// The yields in 1 ms of work if each lasts for `turn`, and the rest of the pause.
     fn work(pause: Nanos, turn: Nanos) -> (u32, Nanos) {
         let (mut courtesy, mut yields) = (Courtesy::new(true, pause), 0);
-        let clock = Cell::new(Timestamp(1 << 30));
+        let clock = Cell::new(courtesy.began);
         for _ in 0..100 {
             let step_aside = || {
                 yields += 1;
@@ -80,13 +83,13 @@ mod tests {
     }
 
     #[test]
-    fn others_turns_are_taken_from_the_pause() {
-        assert_eq!(work(Nanos::millis(50), Nanos::micros(200)), (50, Nanos::millis(40)));
+    fn the_work_and_others_turns_are_taken_from_the_pause() {
+        assert_eq!(work(Nanos::millis(50), Nanos::micros(200)), (50, Nanos::micros(39_010)));
     }
 
     #[test]
     fn a_busy_cpu_cannot_hold_the_work_up_for_long() {
-        assert_eq!(work(Nanos::millis(50), Nanos::millis(8)), (5, Nanos::millis(10)));
+        assert_eq!(work(Nanos::millis(50), Nanos::millis(8)), (5, Nanos::micros(9_920)));
         assert_eq!(work(Nanos::millis(50), Nanos::millis(300)), (1, Nanos::ZERO));
     }
 

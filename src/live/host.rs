@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 use nix::time::{ClockId, clock_gettime};
 
-use crate::model::{Nanos, Request, Timestamp};
+use crate::model::{Nanos, Request, Tid, Timestamp};
 use crate::symbols::status_of;
 
 /// The kernel gives the first namespaces these inode numbers.
@@ -19,6 +19,10 @@ pub const ONLY_THIS_NAMESPACE: &str =
 
 fn namespace(kind: &str) -> Option<u64> {
     fs::metadata(format!("/proc/self/ns/{kind}")).ok().map(|file| file.ino())
+}
+
+pub fn own_tid() -> Tid {
+    Tid(nix::unistd::gettid().as_raw())
 }
 
 pub fn in_root_pid_namespace() -> bool {

@@ -39,8 +39,10 @@ impl Probes {
         (Self { changes, attached: FxHashMap::default(), notices }, sender)
     }
 
-    pub fn attach_new(&mut self, skeleton: &PeekaSkel<'_>) {
+    /// Calls `prepare` before each change.
+    pub fn attach_new(&mut self, skeleton: &PeekaSkel<'_>, mut prepare: impl FnMut()) {
         while let Ok((pid, runtime)) = self.changes.try_recv() {
+            prepare();
             if let Some(links) = self.attached.remove(&pid) {
                 // Removing them would hold up the capture.
                 thread::spawn(move || drop(links));

@@ -1,6 +1,7 @@
 //! `locks` and `why`, against workloads whose faults are known.
 
 mod demo;
+mod giving_way;
 mod locks;
 mod neighbours;
 mod page;

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use super::*;
 
-fn spinner(name: &str, cpu: usize) -> Process {
+pub fn spinner(name: &str, cpu: usize) -> Process {
     start_workload(
         Command::new("taskset")
             .args(["-c", &cpu.to_string()])
@@ -13,7 +13,7 @@ fn spinner(name: &str, cpu: usize) -> Process {
     )
 }
 
-fn allowed_cpus() -> Vec<usize> {
+pub fn allowed_cpus() -> Vec<usize> {
     let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).unwrap();
     (0..nix::sched::CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).collect()
 }
@@ -56,20 +56,4 @@ fn a_chain_crosses_a_socket_a_pipe_and_three_processes() {
             false => assert!(finding["culprits"][0]["stack"].is_null()),
         }
     }
-}
-
-#[test]
-fn the_analysis_gives_way_on_a_busy_cpu_and_still_keeps_up() {
-    let Some(_live) = live() else { return };
-    let cpu = *allowed_cpus().last().unwrap();
-    let [victim, _rival] = ["victim", "rival"].map(|name| spinner(name, cpu));
-    let why = peeka("why --json -d 60").under(["taskset", "-c", &cpu.to_string()]);
-    let why = why.pid(victim.pid()).start();
-
-    let stacks = peeka("offcpu -d 1.5 --format folded").pid(why.pid()).text();
-    assert!(stacks.contains("sched_yield"), "{stacks}");
-    let report = why.stop().json();
-    assert_eq!(report["capture"]["lost_events"], 0);
-    // Peeka, which reads symbols on that CPU, may rightly be another.
-    assert!(comms(&first(&report, "cpu")["culprits"]).contains(&"rival"), "{report:#}");
 }
