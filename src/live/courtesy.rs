@@ -9,7 +9,7 @@ use crate::model::{Nanos, Timestamp};
 
 /// The work between two yields.
 const STRIDE: Nanos = Nanos::micros(20);
-/// The last yield of a pause may last this long. It also rules out any in a hurried capture.
+/// No yield begins this close to the end of a pause, and so none in a hurried capture.
 const RESERVE: Nanos = Nanos::millis(10);
 
 /// Spends a pause between polls on the work and on other threads' turns, rather than asleep after it.
@@ -58,6 +58,10 @@ impl Courtesy {
             self.resumed = now();
             self.spent = self.resumed - self.began;
         }
+        if !self.lasts() {
+            // The rest of the work takes the rest of the pause.
+            self.spent = self.pause;
+        }
     }
 }
 
@@ -89,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_busy_cpu_cannot_hold_the_work_up_for_long() {
-        assert_eq!(work(Nanos::millis(50), Nanos::millis(8)), (5, Nanos::micros(9_920)));
+        assert_eq!(work(Nanos::millis(50), Nanos::millis(8)), (5, Nanos::ZERO));
         assert_eq!(work(Nanos::millis(50), Nanos::millis(300)), (1, Nanos::ZERO));
     }
 

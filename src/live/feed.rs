@@ -240,22 +240,25 @@ impl LiveFeed {
             self.harvest(batch)?;
             self.crowded_at = now();
         }
-        Ok(match self.streams {
+        let pause = match self.streams {
             true if fullness > BUSY => POLL_BUSY_RINGS,
             _ if now() - self.crowded_at < POLL_MAPS => POLL_BUSY_TABLE,
             true if fullness < QUIET => POLL_QUIET_RINGS,
             true => POLL_RINGS,
             false => POLL_MAPS,
-        })
+        };
+        self.use_spare_time(pause, fullness);
+        Ok(pause)
     }
 
-    fn begin_pause(&mut self, length: Nanos) {
-        self.pause = Courtesy::new(self.gives_way, length);
+    /// Only while a poll can be late, and the samples later, without any loss.
+    fn use_spare_time(&mut self, pause: Nanos, fullness: f64) {
         let Some((spare_time, stacks)) = self.spare_time.as_mut().zip(self.stacks.as_ref()) else {
             return;
         };
-        match self.pause.lasts() && stacks.lag() < MAX_SPARE_LAG {
-            true => spare_time.renew(length),
+        let has_room = fullness < 2.0 * QUIET && self.rings.spilled() < MAX_HELD_EVENTS / 4;
+        match has_room && pause >= POLL_RINGS && stacks.lag() < MAX_SPARE_LAG {
+            true => spare_time.renew(pause),
             false => spare_time.suspend(),
         }
     }
@@ -310,8 +313,7 @@ impl Feed for LiveFeed {
 
     fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
         if self.ready_until.is_none() {
-            let length = self.poll_kernel(batch)?;
-            self.begin_pause(length);
+            self.pause = Courtesy::new(self.gives_way, self.poll_kernel(batch)?);
         }
         self.pause.give_way();
         self.deliver_ready(if self.pause.lasts() { FEW_EVENTS } else { usize::MAX }, batch);

@@ -4,16 +4,16 @@
 //! starves it, and then it cannot raise itself. So a guard at the usual priority waits for a timer,
 //! which the feed keeps putting off.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
 use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
 
+use super::host::{now, own_tid};
 use super::kernel::Kernel;
-use super::now;
 use super::policy::Policy;
 use super::privilege::Capability;
 use crate::model::{Nanos, Tid, Timestamp};
@@ -41,7 +41,7 @@ struct Shared {
 impl SpareTime {
     /// Whether a lowered thread could be raised again, and the user has chosen no other policy.
     pub fn is_possible(kernel: &Kernel) -> bool {
-        kernel.rescales_lag() && Capability::SysNice.is_held() && Policy::Usual.is_ours()
+        kernel.rescales_lag() && Policy::Usual.is_ours() && may_raise()
     }
 
     /// The thread that will call it comes last: once lowered, it may get no further.
@@ -102,9 +102,21 @@ impl Shared {
     }
 
     fn set(&self, policy: Policy) {
-        // What forbids one change forbids the other, and the threads then stay as they were.
+        // `may_raise` has tried both changes.
         self.threads.iter().for_each(|&thread| _ = policy.set(thread));
     }
+}
+
+/// A security module may refuse it despite the capability, so it is tried on a spare thread.
+fn may_raise() -> bool {
+    let try_it = || {
+        let ((introduce, tid), (_running, stop)) = (mpsc::channel(), mpsc::channel::<()>());
+        let wait = move || introduce.send(own_tid()).map(|()| stop.recv());
+        thread::Builder::new().spawn(wait).ok()?;
+        let tid = tid.recv().ok()?;
+        Policy::Idle.set(tid).and_then(|()| Policy::Usual.set(tid)).ok()
+    };
+    Capability::SysNice.is_held() && try_it().is_some()
 }
 
 #[cfg(test)]
@@ -112,11 +124,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_guard_raises_a_thread_that_is_late_and_it_stays_raised() {
-        if !(Capability::SysNice.is_held() && Policy::Usual.is_ours()) {
+    fn the_guard_raises_a_thread_that_is_late_and_it_has_a_respite() {
+        if !(Policy::Usual.is_ours() && may_raise()) {
             return eprintln!("skipped: it needs CAP_SYS_NICE");
         }
-        let mut spare_time = SpareTime::new(vec![crate::live::host::own_tid()]).unwrap();
+        let mut spare_time = SpareTime::new(vec![own_tid()]).unwrap();
         spare_time.renew(Nanos::millis(600_000));
         assert!(Policy::Idle.is_ours());
 
@@ -126,7 +138,12 @@ mod tests {
             Policy::Usual.is_ours()
         });
         assert!(is_raised);
+        let noticed = now();
+        (0..2).for_each(|_| spare_time.renew(Nanos::millis(600_000)));
+        assert!(Policy::Usual.is_ours() || now() - noticed >= RESPITE);
+
+        thread::sleep(RESPITE.into());
         spare_time.renew(Nanos::millis(600_000));
-        assert!(Policy::Usual.is_ours());
+        assert!(Policy::Idle.is_ours());
     }
 }
