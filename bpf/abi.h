@@ -170,11 +170,11 @@ enum event_kind {
     EVENT_WAKEUP_NEW,
     EVENT_MIGRATION,
     EVENT_EXIT,
-    EVENT_CALL, /* one without an address */
+    EVENT_CALL, /* a switch, and the call without an address that it blocks in */
     /* These are followed by a cell of words. */
     EVENT_SLICE,     /* wait, delay, run */
     EVENT_THREAD,    /* the first 32 bytes of the identity */
-    EVENT_LOCK_CALL, /* the first 32 bytes of the call */
+    EVENT_LOCK_CALL, /* as EVENT_CALL: the first 32 bytes of the call */
 };
 
 #define UNKNOWN_TIME (~0ULL)
@@ -187,13 +187,13 @@ struct event {
     s32 other; /* the incoming task, or the current one */
     u8 kind;
     u8 detail; /* a state, a wake's context, or a thread's role */
-    u8 flag;   /* a wake is throttled, or a thread is the kernel's */
-    u8 pad;
+    u8 flag;   /* a wake is throttled, a thread is the kernel's, or a call's `has_memory` */
+    u8 timed;  /* a call is */
     s16 priority;
     s16 other_priority;
-    u16 cpu;     /* a wake's target, a migration's origin, or a thread's allowed CPUs */
-    u16 new_cpu; /* a migration's destination */
-    u32 pad_to_cell;
+    u16 cpu;     /* a wake's target, a migration's origin, a thread's CPUs, or a call's number */
+    u16 new_cpu; /* a migration's destination, or a call's operation */
+    s32 pid;     /* of a call */
 };
 
 enum call_number {

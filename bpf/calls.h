@@ -111,42 +111,41 @@ INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, st
     }
 }
 
-/* The current task is about to block. */
-INLINE void emit_call(const struct moment *moment, struct slot *slot, u32 index,
-                      struct task_struct *task) {
-    struct call call = {.number = NO_CALL};
-    read_call(task, slot, index, &call);
-    if (call.number == NO_CALL)
-        return;
+/* The current task is about to block. Returns whether it does so in a call. */
+INLINE bool observe_call(struct task_struct *task, struct slot *slot, u32 index,
+                         struct call *call) {
+    *call = (struct call){.number = NO_CALL};
+    read_call(task, slot, index, call);
+    if (call->number == NO_CALL)
+        return false;
 
-    if (call.address && slot->role == ROLE_TARGET) {
+    if (call->address && slot->role == ROLE_TARGET) {
         /* Now or never: by the wakeup, a lock's owner field is 0. */
-        if (call.number == SYS_FUTEX) {
-            call.has_memory =
-                !bpf_probe_read_user(call.memory, sizeof call.memory, (void *)call.address);
-            recognise_python_lock(&call, slot->identity.pid);
+        if (call->number == SYS_FUTEX) {
+            call->has_memory =
+                !bpf_probe_read_user(call->memory, sizeof call->memory, (void *)call->address);
+            recognise_python_lock(call, slot->identity.pid);
         }
         /* It takes a stack to tell what kind of thing a futex is. */
-        u64 key = call.address ^ (u64)slot->identity.pid << 40;
+        u64 key = call->address ^ (u64)slot->identity.pid << 40;
         u64 *seen = &seen_locks[key * 0x9e3779b97f4a7c15 >> 52];
         if (UNLIKELY(*seen != key)) {
             *seen = key;
             demand_stack(slot);
         }
     }
-    struct event event = {
-        .kind = EVENT_CALL,
-        .tid = introduce(moment, slot, 0),
-        .other = slot->identity.pid,
-        .cpu = call.number,
-        .new_cpu = call.operation,
-        .detail = call.timed,
-        .flag = call.has_memory,
-    };
-    if (call.address) {
-        event.kind = EVENT_LOCK_CALL;
-        emit(moment, event, (struct words *)&call);
-    } else {
-        emit(moment, event, 0);
-    }
+    return true;
+}
+
+/* The call shares the cell of its switch, which is `event`. */
+INLINE void emit_call(const struct moment *moment, struct event event, const struct slot *slot,
+                      const struct call *call) {
+    event.kind = call->address ? EVENT_LOCK_CALL : EVENT_CALL;
+    event.pid = slot->identity.pid;
+    event.cpu = call->number;
+    event.new_cpu = call->operation;
+    event.timed = call->timed;
+    event.flag = call->has_memory;
+    if (!emit(moment, event, call->address ? (struct words *)call : 0))
+        moment->state->lost_events++; /* the second of the two */
 }

@@ -103,6 +103,19 @@ INLINE void end_wait(const struct moment *moment, struct slot *slot, u32 index) 
         account_any_wait(index, moment->now);
 }
 
+INLINE struct event switch_event(const struct moment *moment, struct task_struct *prev,
+                                 struct slot *leaving, struct task_struct *next,
+                                 struct slot *entering) {
+    return (struct event){
+        .kind = EVENT_SWITCH,
+        .tid = introduce(moment, leaving, prev->pid),
+        .other = introduce(moment, entering, next->pid),
+        .detail = prev_state(moment),
+        .priority = prev->prio,
+        .other_priority = next->prio,
+    };
+}
+
 /* It only frees memory in user space, so without room it must not count as lost. */
 INLINE void emit_exit(const struct moment *moment, struct slot *slot, struct task_struct *task) {
     /* The tid of a leader that an exec has displaced lives on. */
@@ -142,25 +155,17 @@ int on_switch(u64 *arguments) {
         if (takes_stacks && is_traced(entering))
             introduce(&moment, entering, 0);
 
+        struct call call;
         if (streams_calls && is_traced(leaving) && prev_state(&moment) >= STATE_SLEEPING &&
-            !is_final(&moment))
-            emit_call(&moment, leaving, prev_index, prev);
-
-        bool has_switch = streams_switches && (is_traced(leaving) || is_traced(entering));
-        if (has_switch || has_slice) {
-            struct event event = {
-                .kind = EVENT_SWITCH,
-                .tid = introduce(&moment, leaving, prev->pid),
-                .other = introduce(&moment, entering, next->pid),
-                .detail = prev_state(&moment),
-                .priority = prev->prio,
-                .other_priority = next->prio,
-            };
-            if (has_switch)
-                emit(&moment, event, 0);
+            !is_final(&moment) && observe_call(prev, leaving, prev_index, &call))
+            emit_call(&moment, switch_event(&moment, prev, leaving, next, entering), leaving,
+                      &call);
+        else if (streams_switches && (is_traced(leaving) || is_traced(entering)))
+            emit(&moment, switch_event(&moment, prev, leaving, next, entering), 0);
+        if (has_slice) {
+            struct event event = switch_event(&moment, prev, leaving, next, entering);
             event.kind = EVENT_SLICE;
-            if (has_slice)
-                emit(&moment, event, &moment.state->slice);
+            emit(&moment, event, &moment.state->slice);
         }
         if (streams && is_final(&moment) && leaving)
             emit_exit(&moment, leaving, prev);

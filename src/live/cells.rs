@@ -8,7 +8,30 @@ use crate::model::{Wake, WakeStage};
 
 type Kind = types::event_kind;
 
-/// `words` takes the next cell, for the kinds that have two.
+/// Whether the cell holds a call, and also the switch that follows it.
+#[inline(always)]
+pub fn is_call(cell: &types::event) -> bool {
+    matches!(types::event_kind(cell.kind.into()), Kind::EVENT_CALL | Kind::EVENT_LOCK_CALL)
+}
+
+/// The number of cells that belong to this one, with itself.
+#[inline(always)]
+pub fn length(cell: &types::event) -> u64 {
+    1 + u64::from(u32::from(cell.kind) >= Kind::EVENT_SLICE.0)
+}
+
+#[inline(always)]
+pub fn switch(cell: &types::event) -> EventKind {
+    EventKind::Switch(Switch {
+        prev: Tid(cell.tid),
+        prev_priority: Priority(cell.priority),
+        state: abi::state(cell.detail),
+        next: Tid(cell.other),
+        next_priority: Priority(cell.other_priority),
+    })
+}
+
+/// `words` reads the next cell, for the kinds that have two.
 #[inline(always)]
 pub fn decode(
     cell: &types::event,
@@ -33,20 +56,14 @@ pub fn decode(
         let call = types::call {
             number: cell.cpu,
             operation: cell.new_cpu,
-            timed: cell.detail,
+            timed: cell.timed,
             has_memory: cell.flag,
             ..abi::copy_from(bytes.as_flattened())
         };
-        EventKind::Blocking(calls::blocking(tid, Pid(cell.other), &call))
+        EventKind::Blocking(calls::blocking(tid, Pid(cell.pid), &call))
     };
     match types::event_kind(cell.kind.into()) {
-        Kind::EVENT_SWITCH => EventKind::Switch(Switch {
-            prev: tid,
-            prev_priority: priority,
-            state: abi::state(cell.detail),
-            next: other,
-            next_priority: Priority(cell.other_priority),
-        }),
+        Kind::EVENT_SWITCH => switch(cell),
         Kind::EVENT_WAKING => wake(WakeStage::Waking),
         Kind::EVENT_WAKEUP => wake(WakeStage::Wakeup),
         Kind::EVENT_WAKEUP_NEW => wake(WakeStage::New),

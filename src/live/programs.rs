@@ -163,7 +163,7 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     config.streams_switches = events.switches;
     config.streams_wakeups = events.wakeups;
     config.streams_wakings = events.wakings;
-    config.streams_calls = events.calls;
+    config.streams_calls = events.calls && events.switches;
     config.follows_contention = events.kernel_locks && kernel.has_contention_tracepoints();
     let follows_contention = config.follows_contention;
     config.switch_has_state = kernel.tracepoint_arguments("sched_switch") == Some(4);

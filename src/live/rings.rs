@@ -11,7 +11,7 @@ use std::sync::atomic::{Ordering, fence};
 use anyhow::Result;
 
 use super::abi::{self, PeekaSkel, types};
-use super::cells::decode;
+use super::cells::{decode, is_call, length, switch};
 use super::host::now;
 use super::identity::Describer;
 use super::shared::{SharedArray, field};
@@ -36,6 +36,8 @@ struct Lane {
     tail: u64,
     head: u64,
     ring_cells: u64,
+    /// The cell at the tail has given its call, and has yet to give its switch.
+    is_past_call: bool,
     /// The time of the last that was decoded.
     latest: Timestamp,
     /// The CPU will write no more events up to here.
@@ -48,25 +50,30 @@ struct Lane {
 }
 
 impl Lane {
-    fn cell(&self, cells: &Cells) -> types::event {
+    fn cell(&self, cells: &Cells, position: u64) -> types::event {
         let first = u64::from(self.cpu.0) * self.ring_cells;
-        cells.get((first + (self.tail & (self.ring_cells - 1))) as usize)
+        cells.get((first + (position & (self.ring_cells - 1))) as usize)
     }
 
     fn oldest_in_ring(&self, cells: &Cells) -> Option<Timestamp> {
-        (self.tail < self.head).then(|| Timestamp(self.cell(cells).time))
+        (self.tail < self.head).then(|| Timestamp(self.cell(cells, self.tail).time))
     }
 
     #[inline(always)]
     fn decode_next(&mut self, cells: &Cells, describer: &mut Describer) -> EventKind {
-        let cell = self.cell(cells);
-        (self.latest, self.tail) = (Timestamp(cell.time), self.tail + 1);
-        let words = || {
-            let words = abi::words(self.cell(cells));
-            self.tail += 1;
-            words
-        };
-        decode(&cell, words, describer)
+        let position = self.tail;
+        let cell = self.cell(cells, position);
+        self.latest = Timestamp(cell.time);
+        if std::mem::take(&mut self.is_past_call) {
+            self.tail += length(&cell);
+            return switch(&cell);
+        }
+        if is_call(&cell) {
+            self.is_past_call = true;
+        } else {
+            self.tail += length(&cell);
+        }
+        decode(&cell, || abi::words(self.cell(cells, position + 1)), describer)
     }
 
     fn spill(&mut self, cells: &Cells, describer: &mut Describer) {

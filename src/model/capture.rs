@@ -25,7 +25,7 @@ pub struct Contents {
     pub wait_samples: bool,
     /// The CPU time that one on-CPU sample stands for.
     pub cpu_sample_interval: Option<Nanos>,
-    /// The system calls and futexes in which threads block.
+    /// The system calls and futexes in which threads block. Live, only along with `switches`.
     pub calls: bool,
     /// With `calls`, the kernel's own sleeping locks.
     pub kernel_locks: bool,
