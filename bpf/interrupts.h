@@ -1,6 +1,7 @@
 /* Tells a waker that is a task from one that is an interrupt. */
 #pragma once
 
+#include "direct.h"
 #include "rings.h"
 
 /* A packet to this machine is delivered this soon after it is sent, or not by its sender. */
@@ -16,11 +17,18 @@ INLINE bool read_preempt_count(struct cpu_state *state, struct task_struct *curr
         return !bpf_core_read(count, sizeof *count, &current->thread_info.preempt_count);
     if (!preempt_count_from_rq || !bpf_core_field_exists(current->se.cfs_rq->rq))
         return false;
+    u64 address = state->preempt_count_address;
+    if (LIKELY(reads_directly && address)) {
+        *count = direct_u32(address);
+        return true;
+    }
     /* On x86 it is a per-CPU variable, which kallsyms may not list. So is the run queue. */
-    if (UNLIKELY(!state->preempt_count_address))
-        state->preempt_count_address =
-            (u64)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_from_rq;
-    return !bpf_probe_read_kernel(count, sizeof *count, (void *)state->preempt_count_address);
+    if (UNLIKELY(!address))
+        address = (u64)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_from_rq;
+    if (bpf_probe_read_kernel(count, sizeof *count, (void *)address))
+        return false;
+    state->preempt_count_address = address;
+    return true;
 }
 
 INLINE u8 wake_context(const struct moment *moment, struct running current) {

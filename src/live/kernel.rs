@@ -1,8 +1,10 @@
 //! What the running kernel offers, read from its BTF.
 
 use anyhow::{Context, Result};
-use libbpf_rs::btf::types::{DataSec, FuncProto, Ptr, Struct, Typedef};
+use libbpf_rs::btf::types::{DataSec, Func, FuncProto, Ptr, Struct, Typedef};
 use libbpf_rs::btf::{Btf, BtfType, ReferencesType};
+
+use super::instructions;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
@@ -36,6 +38,14 @@ impl Kernel {
     /// Before Linux 5.11, BPF maps count against RLIMIT_MEMLOCK.
     pub fn counts_maps_as_locked(&self) -> bool {
         self.btf.type_by_name::<Struct<'_>>("bpf_map_memory").is_some()
+    }
+
+    /// Whether bpf/direct.h works: from Linux 6.2, with the JIT compiler on.
+    pub fn allows_direct_reads(&self) -> bool {
+        let cast = self.btf.type_by_name::<Func<'_>>("bpf_rdonly_cast");
+        cast.zip(self.btf.type_by_name::<Struct<'_>>("upid")).is_some_and(|(cast, to)| {
+            instructions::can_call(cast.type_id().into(), to.type_id().into())
+        })
     }
 
     pub fn has_quotas(&self) -> bool {

@@ -13,6 +13,7 @@ pub mod health;
 mod heap;
 mod host;
 mod identity;
+mod instructions;
 mod kernel;
 mod pmu;
 mod policy;
