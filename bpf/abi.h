@@ -174,7 +174,7 @@ enum event_kind {
     /* These are followed by a cell of words. */
     EVENT_SLICE,     /* wait, delay, run */
     EVENT_THREAD,    /* the first 32 bytes of the identity */
-    EVENT_LOCK_CALL, /* as EVENT_CALL: the first 32 bytes of the call */
+    EVENT_LOCK_CALL, /* a switch, and the first 32 bytes of the call that it blocks in */
 };
 
 #define UNKNOWN_TIME (~0ULL)
@@ -188,7 +188,7 @@ struct event {
     u8 kind;
     u8 detail; /* a state, a wake's context, or a thread's role */
     u8 flag;   /* a wake is throttled, a thread is the kernel's, or a call's `has_memory` */
-    u8 timed;  /* a call is */
+    u8 timed;  /* a call has a timeout */
     s16 priority;
     s16 other_priority;
     u16 cpu;     /* a wake's target, a migration's origin, a thread's CPUs, or a call's number */

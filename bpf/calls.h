@@ -147,5 +147,5 @@ INLINE void emit_call(const struct moment *moment, struct event event, const str
     event.timed = call->timed;
     event.flag = call->has_memory;
     if (!emit(moment, event, call->address ? (struct words *)call : 0))
-        moment->state->lost_events++; /* the second of the two */
+        moment->state->lost_events++; /* the cell stood for two events */
 }

@@ -1,16 +1,18 @@
-/* Reads the kernel's memory with plain loads, where bpf_probe_read_kernel would cost four calls. */
+/* Reads the kernel's memory with plain loads, which cost less than a helper's call. */
 #pragma once
 
 #include "kernel.h"
 
-/* The kernel lets these programs call bpf_rdonly_cast. If not, the loader removes the calls. */
-const volatile bool reads_directly;
+/* The kernel's id for pt_regs; libbpf would give up on one that is ambiguous. It is 0 if these
+ * programs may not call bpf_rdonly_cast, and then the loader removes the calls. */
+const volatile u32 direct_type;
 
-/* The verifier turns the call into a move. A load that faults gives 0. */
-#define DIRECT(type, address)                                                                      \
-    ((type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(type)))
+INLINE bool reads_directly(void) {
+    return direct_type;
+}
 
-INLINE u32 direct_u32(u64 address) {
-    /* The type must be a struct. This one begins with 32 bits. */
-    return DIRECT(struct upid, address)->nr;
+/* Any numbers can be read from there, as far as pt_regs reaches. The verifier turns the call into a
+ * move, and a load that faults gives 0. */
+INLINE const void *direct(u64 address) {
+    return bpf_rdonly_cast((void *)address, direct_type);
 }

@@ -18,8 +18,8 @@ INLINE bool read_preempt_count(struct cpu_state *state, struct task_struct *curr
     if (!preempt_count_from_rq || !bpf_core_field_exists(current->se.cfs_rq->rq))
         return false;
     u64 address = state->preempt_count_address;
-    if (LIKELY(reads_directly && address)) {
-        *count = direct_u32(address);
+    if (LIKELY(reads_directly() && address)) {
+        *count = *(const u32 *)direct(address);
         return true;
     }
     /* On x86 it is a per-CPU variable, which kallsyms may not list. So is the run queue. */

@@ -36,7 +36,7 @@ INLINE const u64 *user_registers(struct task_struct *task) {
 }
 
 /* How far they lie from the start of a kernel stack, which depends on the kernel's configuration.
- * The initial value puts it beside the window, which every hook reads. */
+ * Being nonzero puts it in .data, beside the window that every hook reads. */
 u64 registers_offset = ~0ULL;
 
 /* By way of memory, as the verifier will not subtract an unknown number from a pointer. */
@@ -48,8 +48,8 @@ INLINE void learn_registers_offset(void) {
 
 /* As `user_registers`, but without a call if possible. */
 INLINE const u64 *user_registers_quickly(struct task_struct *task) {
-    if (reads_directly)
-        return (const u64 *)DIRECT(struct pt_regs, task->stack + registers_offset);
+    if (reads_directly())
+        return direct((u64)task->stack + registers_offset);
     return user_registers(task);
 }
 

@@ -26,7 +26,8 @@ struct Settings<'a> {
 
 /// The settings and the sizes of the maps must be final.
 pub fn fit(open: &mut OpenPeekaSkel<'_>) -> Result<()> {
-    let reads_directly = open.maps.rodata_data.as_ref().is_some_and(|config| config.reads_directly);
+    let reads_directly =
+        open.maps.rodata_data.as_ref().is_some_and(|config| config.direct_type != 0);
     // SAFETY: the object is open, and loading it skips the steps that this takes.
     check(unsafe { sys::bpf_object__prepare(open.open_object().as_libbpf_object().as_ptr()) })?;
 

@@ -40,12 +40,11 @@ impl Kernel {
         self.btf.type_by_name::<Struct<'_>>("bpf_map_memory").is_some()
     }
 
-    /// Whether bpf/direct.h works: from Linux 6.2, with the JIT compiler on.
-    pub fn allows_direct_reads(&self) -> bool {
-        let cast = self.btf.type_by_name::<Func<'_>>("bpf_rdonly_cast");
-        cast.zip(self.btf.type_by_name::<Struct<'_>>("upid")).is_some_and(|(cast, to)| {
-            instructions::can_call(cast.type_id().into(), to.type_id().into())
-        })
+    /// The type to which bpf/direct.h casts, if it can: from Linux 6.2, with the JIT compiler on.
+    pub fn direct_type(&self) -> Option<u32> {
+        let cast = self.btf.type_by_name::<Func<'_>>("bpf_rdonly_cast")?.type_id().into();
+        let registers = self.btf.type_by_name::<Struct<'_>>("pt_regs")?.type_id().into();
+        instructions::can_call(cast, registers).then_some(registers)
     }
 
     pub fn has_quotas(&self) -> bool {

@@ -161,14 +161,17 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
         (config.slice_min_wait, config.slice_min_delay) = (filter.min_wait.0, filter.min_delay.0);
     }
     config.streams = request.streams();
+    assert!(events.switches || !events.calls, "a call is in the cell of its switch");
     config.streams_switches = events.switches;
     config.streams_wakeups = events.wakeups;
     config.streams_wakings = events.wakings;
-    config.streams_calls = events.calls && events.switches;
+    config.streams_calls = events.calls;
     config.follows_contention = events.kernel_locks && kernel.has_contention_tracepoints();
     let follows_contention = config.follows_contention;
     config.switch_has_state = kernel.tracepoint_arguments("sched_switch") == Some(4);
-    config.reads_directly = (events.wakings || events.calls) && kernel.allows_direct_reads();
+    if events.wakings || events.calls {
+        config.direct_type = kernel.direct_type().unwrap_or(0);
+    }
     if events.wakings {
         config.hard_interrupt_mask = kernel.hard_interrupt_mask();
         config.preempt_count_from_rq = kernel.preempt_count_from_rq().unwrap_or(0);
