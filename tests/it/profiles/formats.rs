@@ -20,11 +20,12 @@ struct Hostile {
 impl Hostile {
     fn record() -> Option<Self> {
         let _live = live()?;
-        let directory = scratch();
-        let (report, recording) = undisturbed(|| {
+        let (report, (directory, recording)) = undisturbed(|| {
+            // The attempt that stands need not be the last, so each keeps its own file.
+            let directory = scratch();
             let workload = start_held(&mut Command::new(build_with("odd_names.c", &["-g0"])));
             let recording = record(workload, directory.path());
-            (peeka("offcpu --by function -i").arg(&recording).json(), recording)
+            (peeka("offcpu --by function -i").arg(&recording).json(), (directory, recording))
         });
         assert_between("worker 2", &function(&report, "worker 2")["cum_ns"], 195e6, 1e9);
         Some(Self { directory, recording, report })
