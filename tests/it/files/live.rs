@@ -1,8 +1,5 @@
 //! Recording the running kernel, and who woke whom.
 
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
-
 use super::*;
 
 #[test]
@@ -137,18 +134,14 @@ fn in_a_ping_pong_the_peer_is_the_waker() {
 #[test]
 fn a_delay_belongs_to_the_cpu_that_the_thread_then_ran_on() {
     let Some(_live) = live() else { return };
-    let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
-    let mut cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap());
-    let (Some(old), Some(new)) = (cpus.next(), cpus.next()) else {
+    let [old, new, ..] = allowed_cpus()[..] else {
         return unavailable("it needs two CPUs");
     };
     let mut sleeper = Process::spawn(&mut Command::new("cat"));
     let pid = sleeper.pid();
     let mut wake_on = |cpu| {
-        let mut only = CpuSet::new();
-        only.set(cpu).unwrap();
         Snapshot::at_rest(pid);
-        sched_setaffinity(Pid::from_raw(pid.cast_signed()), &only).unwrap();
+        pin(pid, cpu);
         sleeper.send("\n");
         Snapshot::at_rest(pid);
     };

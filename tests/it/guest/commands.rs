@@ -153,6 +153,8 @@ fn top_and_stat_watch_a_busy_process() {
 fn a_quota_is_told_from_a_busy_cpu() {
     let _guest = guest();
     let mut workload = planted_held("throttle", 1.5);
+    // The main thread shares the quota, and cpu.stat adds up the throttling of each CPU.
+    pin(workload.pid(), 0);
     let tracer = peeka("why --json -d 100").pid(workload.pid()).start();
     workload.release();
     let truth = workload.wait().truth();

@@ -12,6 +12,7 @@
 mod build;
 mod cgroup;
 mod counters;
+mod cpus;
 mod disturbance;
 mod needs;
 mod peeka;
@@ -25,6 +26,7 @@ mod workload;
 pub use build::{build, build_with, scratch, workload_source};
 pub use cgroup::Cgroup;
 pub use counters::{Counters, Snapshot, task, task_named, tasks, tids, unknown_slices};
+pub use cpus::{allowed_cpus, pin};
 pub use disturbance::undisturbed;
 pub use needs::{Live, guest, has_tool, in_guest, live, unavailable};
 pub use peeka::{Peeka, peeka, peeka_path};

@@ -2,7 +2,7 @@
 
 use procfs::KernelVersion;
 
-use super::neighbours::{allowed_cpus, spinner};
+use super::neighbours::spinner;
 use super::*;
 
 fn has_eevdf() -> bool {

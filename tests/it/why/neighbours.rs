@@ -13,11 +13,6 @@ pub fn spinner(name: &str, cpu: usize) -> Process {
     )
 }
 
-pub fn allowed_cpus() -> Vec<usize> {
-    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).unwrap();
-    (0..nix::sched::CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap()).collect()
-}
-
 #[test]
 fn the_spinner_on_its_cpu_is_blamed_and_not_the_one_elsewhere() {
     let Some(_live) = live() else { return };
