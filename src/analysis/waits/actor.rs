@@ -46,6 +46,14 @@ pub struct Via {
     pub lock: Option<LockId>,
 }
 
+/// The call in which a thread is about to block.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NextCall {
+    pub via: Via,
+    pub has_timeout: bool,
+    pub is_handover: bool,
+}
+
 /// What a thread does for a span of time.
 #[derive(Clone, Debug, Default)]
 pub struct Doing {
@@ -127,8 +135,7 @@ pub struct Actor {
     recorded_until: Timestamp,
     /// The wait that is under way or to come, without its times.
     pub wait: Wait,
-    /// The call in which it is about to block, and whether that has a timeout.
-    pub next_call: Option<(Via, bool)>,
+    pub next_call: Option<NextCall>,
     pub listed_at: Option<Timestamp>,
     pub last_woken: Option<Tid>,
     pub priority: Option<Priority>,
@@ -166,7 +173,7 @@ impl Actor {
 
     /// Those that it waits for, or is about to.
     pub fn locks(&self) -> impl Iterator<Item = LockId> {
-        self.wait.doing.via.lock.into_iter().chain(self.next_call.and_then(|call| call.0.lock))
+        self.wait.doing.via.lock.into_iter().chain(self.next_call.and_then(|call| call.via.lock))
     }
 
     /// Newest first.

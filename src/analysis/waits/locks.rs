@@ -143,6 +143,10 @@ impl Locks {
         self.locks.get(&id)
     }
 
+    pub fn is_gil(&self, id: Option<LockId>) -> bool {
+        id.and_then(|id| self.get(id)).is_some_and(|lock| lock.primitive() == Primitive::Gil)
+    }
+
     pub fn get_mut(&mut self, id: LockId) -> Option<&mut Lock> {
         self.locks.get_mut(&id)
     }

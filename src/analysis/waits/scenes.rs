@@ -77,23 +77,20 @@ impl Scene {
 
     /// By another thread, or with 0 by a timer. It stays on the run queue.
     pub fn queue(&mut self, tid: i32, by: i32) -> &mut Self {
-        let context = if by == 0 { WakeContext::HardIrq } else { WakeContext::Task };
-        for stage in [WakeStage::Waking, WakeStage::Wakeup] {
-            let (priority, target_cpu) = (Priority(120), Cpu(self.cpus[tid as usize]));
-            self.push(
-                tid,
-                EventKind::Wake(Wake {
-                    stage,
-                    tid: Tid(tid),
-                    priority,
-                    target_cpu,
-                    throttled: false,
-                    current: Tid(by),
-                    context,
-                }),
-            );
-        }
-        self
+        self.wake_stage(WakeStage::Waking, tid, by).wake_stage(WakeStage::Wakeup, tid, by)
+    }
+
+    pub fn wake_stage(&mut self, stage: WakeStage, tid: i32, by: i32) -> &mut Self {
+        let wake = Wake {
+            stage,
+            tid: Tid(tid),
+            priority: Priority(120),
+            target_cpu: Cpu(self.cpus[tid as usize]),
+            throttled: false,
+            current: Tid(by),
+            context: if by == 0 { WakeContext::HardIrq } else { WakeContext::Task },
+        };
+        self.push(tid, EventKind::Wake(wake))
     }
 
     /// The same, and it runs at once.

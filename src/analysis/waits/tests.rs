@@ -1,7 +1,7 @@
 use super::scenes::{Scene, futex};
 use super::*;
 use crate::analysis::profile::fixtures::Script;
-use crate::model::{Activity, Call, Futex, Layout, Stack, State};
+use crate::model::{Activity, Call, Futex, Layout, Stack, State, WakeStage};
 
 fn mutex(owner: impl Into<Option<i32>>) -> Futex {
     futex(0x1000, Layout::Mutex, owner.into())
@@ -92,6 +92,17 @@ fn a_hog_that_drops_the_gil_between_its_waiters_timeouts_has_still_held_it() {
     scene.pass(40).wake(2, 0).wake(3, 0).wait(3, gil(None));
     scene.pass(1).wake(3, 2);
     assert_eq!(millis(&scene.report().locks[0].holders), [(1, 80), (2, 1)]);
+}
+
+#[test]
+fn a_handover_of_the_gil_is_no_wait_even_if_its_waking_overtakes_the_switch() {
+    let handover = futex(0x1000, Layout::Gil, None);
+    let turn = Futex { timed: true, ..futex(0x1000, Layout::Gil, Some(1)) };
+    let mut scene = Scene::new(2);
+    scene.wake_stage(WakeStage::Waking, 2, 1).wait(2, handover).pass_micros(10);
+    scene.wake_stage(WakeStage::Wakeup, 2, 1).switch(0, State::Runnable, 2);
+    scene.wait(2, turn).pass(5).wake(2, 1);
+    assert_eq!(scene.report().locks[0].waits.count, 1);
 }
 
 #[test]

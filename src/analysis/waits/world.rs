@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::actor::{Actor, Via, Wait, Who};
+use super::actor::{Actor, NextCall, Via, Wait, Who};
 use super::deadlock::{self, Cycle};
 use super::history::History;
 use super::locks::Locks;
-use super::primitives::Primitive;
 use super::python::Collector;
 use crate::account::{Interval, Observer, Tracked, Tracker};
 use crate::analysis::abridge::Abridger;
@@ -188,9 +187,7 @@ impl World {
         let Some(woken) = self.tracker.get(wake.tid) else { return };
         let id =
             woken.data.wait.doing.via.lock.filter(|_| woken.clock.open(now).first.is_blocked());
-        let is_gil = id
-            .and_then(|id| self.locks.get(id))
-            .is_some_and(|lock| lock.primitive() == Primitive::Gil);
+        let is_gil = self.locks.is_gil(id);
         if is_gil && !woken.data.wait.has_timeout {
             // This wake releases nothing.
             self.tracker
@@ -226,14 +223,13 @@ impl World {
         let is_listed = actor.listed_at.take() == Some(now);
         let is_new = !is_listed || actor.wait.doing.via.call.is_none();
         let lock = thread.is_target().then(|| self.locks.awaited(blocking, now, is_new)).flatten();
-        let call = (
-            Via { call: Some(blocking.call), lock },
-            blocking.futex.is_some_and(|futex| futex.timed),
-        );
+        let via = Via { call: Some(blocking.call), lock };
+        let has_timeout = blocking.futex.is_some_and(|futex| futex.timed);
         if !is_listed {
-            actor.next_call = Some(call);
+            let is_handover = !has_timeout && self.locks.is_gil(lock);
+            actor.next_call = Some(NextCall { via, has_timeout, is_handover });
         } else if is_new {
-            (actor.wait.doing.via, actor.wait.has_timeout) = call;
+            (actor.wait.doing.via, actor.wait.has_timeout) = (via, has_timeout);
         }
     }
 
@@ -287,7 +283,7 @@ impl Observer<Actor> for Log {
             self.end_wait(tracked, run);
         }
         let actor = &mut tracked.data;
-        let (via, has_timeout) = actor.next_call.take().unwrap_or_default();
+        let NextCall { via, has_timeout, is_handover } = actor.next_call.take().unwrap_or_default();
         // A waking may have overtaken this switch.
         let (waker, woken_in) = (actor.wait.doing.waker, actor.wait.woken_in);
         actor.wait = Wait {
@@ -297,8 +293,12 @@ impl Observer<Actor> for Log {
             ..Wait::default()
         };
         if switch.state.activity().is_blocked() {
-            (actor.wait.doing.via, actor.wait.doing.waker, actor.wait.woken_in) =
-                (via, waker, woken_in);
+            actor.wait.doing.via = via;
+            if is_handover {
+                actor.wait.is_handover = woken_in.is_some();
+            } else {
+                (actor.wait.doing.waker, actor.wait.woken_in) = (waker, woken_in);
+            }
         }
         actor.priority = Some(switch.prev_priority);
     }
