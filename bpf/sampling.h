@@ -1,8 +1,8 @@
 /* Which waits get a stack.
  *
- * A wait is sampled if it contains a multiple of the quantum. One at least that long always does,
- * and stands for itself; a shorter one does in proportion to its length, and stands for a quantum.
- * So time is sampled without bias, and without state for each thread.
+ * A wait at least a quantum long is always sampled, and stands for itself. A shorter one is drawn
+ * by lot, with a chance in proportion to its length, and stands for a quantum. So time is sampled
+ * without bias, and without state for each thread.
  *
  * Each sample runs up a debt, which passing time pays off. The quantum doubles with each step of
  * debt, and so settles wherever it yields the rate that is paid for. It pauses at 1 ms for a burst,
@@ -21,6 +21,7 @@
 #define MIN_QUANTUM_SHIFT 18 /* 262 us */
 #define BURST_QUANTUM_SHIFT 20
 #define MAX_QUANTUM_SHIFT 40
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 /* CPUs may overwrite each other's charges, which costs a few samples too many. */
 struct budget {
@@ -42,13 +43,18 @@ INLINE void charge(struct budget *budget, u64 now, u64 parts) {
     budget->paid_off_at = later(budget->paid_off_at, paid) + SAMPLE_COST + parts * PART_COST;
 }
 
+/* A number whose high bits show no pattern from one value to the next. */
+INLINE u64 scatter(u64 value) {
+    u64 mixed = value * GOLDEN_RATIO;
+    return (mixed ^ mixed >> 32) * GOLDEN_RATIO;
+}
+
 /* The time that a wait's sample stands for; 0 if it is passed over. */
 INLINE u64 weight_of(const struct budget *budget, u32 tid, u64 start, u64 end) {
     u64 debt = debt_of(budget, end);
     u64 shift = earlier(BURST_QUANTUM_SHIFT, MIN_QUANTUM_SHIFT + (debt >> FINE_STEP_SHIFT));
     shift = earlier(shift + (debt_beyond_burst(budget, end) >> DEBT_STEP_SHIFT), MAX_QUANTUM_SHIFT);
-    /* Otherwise all threads would be due at once. */
-    u64 offset = tid * 0x9e3779b97f4a7c15ULL >> (64 - shift);
-    bool is_due = (start + offset) >> shift != (end + offset) >> shift;
+    /* Not by a steady tick, which would find a periodic thread in the same wait each time. */
+    bool is_due = scatter(start ^ (u64)tid << 32) >> (64 - shift) < end - start;
     return is_due ? later(end - start, 1ULL << shift) : 0;
 }

@@ -206,6 +206,32 @@ FRAME void crowd(void) {
     fprintf(stderr, "%f\n", (double)brief_total / (brief_total + longer_total));
 }
 
+FRAME long sleeps_until(long deadline_ns) {
+    struct timespec deadline = {deadline_ns / 1000000000, deadline_ns % 1000000000};
+    long start = time_off_cpu();
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
+    return time_off_cpu() - start;
+}
+
+FRAME void first_beat(long deadline_ns) {
+    brief_total += sleeps_until(deadline_ns);
+}
+
+FRAME void second_beat(long deadline_ns) {
+    longer_total += sleeps_until(deadline_ns);
+}
+
+/* Keeps time with a period that divides the quantum. Prints the share of the first beat. */
+FRAME void metronome(void) {
+    const long period_ns = 1 << 19;
+    long bar = microseconds(CLOCK_MONOTONIC) * 1000;
+    for (int i = 0; i < 7000; i++, bar += period_ns) {
+        first_beat(bar + period_ns / 3);
+        second_beat(bar + period_ns);
+    }
+    fprintf(stderr, "%f\n", (double)brief_total / (brief_total + longer_total));
+}
+
 FRAME void loads_library(const char *path) {
     pause_briefly();
     int (*nap)(int) = dlsym(dlopen(path, RTLD_NOW), "nap_in_library");
@@ -257,6 +283,8 @@ int main(int argc, char **argv) {
         all_paths();
     else if (!strcmp(scenario, "crowd"))
         crowd();
+    else if (!strcmp(scenario, "metronome"))
+        metronome();
     else if (!strcmp(scenario, "lengths"))
         three_lengths();
     else if (!strcmp(scenario, "tiny")) {

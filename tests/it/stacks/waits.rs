@@ -92,13 +92,24 @@ fn one_stall_and_as_long_in_tiny_sleeps_come_out_equally_wide() {
     assert_close("the tiny sleeps", report.time_in("tiny_sleeps"), 500 * MS, 0.1);
 }
 
-#[test]
-fn waits_beyond_the_budget_keep_their_proportions() {
-    let Some(_live) = live() else { return };
-    let outcome = peeka("offcpu --json --").args([build("frames.c"), "crowd".into()]).run();
+/// Holds the share of `whole` that `part` takes to the one that the scenario prints.
+fn assert_share(scenario: &str, part: &str, whole: &str) {
+    let outcome = peeka("offcpu --json --").args([build("frames.c"), scenario.into()]).run();
     let truth: f64 = outcome.stderr.lines().next().unwrap().parse().unwrap();
     let report = Report::new(outcome.json());
     report.assert_whole();
-    let share = report.time_in("brief_sleep") as f64 / report.time_in("two_sleeps") as f64;
-    assert_within("the share of brief sleeps", share, truth, 0.04);
+    let share = report.time_in(part) as f64 / report.time_in(whole) as f64;
+    assert_within(&format!("the share of {part}"), share, truth, 0.04);
+}
+
+#[test]
+fn waits_beyond_the_budget_keep_their_proportions() {
+    let Some(_live) = live() else { return };
+    assert_share("crowd", "brief_sleep", "two_sleeps");
+}
+
+#[test]
+fn waits_in_step_with_the_quantum_keep_their_proportions() {
+    let Some(_live) = live() else { return };
+    assert_share("metronome", "first_beat", "metronome");
 }
