@@ -128,7 +128,7 @@ INLINE bool observe_call(struct task_struct *task, struct slot *slot, u32 index,
         }
         /* It takes a stack to tell what kind of thing a futex is. */
         u64 key = call->address ^ (u64)slot->identity.pid << 40;
-        u64 *seen = &seen_locks[key * 0x9e3779b97f4a7c15 >> 52];
+        u64 *seen = &seen_locks[key * GOLDEN_RATIO >> 52];
         if (UNLIKELY(*seen != key)) {
             *seen = key;
             demand_stack(slot);

@@ -21,7 +21,6 @@
 #define MIN_QUANTUM_SHIFT 18 /* 262 us */
 #define BURST_QUANTUM_SHIFT 20
 #define MAX_QUANTUM_SHIFT 40
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 /* CPUs may overwrite each other's charges, which costs a few samples too many. */
 struct budget {

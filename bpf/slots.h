@@ -91,7 +91,7 @@ __noinline u32 claim_slot(u32 tid) {
         if (try_claim(index))
             return index;
         /* Not by a stride: some strides never leave a run of consecutive tids. */
-        scattered = (scattered + 1) * 0x9e3779b97f4a7c15;
+        scattered = (scattered + 1) * GOLDEN_RATIO;
         index = scattered >> 40 & (slot_count - 1);
     }
     return NO_SLOT;

@@ -16,6 +16,9 @@ typedef _Bool bool;
 #define INLINE static inline __attribute__((always_inline))
 #define ONCE(variable) (*(volatile __typeof__(variable) *)&(variable))
 
+/* Multiplying by it spreads nearby numbers over the high bits. */
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
+
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) out_of_line(condition)
 
