@@ -2,6 +2,7 @@
 //!
 //! To add a measurement, write a module with a `run` function and list it in `PARTS`.
 
+#[expect(dead_code, unused_imports, reason = "the benchmarks use only a part")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 

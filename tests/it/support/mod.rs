@@ -7,8 +7,6 @@
 //! let truth = workload.stop().truth();
 //! ```
 
-#![allow(dead_code, unused_imports, reason = "each test or benchmark binary uses a part")]
-
 mod build;
 mod cgroup;
 mod counters;
@@ -25,17 +23,16 @@ mod workload;
 
 pub use build::{build, build_with, scratch, workload_source};
 pub use cgroup::Cgroup;
-pub use counters::{Counters, Snapshot, task, task_named, tasks, tids, unknown_slices};
+pub use counters::{Snapshot, task, task_named, tasks, tids, unknown_slices};
 pub use cpus::{allowed_cpus, pin};
 pub use disturbance::undisturbed;
-pub use needs::{Live, guest, has_tool, in_guest, live, unavailable};
+pub use needs::{guest, has_tool, in_guest, live, unavailable};
 pub use peeka::{Peeka, peeka, peeka_path};
 pub use postgres::{Postgres, free_port};
 pub use process::{Outcome, Process, run};
 pub use pythons::{Python, py_spy};
 pub use tolerance::{assert_between, assert_close, assert_mentions, assert_within};
-pub use truth::{Stat, ThreadTruth, Truth};
+pub use truth::{ThreadTruth, Truth};
 pub use workload::{
-    pass_token, pattern, planted, planted_command, planted_held, play, ring, start_held,
-    start_workload,
+    pass_token, pattern, planted, planted_held, play, ring, start_held, start_workload,
 };

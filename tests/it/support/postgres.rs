@@ -41,6 +41,7 @@ impl Postgres {
     }
 
     /// Where its programs run.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
     pub fn directory(&self) -> &Path {
         self.directory.path()
     }

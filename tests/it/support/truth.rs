@@ -49,5 +49,4 @@ pub struct ThreadTruth {
 pub struct Stat {
     pub n: u64,
     pub total_ns: u64,
-    pub max_ns: u64,
 }
