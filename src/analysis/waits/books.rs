@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Focus;
 use super::actor::{Wait, Who};
 use super::causes::{Deed, Link, Trail};
+use super::estimate::Estimate;
 use super::explain::Explainer;
 use super::heat::Heat;
 use super::heaviest::Heaviest;
@@ -77,8 +78,8 @@ pub struct LockBook {
     /// Only sampled waits are known to be for it, and some stand for others.
     pub is_estimated: bool,
     pub waiters: Heaviest<Deed, 16_384>,
-    /// The waiting that `holders` and `starvers` are about. It is an estimate of the total.
-    pub examined: Nanos,
+    /// The waiting that `holders` and `starvers` are about.
+    pub examined: Estimate,
     pub holders: Heaviest<Deed, 4096>,
     /// Who ran while a holder wanted the CPU.
     pub starvers: Heaviest<Deed>,
@@ -178,7 +179,7 @@ impl Books {
             let lock_book = self.locks.entry(id).or_default();
             lock_book.add_wait(who, wait, weight);
             if !lock.primitive().is_signal()
-                && let Some(factor) = book.holders_due(world, wait)
+                && let Some(factor) = book.holders_due(world, wait, is_sampled)
             {
                 lock_book.add_holders(world, who, wait, weight * factor);
             }
@@ -228,12 +229,13 @@ impl Stalls {
 
 impl ThreadBook {
     /// For how many waits this one stands, if its holders are to be looked up. Short waits rarely
-    /// hold an on-CPU sample of their releaser, so none that does is passed over.
-    fn holders_due(&mut self, world: &World, wait: &Wait) -> Option<f64> {
+    /// hold an on-CPU sample of their releaser, so none that does is passed over. Nor is one that is
+    /// a sample itself: a second draw would leave a handful to stand for all.
+    fn holders_due(&mut self, world: &World, wait: &Wait, is_sample: bool) -> Option<f64> {
         let blocked = wait.blocked_window();
         let releaser = wait.doing.waker.and_then(|tid| world.tracked(tid));
         let was_sampled = releaser.is_some_and(|it| it.data.samples_in(blocked).next().is_some());
-        if was_sampled { Some(1.0) } else { self.holders_pace.due(blocked) }
+        if is_sample || was_sampled { Some(1.0) } else { self.holders_pace.due(blocked) }
     }
 
     fn add_queued(&mut self, world: &World, who: &Who, wait: &Wait) {
@@ -324,7 +326,7 @@ impl LockBook {
     }
 
     fn add_holders(&mut self, world: &World, who: &Who, wait: &Wait, factor: f64) {
-        self.examined += wait.blocked.scaled(factor);
+        self.examined.add(wait.blocked, factor);
         Trail::to_holders(world, who.0.tid, |links: &[Link], span, doing| {
             world.deeds(&links[0].who, span, doing, |deed, time| {
                 self.holders.add(deed, time.scaled(factor))
@@ -340,7 +342,7 @@ impl LockBook {
 
     pub fn merge(&mut self, other: Self) {
         self.waits.merge(&other.waits);
-        self.examined += other.examined;
+        self.examined.merge(other.examined);
         self.waiters.merge(other.waiters);
         self.holders.merge(other.holders);
         self.starvers.merge(other.starvers);

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::books::LockBook;
 use super::deadlock::Cycle;
+use super::estimate::Estimate;
 use super::locks::{Lock, LockId};
 use super::parties::{Conduct, Party, Tally, usual_stack};
 use super::primitives::Primitive;
@@ -38,6 +39,9 @@ pub struct Contended {
     pub waiters: Vec<Party>,
     pub holders: Vec<Party>,
     pub culprits: Vec<Party>,
+    /// Some holders look like culprits, but so few waits were examined that it may be chance.
+    pub is_undecided: bool,
+    pub(super) examined: Estimate,
     /// What the holders did, all together.
     pub conducts: Vec<Conduct>,
     /// Who ran while a holder wanted the CPU, apart from the lock's own users.
@@ -69,7 +73,8 @@ impl Contended {
     fn new<'a>(world: &World, id: LockId, lock: &Lock, book: &'a LockBook) -> Self {
         let total = book.waits.total;
         let waiters = world.parties(book.waiters.backed(), total);
-        let scaled = |(deed, time): Tally<'a>| (deed, time.scaled(total.share_of(book.examined)));
+        let scaled =
+            |(deed, time): Tally<'a>| (deed, time.scaled(total.share_of(book.examined.total)));
         let deeds = book.holders.backed().map(scaled);
         let whole = total.max(deeds.clone().map(|entry| entry.1).sum());
         let accepting = deeds.clone().filter(|(deed, _)| deed.key.via.call == Some(Call::Accept));
@@ -89,7 +94,9 @@ impl Contended {
             holder.share >= CULPRIT_SHARE && gains
         };
         let mut culprits: Vec<Party> = holders.iter().filter(is_culprit).cloned().collect();
-        if culprits.iter().map(|culprit| culprit.share).sum::<f64>() < CULPRITS_SHARE {
+        let blamed: f64 = culprits.iter().map(|culprit| culprit.share).sum();
+        let is_proven = book.examined.proves(blamed, CULPRITS_SHARE);
+        if !is_proven {
             culprits.clear();
         }
         let is_user = |tid| {
@@ -118,6 +125,8 @@ impl Contended {
             is_lock,
             waits: book.waits.clone(),
             is_estimated: book.is_estimated,
+            is_undecided: blamed >= CULPRITS_SHARE && !is_proven,
+            examined: book.examined,
             starvers: world.parties(starvers, whole),
             conducts: world.conducts(deeds),
             waiters,

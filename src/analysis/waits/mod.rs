@@ -9,6 +9,7 @@ mod books;
 mod causes;
 mod contention;
 mod deadlock;
+mod estimate;
 mod explain;
 mod findings;
 mod heat;

@@ -55,6 +55,21 @@ impl Scene {
         self.push(tid, EventKind::CpuSample(sample))
     }
 
+    /// The stack of the sleep that has just ended, which stands for `weight` of its like.
+    pub fn sample_wait(&mut self, tid: i32, stack: &Arc<Stack>, weight: Nanos) -> &mut Self {
+        let sample = WaitSample {
+            tid: Tid(tid),
+            stack: Some(Arc::clone(stack)),
+            blocked_as: Activity::Sleep,
+            blocked: Nanos::ZERO,
+            queued_as: Activity::Runnable,
+            queued: Nanos::ZERO,
+            weight,
+            open: false,
+        };
+        self.push(tid, EventKind::WaitSample(sample))
+    }
+
     pub fn now(&self) -> Timestamp {
         self.now
     }

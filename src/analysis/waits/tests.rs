@@ -115,6 +115,51 @@ fn equals_on_one_lock_have_no_culprit() {
     assert_eq!((kinds(&report), report.findings[0].culprits.len()), (vec!["lock"], 0));
 }
 
+/// Thread 1 waits 40 µs for each of the holders, on a lock that only its stack shows. Each of these
+/// waits stands for 64 ms.
+fn sampled_waits(holders: &[i32], hold: fn(&mut Scene, i32)) -> Report {
+    let (mut scene, stack) = (Scene::new(6), Script::default().stack("LockAcquire < main"));
+    for &holder in holders {
+        hold(scene.block(1, Call::Poll, None), holder);
+        scene.wake(1, holder).sample_wait(1, &stack, Nanos::millis(64)).pass(100);
+    }
+    scene.report()
+}
+
+fn running(scene: &mut Scene, _holder: i32) {
+    scene.pass_micros(40);
+}
+
+#[test]
+fn every_sampled_wait_for_a_custom_lock_counts_toward_its_holder() {
+    let report = sampled_waits(&[2, 3, 4, 5].repeat(5), running);
+    let mut holders = millis(&report.locks[0].holders);
+    holders.sort_unstable();
+    assert_eq!(holders, [(2, 320), (3, 320), (4, 320), (5, 320)]);
+}
+
+#[test]
+fn a_culprit_takes_more_than_a_few_sampled_waits() {
+    let culprits = |holders: &[i32]| millis(&sampled_waits(holders, running).findings[0].culprits);
+    assert_eq!(culprits(&[2; 5]), []);
+    assert!(sampled_waits(&[2; 5], running).locks[0].is_undecided);
+    assert_eq!(culprits(&[2; 7]), [(2, 448)]);
+    let mostly_one = [2, 2, 2, 2, 2, 2, 2, 3, 4, 5];
+    assert_eq!(culprits(&mostly_one), []);
+    assert_eq!(culprits(&mostly_one.repeat(12)), [(2, 5376)]);
+}
+
+#[test]
+fn an_inversion_takes_more_than_a_few_sampled_waits() {
+    let starved = |scene: &mut Scene, holder| {
+        scene.sleep(6).migrate(6, holder as u16).queue(6, 0).switch(holder, State::Preempted, 6);
+        scene.pass_micros(40).switch(6, State::Preempted, holder);
+        scene.migrate(6, 6).switch(0, State::Runnable, 6);
+    };
+    assert_eq!(kinds(&sampled_waits(&[2; 3], starved)), ["lock"]);
+    assert_eq!(kinds(&sampled_waits(&[2; 7], starved)), ["inversion"]);
+}
+
 #[test]
 fn an_owner_that_is_no_thread_is_not_named() {
     let report = Scene::new(1).wait(1, mutex(77)).pass(100).report();

@@ -245,7 +245,9 @@ pub fn holders(lock: &Contended) -> Vec<Line> {
     } else {
         String::new()
     };
-    let first = Line::new(format!("no single holder: {}{rest}", names(&lock.holders)), &None);
+    let verdict =
+        if lock.is_undecided { "too few samples to name one" } else { "no single holder" };
+    let first = Line::new(format!("{verdict}: {}{rest}", names(&lock.holders)), &None);
     let whole = lock.waits.total.max(lock.conducts.iter().map(|conduct| conduct.time).sum());
     let major = lock.conducts.iter().take(LINES).filter(|done| done.time.share_of(whole) >= MINOR);
     let conducts = major.map(|done| {

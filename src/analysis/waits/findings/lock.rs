@@ -46,7 +46,7 @@ impl Evidence<'_> {
         let (waits, victims) =
             (Some(lock.waits.clone()), lock.waiters.iter().filter(is_hurt).cloned().collect());
         let starvers = lock.starvers.iter().filter(|party| !self.focus.is_own(&party.thread));
-        if starvers.clone().map(|party| party.share).sum::<f64>() < STARVED {
+        if !lock.examined.proves(starvers.clone().map(|party| party.share).sum(), STARVED) {
             return self.finding(
                 Cause::Lock(Arc::clone(lock)),
                 waits,

@@ -1,0 +1,32 @@
+//! A sum of waits of which some stand for others, and how far its parts can be trusted.
+
+use crate::model::Nanos;
+
+/// A share has to clear its threshold by this many standard errors.
+const MARGIN: f64 = 2.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    pub total: Nanos,
+    /// Of the total, by Horvitz and Thompson. A wait that stands only for itself adds none.
+    variance: f64,
+}
+
+impl Estimate {
+    /// The wait was drawn with a chance of one in `factor`.
+    pub fn add(&mut self, length: Nanos, factor: f64) {
+        self.total += length.scaled(factor);
+        self.variance += (length.0 as f64).powi(2) * factor * (factor - 1.0);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.total += other.total;
+        self.variance += other.variance;
+    }
+
+    /// Whether a share of the total reaches the threshold by more than the luck of the draw.
+    pub fn proves(self, share: f64, threshold: f64) -> bool {
+        let error = (threshold * (1.0 - threshold) * self.variance).sqrt();
+        share >= threshold && (share - threshold) * self.total.0 as f64 >= MARGIN * error
+    }
+}
