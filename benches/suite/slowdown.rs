@@ -52,11 +52,11 @@ fn uncontended(trace: &mut dyn FnMut(u32)) -> f64 {
     lock_rate("uncontended", trace)
 }
 
-/// The same against the run's own median pace, which cancels the drift of the CPU's speed.
+/// The same against the pace of the moment. That cancels the drift of the CPU's speed, and also any
+/// slowing that hits all pieces of work alike.
 fn uncontended_steady(trace: &mut dyn FnMut(u32)) -> f64 {
     let truth = run_planted("uncontended", trace);
-    let held = truth.threads[0].hold;
-    held.n as f64 * truth.facts["median_ns"].as_f64().unwrap() / held.total_ns as f64
+    truth.facts["undisturbed_ns"].as_f64().unwrap() / truth.threads[0].hold.total_ns as f64
 }
 
 fn hotlock(trace: &mut dyn FnMut(u32)) -> f64 {

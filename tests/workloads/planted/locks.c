@@ -109,35 +109,37 @@ void convoy(void) {
 /* uncontended: must report no contention; the rate doubles as an overhead gauge */
 pthread_mutex_t g_solo_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* How many pieces of work took each number of 16 ns. Their median follows the CPU's speed. */
-enum { PIECE = 2000, PIECE_UNIT = 16, PIECE_TIMES = 1 << 16 };
-static int64_t piece_times[PIECE_TIMES];
+enum { PIECE = 2000 };
+/* The time if each piece of work had taken the median of the latest three. That follows the CPU's
+ * speed, which changes many times a second, and leaves out whatever interrupted a piece. */
+static int64_t undisturbed_ns;
+
+INLINE int64_t median_of_three(int64_t a, int64_t b, int64_t c) {
+    int64_t low = a < b ? a : b, high = a < b ? b : a;
+    return c < low ? low : c > high ? high : c;
+}
 
 FRAME static void lock_unlock_forever(Thread *t) {
+    int64_t older = 0, old = 0;
     for (int64_t last = now(), at; !stop; last = at, t->hold.n += PIECE) {
         for (int i = 0; i < PIECE; i++) {
             pthread_mutex_lock(&g_solo_lock);
             pthread_mutex_unlock(&g_solo_lock);
         }
-        int64_t units = ((at = now()) - last) / PIECE_UNIT;
-        piece_times[units < PIECE_TIMES ? units : PIECE_TIMES - 1]++;
-        t->hold.total += at - last;
+        int64_t took = (at = now()) - last;
+        undisturbed_ns += median_of_three(older, old, took);
+        older = old;
+        old = took;
+        t->hold.total += took;
     }
-}
-
-static double median_acquisition_ns(Thread *t) {
-    int units = 0;
-    for (int64_t left = t->hold.n / PIECE / 2; (left -= piece_times[units]) > 0;)
-        units++;
-    return (units + .5) * PIECE_UNIT / PIECE;
 }
 
 void uncontended(void) {
     Thread *t = spawn("pl-solo", "subject", lock_unlock_forever);
     main_waits_for_deadline();
     join_all();
-    note("\"cause\":\"none\",\"acquisitions\":%lld,\"contended\":0,\"median_ns\":%f",
-         (long long)t->hold.n, median_acquisition_ns(t));
+    note("\"cause\":\"none\",\"acquisitions\":%lld,\"contended\":0,\"undisturbed_ns\":%lld",
+         (long long)t->hold.n, (long long)undisturbed_ns);
 }
 
 /* hotlock: four equals, microsecond holds; there is a hot lock but no single culprit */
