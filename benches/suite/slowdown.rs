@@ -53,7 +53,7 @@ fn uncontended(trace: &mut dyn FnMut(u32)) -> f64 {
 }
 
 /// The same against the pace of the moment. That cancels the drift of the CPU's speed, and also any
-/// slowing that hits all pieces of work alike.
+/// slowing that lasts for milliseconds.
 fn uncontended_steady(trace: &mut dyn FnMut(u32)) -> f64 {
     let truth = run_planted("uncontended", trace);
     truth.facts["undisturbed_ns"].as_f64().unwrap() / truth.threads[0].hold.total_ns as f64

@@ -109,28 +109,31 @@ void convoy(void) {
 /* uncontended: must report no contention; the rate doubles as an overhead gauge */
 pthread_mutex_t g_solo_lock = PTHREAD_MUTEX_INITIALIZER;
 
-enum { PIECE = 2000 };
-/* The time if each piece of work had taken the median of the latest three. That follows the CPU's
- * speed, which changes many times a second, and leaves out whatever interrupted a piece. */
+/* A stretch of pieces takes a few milliseconds, for which the CPU's speed mostly stays the same. */
+enum { PIECE = 2000, STRETCH = 255 };
+/* The time if each piece of work had taken the median of its stretch. */
 static int64_t undisturbed_ns;
 
-INLINE int64_t median_of_three(int64_t a, int64_t b, int64_t c) {
-    int64_t low = a < b ? a : b, high = a < b ? b : a;
-    return c < low ? low : c > high ? high : c;
+static int ascending(const void *a, const void *b) {
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+    return (left > right) - (left < right);
 }
 
 FRAME static void lock_unlock_forever(Thread *t) {
-    int64_t older = 0, old = 0;
-    for (int64_t last = now(), at; !stop; last = at, t->hold.n += PIECE) {
-        for (int i = 0; i < PIECE; i++) {
-            pthread_mutex_lock(&g_solo_lock);
-            pthread_mutex_unlock(&g_solo_lock);
+    while (!stop) {
+        int64_t took[STRETCH], last = now();
+        for (int piece = 0; piece < STRETCH; piece++) {
+            for (int i = 0; i < PIECE; i++) {
+                pthread_mutex_lock(&g_solo_lock);
+                pthread_mutex_unlock(&g_solo_lock);
+            }
+            took[piece] = now() - last;
+            last += took[piece];
+            t->hold.total += took[piece];
         }
-        int64_t took = (at = now()) - last;
-        undisturbed_ns += median_of_three(older, old, took);
-        older = old;
-        old = took;
-        t->hold.total += took;
+        t->hold.n += STRETCH * PIECE;
+        qsort(took, STRETCH, sizeof *took, ascending);
+        undisturbed_ns += STRETCH * took[STRETCH / 2];
     }
 }
 
