@@ -94,8 +94,11 @@ impl Contended {
             holder.share >= CULPRIT_SHARE && gains
         };
         let mut culprits: Vec<Party> = holders.iter().filter(is_culprit).cloned().collect();
-        let blamed: f64 = culprits.iter().map(|culprit| culprit.share).sum();
-        let is_proven = book.examined.proves(blamed, CULPRITS_SHARE);
+        let blamed = |culprits: &[Party]| culprits.iter().map(|party| party.share).sum::<f64>();
+        let looks_caused = blamed(&culprits) >= CULPRITS_SHARE;
+        let examined = book.examined.checked_against(total);
+        culprits.retain(|culprit| examined.proves(culprit.share, CULPRIT_SHARE));
+        let is_proven = examined.proves(blamed(&culprits), CULPRITS_SHARE);
         if !is_proven {
             culprits.clear();
         }
@@ -125,8 +128,8 @@ impl Contended {
             is_lock,
             waits: book.waits.clone(),
             is_estimated: book.is_estimated,
-            is_undecided: blamed >= CULPRITS_SHARE && !is_proven,
-            examined: book.examined,
+            is_undecided: looks_caused && !is_proven,
+            examined,
             starvers: world.parties(starvers, whole),
             conducts: world.conducts(deeds),
             waiters,

@@ -24,7 +24,14 @@ impl Estimate {
         self.variance += other.variance;
     }
 
-    /// Whether a share of the total reaches the threshold by more than the luck of the draw.
+    /// The error is at least the part of the true total that the draws are known to have missed.
+    pub fn checked_against(self, total: Nanos) -> Self {
+        let missed = (total - self.total).0 as f64;
+        Self { variance: self.variance.max(missed.powi(2)), ..self }
+    }
+
+    /// Whether a share of the total reaches the threshold by more than the luck of the draw. It
+    /// assumes the worst case, in which each wait counts wholly for the share or wholly against it.
     pub fn proves(self, share: f64, threshold: f64) -> bool {
         let error = (threshold * (1.0 - threshold) * self.variance).sqrt();
         share >= threshold && (share - threshold) * self.total.0 as f64 >= MARGIN * error

@@ -2,6 +2,7 @@ use super::scenes::{Scene, futex};
 use super::*;
 use crate::analysis::profile::fixtures::Script;
 use crate::model::{Activity, Call, Futex, Layout, Stack, State, WakeStage};
+use crate::render::waits::verdicts;
 
 fn mutex(owner: impl Into<Option<i32>>) -> Futex {
     futex(0x1000, Layout::Mutex, owner.into())
@@ -13,6 +14,10 @@ fn millis(parties: &[Party]) -> Vec<(i32, u64)> {
 
 fn kinds(report: &Report) -> Vec<&str> {
     report.findings.iter().map(Finding::kind).collect()
+}
+
+fn says(report: &Report, words: &str) -> bool {
+    verdicts::evidence(&report.findings[0]).iter().any(|line| line.text.contains(words))
 }
 
 #[test]
@@ -113,6 +118,7 @@ fn equals_on_one_lock_have_no_culprit() {
     }
     let report = scene.report();
     assert_eq!((kinds(&report), report.findings[0].culprits.len()), (vec!["lock"], 0));
+    assert!(says(&report, "no single holder"));
 }
 
 /// Thread 1 waits 40 µs for each of the holders, on a lock that only its stack shows. Each of these
@@ -130,6 +136,13 @@ fn running(scene: &mut Scene, _holder: i32) {
     scene.pass_micros(40);
 }
 
+/// Thread 6 takes the holder's CPU.
+fn starve(scene: &mut Scene, holder: i32, micros: u64) {
+    scene.sleep(6).migrate(6, holder as u16).queue(6, 0).switch(holder, State::Preempted, 6);
+    scene.pass_micros(micros).switch(6, State::Preempted, holder);
+    scene.migrate(6, 6).switch(0, State::Runnable, 6);
+}
+
 #[test]
 fn every_sampled_wait_for_a_custom_lock_counts_toward_its_holder() {
     let report = sampled_waits(&[2, 3, 4, 5].repeat(5), running);
@@ -142,7 +155,7 @@ fn every_sampled_wait_for_a_custom_lock_counts_toward_its_holder() {
 fn a_culprit_takes_more_than_a_few_sampled_waits() {
     let culprits = |holders: &[i32]| millis(&sampled_waits(holders, running).findings[0].culprits);
     assert_eq!(culprits(&[2; 5]), []);
-    assert!(sampled_waits(&[2; 5], running).locks[0].is_undecided);
+    assert!(says(&sampled_waits(&[2; 5], running), "too few samples to name one"));
     assert_eq!(culprits(&[2; 7]), [(2, 448)]);
     let mostly_one = [2, 2, 2, 2, 2, 2, 2, 3, 4, 5];
     assert_eq!(culprits(&mostly_one), []);
@@ -150,14 +163,48 @@ fn a_culprit_takes_more_than_a_few_sampled_waits() {
 }
 
 #[test]
+fn holders_that_are_ahead_by_chance_do_not_add_up_to_a_verdict() {
+    let report = sampled_waits(&[2, 3, 4].repeat(2), running);
+    assert_eq!(millis(&report.findings[0].culprits), []);
+    let report = sampled_waits(&[2, 3, 4].repeat(15), running);
+    assert_eq!(report.findings[0].culprits.len(), 3);
+}
+
+#[test]
+fn one_examined_wait_does_not_stand_for_those_passed_over() {
+    let (mut scene, stack) = (Scene::new(5), Script::default().stack("work < main"));
+    // A hotter lock uses up the thread's pace.
+    for _ in 0..2000 {
+        scene.wait(1, futex(0x2000, Layout::Mutex, None)).pass_micros(40).wake(1, 2);
+    }
+    for holder in [2, 3, 4, 5].repeat(5) {
+        scene.wait(1, mutex(None)).pass_micros(10).wake(1, holder);
+    }
+    scene.wait(1, mutex(None)).pass_micros(5).sample(3, &stack).pass_micros(5).wake(1, 3);
+    let lock = &scene.report().locks[1];
+    assert_eq!((lock.waits.count, lock.holders.len()), (21, 1));
+    assert_eq!((millis(&lock.culprits), lock.is_undecided), (vec![], true));
+}
+
+#[test]
 fn an_inversion_takes_more_than_a_few_sampled_waits() {
-    let starved = |scene: &mut Scene, holder| {
-        scene.sleep(6).migrate(6, holder as u16).queue(6, 0).switch(holder, State::Preempted, 6);
-        scene.pass_micros(40).switch(6, State::Preempted, holder);
-        scene.migrate(6, 6).switch(0, State::Runnable, 6);
-    };
+    let starved = |scene: &mut Scene, holder| starve(scene, holder, 40);
     assert_eq!(kinds(&sampled_waits(&[2; 3], starved)), ["lock"]);
     assert_eq!(kinds(&sampled_waits(&[2; 7], starved)), ["inversion"]);
+}
+
+#[test]
+fn a_holder_that_may_have_been_starved_is_not_blamed() {
+    let mostly_starved = |scene: &mut Scene, holder| {
+        scene.pass_micros(12);
+        starve(scene, holder, 28);
+    };
+    let report = sampled_waits(&[2; 20], mostly_starved);
+    assert_eq!((kinds(&report), millis(&report.findings[0].culprits)), (vec!["lock"], vec![]));
+    assert!(says(&report, "starved the holder"));
+    let report = sampled_waits(&[2; 30], mostly_starved);
+    assert_eq!(kinds(&report), ["inversion"]);
+    assert_eq!(millis(&report.findings[0].culprits), [(6, 1344)]);
 }
 
 #[test]

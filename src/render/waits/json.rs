@@ -129,7 +129,9 @@ fn finding(finding: &Finding) -> Value {
     let own = match &finding.cause {
         Cause::Deadlock(cycle) => json!({"cycle": deadlock(cycle)}),
         Cause::Lock(lock) | Cause::Inversion(lock) | Cause::Gil(lock) => {
-            json!({"holders": causes(&lock.holders)})
+            let is_in_doubt = lock.is_undecided || !finding.suspects.is_empty();
+            let undecided = is_in_doubt && finding.culprits.is_empty();
+            json!({"holders": causes(&lock.holders), "undecided": undecided})
         }
         Cause::Chain { path, .. } => json!({"chain": links(path)}),
         Cause::Cpu { rivals, pinned_to, .. } => json!({"ran": causes(rivals), "cpu": pinned_to}),

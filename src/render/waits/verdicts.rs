@@ -127,7 +127,13 @@ pub fn evidence(finding: &Finding) -> Vec<Line> {
             let behind: Vec<Party> = finding.victims.iter().filter(is_behind).cloned().collect();
             vec![cycle(deadlock), labelled("behind", wording::places(&behind))]
         }
-        Cause::Lock(lock) | Cause::Gil(lock) => vec![waiters, wording::holders(lock)],
+        Cause::Lock(lock) | Cause::Gil(lock) => {
+            let doubt = (!finding.suspects.is_empty()).then(|| {
+                let by = wording::names(&finding.suspects);
+                Line::new(format!("too few samples to tell if {by} starved the holder"), &None)
+            });
+            vec![waiters, wording::holders(lock), labelled("ran", doubt)]
+        }
         Cause::Gc(_, pauses) => collections(finding, pauses),
         Cause::Inversion(lock) => {
             let standing = [&finding.victims[0], &lock.holders[0]].map(wording::name_and_standing);

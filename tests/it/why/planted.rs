@@ -174,6 +174,7 @@ fn hotlock_has_no_culprit() {
         (4, 0),
         "{finding:#}"
     );
+    assert_eq!(finding["undecided"], false, "{finding:#}");
 }
 
 #[test]

@@ -46,13 +46,15 @@ impl Evidence<'_> {
         let (waits, victims) =
             (Some(lock.waits.clone()), lock.waiters.iter().filter(is_hurt).cloned().collect());
         let starvers = lock.starvers.iter().filter(|party| !self.focus.is_own(&party.thread));
-        if !lock.examined.proves(starvers.clone().map(|party| party.share).sum(), STARVED) {
-            return self.finding(
-                Cause::Lock(Arc::clone(lock)),
-                waits,
-                victims,
-                lock.culprits.clone(),
-            );
+        let starved_share: f64 = starvers.clone().map(|party| party.share).sum();
+        let plain = Cause::Lock(Arc::clone(lock));
+        if starved_share < STARVED {
+            return self.finding(plain, waits, victims, lock.culprits.clone());
+        }
+        if !lock.examined.proves(starved_share, STARVED) {
+            // The holder may be a victim itself.
+            let suspects = starvers.cloned().collect();
+            return Finding { suspects, ..self.finding(plain, waits, victims, Vec::new()) };
         }
         let culprits = starvers.filter(|party| party.share >= STARVER_SHARE).cloned().collect();
         let mut finding =

@@ -64,6 +64,8 @@ pub struct Finding {
     pub waits: Option<Distribution>,
     pub victims: Vec<Party>,
     pub culprits: Vec<Party>,
+    /// Who seems to have starved a lock's holder, if too few waits were examined to tell.
+    pub suspects: Vec<Party>,
 }
 
 impl Finding {
@@ -180,6 +182,7 @@ impl Evidence<'_> {
             waits,
             victims,
             culprits,
+            suspects: Vec::new(),
         }
     }
 
