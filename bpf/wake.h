@@ -29,15 +29,16 @@ INLINE bool runs_since_start(const struct slot *slot) {
 }
 
 INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, bool is_streamed) {
+    /* Reading the clock waits for all earlier loads. After it, their cache misses overlap. */
+    MOMENT(moment);
+    if (is_streamed && !begin(&moment))
+        return;
     u32 index;
     struct slot *slot = find_slot(task, &index);
     if (!slot && !is_streamed)
         return;
-    MOMENT(moment);
     if (!is_streamed)
         moment.now = bpf_ktime_get_ns();
-    else if (!begin(&moment))
-        return;
     if (!in_window(moment.now))
         return;
 
