@@ -35,10 +35,11 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
         return;
     u32 index;
     struct slot *slot = find_slot(task, &index);
-    if (!slot && !is_streamed)
-        return;
-    if (!is_streamed)
+    if (!is_streamed) {
+        if (!slot)
+            return;
         moment.now = bpf_ktime_get_ns();
+    }
     if (!in_window(moment.now))
         return;
 
