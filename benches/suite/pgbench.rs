@@ -43,9 +43,9 @@ pub fn run(options: &Options) {
 fn percent(options: &Options, tracer: Tracer) -> Lost {
     let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
     let count = u32::from(options.rounds) * STRETCHES_A_ROUND;
-    let command = format!("pgbench -c 8 --log -T {}", 10 * count);
-    let pgbench = Process::spawn(&mut postgres.command(&command));
-    let log = postgres.directory().join(format!("pgbench_log.{}", pgbench.pid()));
+    let mut command = postgres.command(&format!("pgbench -c 8 --log -T {}", 10 * count));
+    let pgbench = Process::spawn(&mut command);
+    let log = command.get_current_dir().unwrap().join(format!("pgbench_log.{}", pgbench.pid()));
 
     let (mut untraced, mut traced) = (vec![stretch_after(WARM_UP)], Vec::new());
     for _ in 0..count {

@@ -1,7 +1,6 @@
 //! Debian's PostgreSQL on loopback, with pgbench's tables at scale 1.
 
 use std::net::TcpListener;
-use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -38,12 +37,6 @@ impl Postgres {
 
     pub fn pid(&self) -> u32 {
         self.server.as_ref().unwrap().pid()
-    }
-
-    /// Where its programs run.
-    #[allow(dead_code, reason = "only the benchmarks use it")]
-    pub fn directory(&self) -> &Path {
-        self.directory.path()
     }
 
     /// Runs one of its programs, and returns what that prints.
