@@ -152,6 +152,17 @@ fn every_sampled_wait_for_a_custom_lock_counts_toward_its_holder() {
 }
 
 #[test]
+fn a_verdict_from_sampled_waits_marks_its_time_and_its_count_as_estimates() {
+    let summary = verdicts::summary(&sampled_waits(&[2; 7], running).findings[0]);
+    assert!(summary.contains("blocked about 448 ms") && summary.contains("; about 11200 waits"));
+
+    let mut scene = Scene::new(2);
+    scene.wait(2, mutex(1)).pass(40).wake(2, 1);
+    let summary = verdicts::summary(&scene.report().findings[0]);
+    assert!(summary.contains("blocked 40.0 ms") && summary.contains("; 1 wait,"), "{summary}");
+}
+
+#[test]
 fn a_culprit_takes_more_than_a_few_sampled_waits() {
     let culprits = |holders: &[i32]| millis(&sampled_waits(holders, running).findings[0].culprits);
     assert_eq!(culprits(&[2; 5]), []);

@@ -131,7 +131,7 @@ fn finding(finding: &Finding) -> Value {
         Cause::Lock(lock) | Cause::Inversion(lock) | Cause::Gil(lock) => {
             let is_in_doubt = lock.is_undecided || !finding.suspects.is_empty();
             let undecided = is_in_doubt && finding.culprits.is_empty();
-            json!({"holders": causes(&lock.holders), "undecided": undecided})
+            json!({"holders": causes(&lock.holders), "undecided": undecided, "estimated": lock.is_estimated})
         }
         Cause::Chain { path, .. } => json!({"chain": links(path)}),
         Cause::Cpu { rivals, pinned_to, .. } => json!({"ran": causes(rivals), "cpu": pinned_to}),

@@ -10,34 +10,52 @@ const MOSTLY: f64 = 0.5;
 
 /// `LOCK g_lock (mutex): 3 threads blocked 5.39 s, 90% of their time; 270 waits, worst 24 ms`
 pub fn summary(finding: &Finding) -> String {
-    let (who, their) = wording::subject(&finding.victims);
-    let time: Nanos = finding.victims.iter().map(|victim| victim.time).sum();
-    let lost = |how: &str, noun: &str| {
-        let waits = finding.waits.as_ref().and_then(|waits| {
-            Some(format!("; {}, worst {}", counted(waits.count, noun), waits.max()?))
-        });
-        format!(
-            "{who} {how} {time}, {} of {their} time{}",
-            percent(finding.share),
-            waits.unwrap_or_default()
-        )
-    };
+    format!("{}: {}", cause(finding), loss(finding))
+}
+
+/// The first half of the summary. It begins with the finding's kind.
+pub fn cause(finding: &Finding) -> String {
     let kind = finding.kind().to_uppercase();
     match &finding.cause {
         Cause::Deadlock(deadlock) => {
             let locks: Vec<_> =
                 deadlock.steps.iter().map(|(_, lock)| printable(&lock.name)).collect();
-            format!("{kind} {}: {}", locks.join(", "), lost("blocked", ""))
+            format!("{kind} {}", locks.join(", "))
         }
         Cause::Lock(lock) | Cause::Inversion(lock) => {
-            let how = if lock.is_estimated { "blocked about" } else { "blocked" };
-            format!(
-                "{kind} {} ({}): {}",
-                printable(&lock.name),
-                wording::primitive(lock.primitive),
-                lost(how, "wait")
-            )
+            format!("{kind} {} ({})", printable(&lock.name), wording::primitive(lock.primitive))
         }
+        Cause::Cpu { pinned_to: Some(cpu), .. } => format!("{kind} {cpu}"),
+        Cause::Quota(Some(quota)) => {
+            format!("{kind} {} ({} per {})", printable(&quota.cgroup), quota.runtime, quota.period)
+        }
+        Cause::Quota(None) => format!("{kind} of a cgroup that cannot be read"),
+        Cause::Gil(gil) => match gil.pid {
+            Some(pid) => format!("{kind} of process {pid}"),
+            None => kind,
+        },
+        Cause::Gc(pid, _) => format!("{kind} of process {pid}"),
+        Cause::Chain { .. } | Cause::Cpu { .. } | Cause::Disk => kind,
+    }
+}
+
+/// The second half.
+pub fn loss(finding: &Finding) -> String {
+    let (who, their) = wording::subject(&finding.victims);
+    let time: Nanos = finding.victims.iter().map(|victim| victim.time).sum();
+    let share = percent(finding.share);
+    let about = match &finding.cause {
+        Cause::Lock(lock) | Cause::Inversion(lock) if lock.is_estimated => "about ",
+        _ => "",
+    };
+    let lost = |how: &str, noun: &str| {
+        let waits = finding.waits.as_ref().and_then(|waits| {
+            Some(format!("; {about}{}, worst {}", counted(waits.count, noun), waits.max()?))
+        });
+        format!("{who} {how} {about}{time}, {share} of {their} time{}", waits.unwrap_or_default())
+    };
+    match &finding.cause {
+        Cause::Deadlock(_) | Cause::Lock(_) | Cause::Inversion(_) => lost("blocked", "wait"),
         Cause::Chain { path, lock } => {
             let (head, root) = (&finding.victims[0], &path.root);
             let through = lock.as_ref().map(|lock| format!(", through {}", printable(lock)));
@@ -46,41 +64,19 @@ pub fn summary(finding: &Finding) -> String {
             } else {
                 printable(&root.thread.comm)
             };
-            let (name, share) = (printable(&head.thread.comm), percent(finding.share));
             format!(
-                "{kind}: {name} waited {}, {share} of its time, for {root}{}",
+                "{} waited {}, {share} of its time, for {root}{}",
+                printable(&head.thread.comm),
                 head.time,
                 through.unwrap_or_default()
             )
         }
-        Cause::Cpu { pinned_to: Some(cpu), .. } => {
-            format!("{kind} {cpu}: {}", lost("waited for it", "delay"))
-        }
-        Cause::Cpu { .. } => format!("{kind}: {}", lost("waited for a CPU", "delay")),
-        Cause::Quota(Some(quota)) => {
-            format!(
-                "{kind} {} ({} per {}): {}",
-                printable(&quota.cgroup),
-                quota.runtime,
-                quota.period,
-                lost("throttled", "stall")
-            )
-        }
-        Cause::Quota(None) => {
-            format!("{kind} of a cgroup that cannot be read: {}", lost("throttled", "stall"))
-        }
-        Cause::Disk => format!("{kind}: {}", lost("waited for I/O", "wait")),
-        Cause::Gil(gil) => {
-            let process = gil.pid.map(|pid| format!(" of process {pid}")).unwrap_or_default();
-            format!("{kind}{process}: {}", lost("waited for it", "wait"))
-        }
-        Cause::Gc(pid, pauses) => {
-            format!(
-                "{kind} of process {pid}: {} of the time in {}",
-                percent(finding.share),
-                lengths(&pauses.all)
-            )
-        }
+        Cause::Cpu { pinned_to: Some(_), .. } => lost("waited for it", "delay"),
+        Cause::Cpu { .. } => lost("waited for a CPU", "delay"),
+        Cause::Quota(_) => lost("throttled", "stall"),
+        Cause::Disk => lost("waited for I/O", "wait"),
+        Cause::Gil(_) => lost("waited for it", "wait"),
+        Cause::Gc(_, pauses) => format!("{share} of the time in {}", lengths(&pauses.all)),
     }
 }
 

@@ -175,6 +175,7 @@ fn hotlock_has_no_culprit() {
         "{finding:#}"
     );
     assert_eq!(finding["undecided"], false, "{finding:#}");
+    assert_eq!(finding["estimated"], false, "{finding:#}");
 }
 
 #[test]

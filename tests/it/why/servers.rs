@@ -13,6 +13,7 @@ fn postgresql_waits_for_row_locks_and_not_for_clients() {
     let report = why.stop().json();
     let finding = first(&report, "lock");
     assert_in(&finding["victims"][0], "ProcSleep");
+    assert_eq!(finding["estimated"], true, "{finding:#}");
     assert_eq!(
         (items(&finding["victims"]).len(), items(&finding["culprits"]).len()),
         (8, 0),
