@@ -26,7 +26,8 @@ pub fn conclude(waits: &Waits, capture: &mut Capture) -> Report {
 }
 
 pub fn layout(out: &Output, top: usize) -> Layout {
-    let columns = out.is_terminal.then(ratatui::crossterm::terminal::size).and_then(io::Result::ok);
-    let width = columns.map(|size| usize::from(size.0)).filter(|&columns| columns > 0);
-    Layout { palette: out.palette, width: width.unwrap_or(WIDTH), top }
+    let size = out.is_terminal.then(ratatui::crossterm::terminal::size).and_then(io::Result::ok);
+    let (width, height) = size.filter(|&(columns, rows)| columns > 0 && rows > 0).unzip();
+    let (width, height) = (width.map_or(WIDTH, usize::from), height.map(usize::from));
+    Layout { palette: out.palette, width, height, top }
 }

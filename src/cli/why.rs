@@ -15,6 +15,7 @@ use crate::analysis::waits::{Focus, Pick, Waits};
 use crate::model::{Header, Nanos, Timestamp};
 use crate::render;
 use crate::render::waits::html::Page;
+use crate::render::waits::why;
 
 const DEFAULT_TOP: usize = 5;
 const WAITS_ON_A_PAGE: usize = 3;
@@ -39,7 +40,7 @@ pub struct Args {
     /// Explain the N waits that lose the most time to a CPU, a lock or an uninterruptible sleep
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     worst: Option<u16>,
-    /// Only the first N findings [default: 5 as text, else all]
+    /// The first N findings, in full [default: 5 as text, cut to fit a terminal; else all]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     #[command(flatten)]
@@ -131,12 +132,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         render::waits::json::why(&mut out, &capture, &report, top)?;
     } else {
         let layout = waits::layout(&out, top);
-        let explains = args.at.is_some() || args.worst.is_some();
-        let write =
-            if explains { render::waits::why::write_waits } else { render::waits::why::write };
-        write(&mut out, &layout, &report)?;
-        writeln!(out)?;
-        render::text::write_capture(&mut out, layout.palette, &capture)?;
+        let write = match args.top {
+            _ if args.at.is_some() || args.worst.is_some() => why::write_waits,
+            Some(_) => why::write,
+            None => why::write_on_one_screen,
+        };
+        write(&mut out, &layout, &report, &capture)?;
     }
     out.flush()?;
     Ok(run.exit_code())

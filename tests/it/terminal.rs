@@ -1,4 +1,4 @@
-//! What reaches a terminal: colour only there, and never a task's control bytes.
+//! What reaches a terminal: colour only there, a verdict that fits, and never a task's control bytes.
 
 use std::process::Command;
 
@@ -8,8 +8,18 @@ const ESCAPE: char = '\x1b';
 
 /// All that a terminal would receive.
 fn on_terminal(arguments: &str, no_color: Option<&str>) -> String {
+    on_terminal_of((80, 24), arguments, no_color)
+}
+
+fn on_terminal_of(
+    (columns, rows): (usize, usize),
+    arguments: &str,
+    no_color: Option<&str>,
+) -> String {
+    let shell =
+        format!("stty cols {columns} rows {rows}; '{}' {arguments}", peeka_path().display());
     let mut command = Command::new("script");
-    command.args(["-qec", &format!("'{}' {arguments}", peeka_path().display()), "/dev/null"]);
+    command.args(["-qec", &shell, "/dev/null"]).current_dir(env!("CARGO_MANIFEST_DIR"));
     command.env("TERM", "xterm").env_remove("NO_COLOR").envs(no_color.map(|v| ("NO_COLOR", v)));
     run(&mut command).text()
 }
@@ -31,6 +41,45 @@ fn colour_is_for_terminals_that_want_it() {
     assert!(!has_colour(&on_terminal(lat, Some("1"))));
     let piped = peeka(lat).run().success();
     assert!(!piped.stdout.contains(ESCAPE) && piped.stderr.is_empty(), "{}", piped.stderr);
+}
+
+/// The demo's recording has two findings and six threads.
+fn why_on(size: (usize, usize), options: &str) -> String {
+    on_terminal_of(size, &format!("why -i src/cli/demo.data {options}"), Some("1"))
+}
+
+#[test]
+fn why_gives_up_threads_then_evidence_then_findings_to_fit_the_screen() {
+    if !has_tool("script") {
+        return;
+    }
+    let shown = |rows| {
+        let text = why_on((130, rows), "");
+        assert!(
+            text.lines().count() < rows && text.lines().all(|l| l.chars().count() <= 130),
+            "{text}"
+        );
+        assert_mentions(&text, &["LOCK peeka::demo::ACCOUNTS", "flush_to_disk", "1 slice unknown"]);
+        text
+    };
+    assert_eq!(shown(50), why_on((130, 50), "--top 5"));
+    assert_mentions(&shown(19), &["ran      compactor", "more threads"]);
+    let text = shown(17);
+    assert_mentions(&text, &["CPU 1: ticker", "--top 2 shows the evidence for each"]);
+    assert!(!text.contains("compactor"), "{text}");
+    assert_mentions(&shown(16), &["And 1 lesser finding; --top 2 shows all"]);
+    assert_eq!(why_on((130, 16), "--top 5"), shown(50));
+}
+
+#[test]
+fn why_counts_the_rows_that_wrap_and_breaks_a_long_verdict_after_its_cause() {
+    if !has_tool("script") {
+        return;
+    }
+    let text = why_on((80, 21), "");
+    let rows: usize = text.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
+    assert!(text.lines().count() < rows && rows < 21, "{text}");
+    assert!(text.starts_with("LOCK peeka::demo::ACCOUNTS (mutex):\r\n  3 threads"), "{text}");
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Layout {
     pub palette: Palette,
     /// Stacks are cut to fit this many columns.
     pub width: usize,
+    /// The rows of the terminal, if it is one.
+    pub height: Option<usize>,
     /// The most findings or locks.
     pub top: usize,
 }

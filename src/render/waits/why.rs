@@ -3,14 +3,16 @@
 use std::io::{self, Write};
 
 use super::{Layout, timeline, verdicts, wording};
-use crate::analysis::waits::Report;
+use crate::analysis::waits::{Finding, Report};
 use crate::model::text::counted;
-use crate::model::{Activity, Nanos, TimeSpent};
+use crate::model::{Activity, Capture, Nanos, TimeSpent};
 use crate::render::names::shortened;
-use crate::render::text::Style;
+use crate::render::text::{Palette, Style, write_capture};
 
 /// The table of threads has this many rows for each finding that may be shown.
 const THREADS_PER_FINDING: usize = 2;
+/// To fit a terminal, it is cut to no fewer than this.
+const FEWEST_THREADS: usize = 3;
 pub const NO_FINDING: &str =
     "No finding: no lock, busy CPU, quota or disk cost these threads much of their time.";
 pub const COLUMNS: [&str; 5] = ["running", "runnable", "throttled", "blocked", "unknown"];
@@ -25,64 +27,157 @@ pub fn columns(time: &TimeSpent) -> [Nanos; COLUMNS.len()] {
     ]
 }
 
-pub fn write(out: &mut dyn Write, layout: &Layout, report: &Report) -> io::Result<()> {
-    let palette = layout.palette;
-    if report.threads.is_empty() {
-        return writeln!(out, "No thread matches the target.");
+/// How many of each are shown.
+#[derive(Clone, Copy)]
+struct Extent {
+    findings: usize,
+    with_evidence: usize,
+    threads: usize,
+}
+
+impl Extent {
+    fn whole(top: usize) -> Self {
+        Self { findings: top, with_evidence: top, threads: top.saturating_mul(THREADS_PER_FINDING) }
     }
-    if report.findings.is_empty() {
+
+    /// Gives up what is worth least.
+    fn smaller(self) -> Option<Self> {
+        match self {
+            Self { threads, .. } if threads > FEWEST_THREADS => {
+                Some(Self { threads: threads - 1, ..self })
+            }
+            Self { with_evidence: 2.., .. } => {
+                Some(Self { with_evidence: self.with_evidence - 1, ..self })
+            }
+            Self { findings: 2.., .. } => Some(Self { findings: self.findings - 1, ..self }),
+            _ => None,
+        }
+    }
+}
+
+pub fn write(
+    out: &mut dyn Write,
+    layout: &Layout,
+    report: &Report,
+    capture: &Capture,
+) -> io::Result<()> {
+    write_extent(out, layout, Extent::whole(layout.top), report, capture)
+}
+
+/// The first verdict matters most, and would be the first to scroll off a terminal.
+pub fn write_on_one_screen(
+    out: &mut dyn Write,
+    layout: &Layout,
+    report: &Report,
+    capture: &Capture,
+) -> io::Result<()> {
+    let plain = Layout { palette: Palette::default(), ..*layout };
+    let mut extent = Extent::whole(layout.top);
+    while let Some((height, smaller)) = layout.height.zip(extent.smaller()) {
+        let mut text = Vec::new();
+        write_extent(&mut text, &plain, extent, report, capture)?;
+        let rows = |line: &str| line.chars().count().div_ceil(layout.width).max(1);
+        // The prompt takes the last row.
+        if String::from_utf8_lossy(&text).lines().map(rows).sum::<usize>() < height {
+            break;
+        }
+        extent = smaller;
+    }
+    write_extent(out, layout, extent, report, capture)
+}
+
+fn write_extent(
+    out: &mut dyn Write,
+    layout: &Layout,
+    extent: Extent,
+    report: &Report,
+    capture: &Capture,
+) -> io::Result<()> {
+    if report.threads.is_empty() {
+        writeln!(out, "No thread matches the target.")?;
+    } else {
+        write_findings(out, layout, extent, report)?;
+        writeln!(out)?;
+        write_threads(out, layout.palette, extent.threads, report)?;
+    }
+    writeln!(out)?;
+    write_capture(out, layout.palette, capture)
+}
+
+fn write_findings(
+    out: &mut dyn Write,
+    layout: &Layout,
+    extent: Extent,
+    report: &Report,
+) -> io::Result<()> {
+    let (palette, count) = (layout.palette, report.findings.len());
+    if count == 0 {
         writeln!(out, "{}", palette.paint(Style::Bold, NO_FINDING))?;
     }
-    for (rank, finding) in report.findings.iter().take(layout.top).enumerate() {
-        let summary = verdicts::summary(finding);
-        let (kind, rest) = summary.split_at(finding.kind().len());
-        let style = if rank == 0 { Style::Red } else { Style::Yellow };
-        writeln!(out, "{}{}", palette.paint(style, kind), palette.paint(Style::Bold, rest))?;
-        verdicts::evidence(finding).iter().try_for_each(|line| layout.write_line(out, 2, line))?;
+    for (rank, finding) in report.findings.iter().take(extent.findings).enumerate() {
+        write_verdict(out, layout, if rank == 0 { Style::Red } else { Style::Yellow }, finding)?;
+        if rank < extent.with_evidence {
+            let evidence = verdicts::evidence(finding);
+            evidence.iter().try_for_each(|line| layout.write_line(out, 2, line))?;
+        }
     }
-    if let Some(more) = report.findings.len().checked_sub(layout.top).filter(|&more| more > 0) {
-        writeln!(out, "And {}; --top N shows more.", counted(more, "lesser finding"))?;
+    if count > extent.findings {
+        let lesser = counted(count - extent.findings, "lesser finding");
+        writeln!(out, "And {lesser}; --top {count} shows all, with their evidence.")?;
+    } else if count > extent.with_evidence {
+        writeln!(out, "--top {count} shows the evidence for each.")?;
     }
     if let Some(idle) = wording::idle(&report.locks) {
         writeln!(out, "{}", palette.paint(Style::Dim, idle))?;
     }
+    Ok(())
+}
 
+/// A terminal would break it within a word. For other readers it stays one line.
+fn write_verdict(
+    out: &mut dyn Write,
+    layout: &Layout,
+    style: Style,
+    finding: &Finding,
+) -> io::Result<()> {
+    let is_long = verdicts::summary(finding).chars().count() > layout.width;
+    let gap = if is_long && layout.height.is_some() { "\n  " } else { " " };
+    let verdict = format!("{}:{gap}{}", verdicts::cause(finding), verdicts::loss(finding));
+    let (kind, rest) = verdict.split_at(finding.kind().len());
+    let palette = layout.palette;
+    writeln!(out, "{}{}", palette.paint(style, kind), palette.paint(Style::Bold, rest))
+}
+
+fn write_threads(
+    out: &mut dyn Write,
+    palette: Palette,
+    rows: usize,
+    report: &Report,
+) -> io::Result<()> {
     let heads = COLUMNS.map(|head| format!("{head:>11}")).concat();
-    writeln!(
-        out,
-        "\n{}",
-        palette.paint(Style::Bold, format!("{:<16}{:>8}{heads}", "thread", "tid"))
-    )?;
-    let rows = layout.top.saturating_mul(THREADS_PER_FINDING);
+    let heads = format!("{:<16}{:>8}{heads}", "thread", "tid");
+    writeln!(out, "{}", palette.paint(Style::Bold, heads))?;
+    let cell = |time: Nanos| match time {
+        Nanos::ZERO => format!("{:>11}", 0),
+        _ => format!("{time:>11}"),
+    };
     for (thread, time) in report.threads.iter().take(rows) {
-        let cell = |time: Nanos| {
-            if time == Nanos::ZERO { format!("{:>11}", 0) } else { format!("{time:>11}") }
-        };
-        writeln!(
-            out,
-            "{:<16}{:>8}{}",
-            shortened(&thread.comm, 16),
-            thread.tid,
-            columns(time).map(cell).concat()
-        )?;
+        let (name, cells) = (shortened(&thread.comm, 16), columns(time).map(cell).concat());
+        writeln!(out, "{name:<16}{:>8}{cells}", thread.tid)?;
     }
     if report.threads.len() > rows {
-        writeln!(
-            out,
-            "{}",
-            palette.paint(
-                Style::Dim,
-                format!(
-                    "And {}; --json has all.",
-                    counted(report.threads.len() - rows, "more thread")
-                )
-            )
-        )?;
+        let more = counted(report.threads.len() - rows, "more thread");
+        writeln!(out, "{}", palette.paint(Style::Dim, format!("And {more}; --json has all.")))?;
     }
     Ok(())
 }
 
-pub fn write_waits(out: &mut dyn Write, layout: &Layout, report: &Report) -> io::Result<()> {
+pub fn write_waits(
+    out: &mut dyn Write,
+    layout: &Layout,
+    report: &Report,
+    capture: &Capture,
+) -> io::Result<()> {
     if report.explanations.is_empty() {
         writeln!(out, "No wait lost time to a CPU, a lock or a disk.")?;
     }
@@ -94,5 +189,6 @@ pub fn write_waits(out: &mut dyn Write, layout: &Layout, report: &Report) -> io:
             step.lines.iter().try_for_each(|line| layout.write_line(out, 6, line))?;
         }
     }
-    Ok(())
+    writeln!(out)?;
+    write_capture(out, layout.palette, capture)
 }
