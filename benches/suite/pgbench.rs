@@ -14,7 +14,7 @@ use crate::Options;
 use crate::slowdown::print_row;
 use crate::spread::Spread;
 use crate::support::{Postgres, Process};
-use crate::tracer::{Tracer, WHY};
+use crate::tracer::{PERF_SCHED, RUNQLAT, Tracer, WHY};
 
 const STRETCHES_A_ROUND: u32 = 8;
 const STRETCH: Duration = Duration::from_secs(1);
@@ -23,61 +23,85 @@ const WARM_UP: Duration = Duration::from_secs(2);
 /// The kernel frees a tracer's programs and maps after it has gone.
 const COOL_DOWN: Duration = Duration::from_millis(300);
 
-/// The percent of the rate that is lost while a tracer warms up, and from then on.
-struct Lost {
-    at_first: Spread,
-    later: Spread,
+/// `perf sched record` is the peer: it sees what `why` sees of the scheduler, without the stacks.
+const ROWS: &[Tracer] = &[Tracer::EmptyHooks, RUNQLAT, PERF_SCHED, WHY];
+
+/// The starts of a traced stretch, and of the untraced ones on either side.
+struct Visit {
+    before: Duration,
+    traced: Duration,
+    after: Duration,
 }
+
+/// When each transaction ended, in order.
+struct Log(Vec<Duration>);
 
 pub fn run(options: &Options) {
     println!("\nPercent of pgbench's rate that is lost under a tracer: median (quartiles)");
-    if WHY.is_usable(options) {
-        let lost = percent(options, WHY);
-        print_row("first 2 s", WHY, lost.at_first);
-        print_row("from then on", WHY, lost.later);
+    let tracers: Vec<_> = ROWS.iter().copied().filter(|row| row.is_usable(options)).collect();
+    if tracers.is_empty() {
+        return;
+    }
+    let (log, visits) = visit(&tracers, u32::from(options.rounds) * STRETCHES_A_ROUND);
+    let at_first = |visit: &Visit| log.rate(visit.traced - WARM_UP, WARM_UP);
+    let later = |visit: &Visit| log.rate(visit.traced, STRETCH);
+    let phases: [(&str, &dyn Fn(&Visit) -> f64); 2] =
+        [("first 2 s", &at_first), ("from then on", &later)];
+    for (phase, rate) in phases {
+        for (&tracer, visits) in zip(&tracers, &visits) {
+            print_row(phase, tracer, log.percent_lost(visits, rate));
+        }
     }
 }
 
-/// A round's traced stretches are compared with the untraced ones on either side of them. They are
-/// added up first: the noise of one is lopsided, and would move a median.
-fn percent(options: &Options, tracer: Tracer) -> Lost {
+/// The tracers take turns, so a slow minute touches them all alike. Returns the visits of each.
+fn visit(tracers: &[Tracer], turns: u32) -> (Log, Vec<Vec<Visit>>) {
     let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
-    let count = u32::from(options.rounds) * STRETCHES_A_ROUND;
-    let mut command = postgres.command(&format!("pgbench -c 8 --log -T {}", 10 * count));
+    let limit = 10 * turns * tracers.len() as u32;
+    let mut command = postgres.command(&format!("pgbench -c 8 --log -T {limit}"));
     let pgbench = Process::spawn(&mut command);
     let log = command.get_current_dir().unwrap().join(format!("pgbench_log.{}", pgbench.pid()));
 
-    let (mut untraced, mut traced) = (vec![stretch_after(WARM_UP)], Vec::new());
-    for _ in 0..count {
-        let tracing = tracer.start(postgres.pid());
-        traced.push(stretch_after(WARM_UP));
-        tracing.kill();
-        untraced.push(stretch_after(COOL_DOWN));
+    let mut visits: Vec<Vec<Visit>> = tracers.iter().map(|_| Vec::new()).collect();
+    let mut before = stretch_after(WARM_UP);
+    for _ in 0..turns {
+        for (tracer, visits) in zip(tracers, &mut visits) {
+            let tracing = tracer.start(postgres.pid());
+            let traced = stretch_after(WARM_UP);
+            tracing.kill();
+            let after = stretch_after(COOL_DOWN);
+            visits.push(Visit { before, traced, after });
+            before = after;
+        }
     }
     // So that its buffered log reaches past the last stretch.
     sleep(WARM_UP);
     pgbench.signal(Signal::SIGTERM);
     pgbench.wait();
 
-    let ends: Vec<_> = fs::read_to_string(log).unwrap().lines().filter_map(end_of).collect();
-    let rate = |start: Duration, length: Duration| {
-        let count = ends.iter().filter(|end| (start..start + length).contains(end)).count();
-        count as f64 / length.as_secs_f64()
-    };
-    let around = |two: &[Duration]| rate(two[0], STRETCH).midpoint(rate(two[1], STRETCH));
-    let around = rounds(untraced.windows(2).map(around).collect());
-    let lost = |rates| {
-        let pairs = zip(rounds(rates), &around);
-        pairs.map(|(with, without)| 100.0 * (1.0 - with / without)).collect()
-    };
-    Lost {
-        at_first: lost(traced.iter().map(|&start| rate(start - WARM_UP, WARM_UP)).collect()),
-        later: lost(traced.iter().map(|&start| rate(start, STRETCH)).collect()),
-    }
+    let mut ends: Vec<_> = fs::read_to_string(log).unwrap().lines().filter_map(end_of).collect();
+    ends.sort();
+    assert!(ends.last() > Some(&(before + STRETCH)), "pgbench ended before the last stretch");
+    (Log(ends), visits)
 }
 
-fn rounds(rates: Vec<f64>) -> Vec<f64> {
-    rates.chunks(STRETCHES_A_ROUND as usize).map(|round| round.iter().sum()).collect()
+impl Log {
+    fn rate(&self, start: Duration, length: Duration) -> f64 {
+        let ended_by = |time: Duration| self.0.partition_point(|&end| end < time);
+        (ended_by(start + length) - ended_by(start)) as f64 / length.as_secs_f64()
+    }
+
+    /// A round's stretches are added up first: the noise of one is lopsided, and would move a median.
+    fn percent_lost(&self, visits: &[Visit], traced: &dyn Fn(&Visit) -> f64) -> Spread {
+        let untraced = |visit: &Visit| {
+            self.rate(visit.before, STRETCH).midpoint(self.rate(visit.after, STRETCH))
+        };
+        let lost = |round: &[Visit]| {
+            let with: f64 = round.iter().map(traced).sum();
+            100.0 * (1.0 - with / round.iter().map(untraced).sum::<f64>())
+        };
+        visits.chunks(STRETCHES_A_ROUND as usize).map(lost).collect()
+    }
 }
 
 /// Lets a stretch pass, and returns its start by the clock of the log.

@@ -121,7 +121,7 @@ impl Tracing {
 
     /// Ends it at once, without a report.
     pub fn kill(mut self) {
-        let process = self.process.take().expect("empty hooks have no process");
+        let Some(process) = self.process.take() else { return };
         process.signal(Signal::SIGKILL);
         let outcome = process.wait();
         assert_eq!(outcome.status.code(), None, "it had ended: {}", outcome.stderr);
