@@ -4,6 +4,9 @@
 
 #include "task.h"
 
+#define CELLS_A_CACHE_LINE 2
+#define CELLS_FETCHED_AT_ONCE 64
+
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
@@ -64,6 +67,19 @@ INLINE bool has_room(struct cpu_state *state) {
     return state->head + 2 - ONCE(state->tail) <= ring_cells;
 }
 
+/* A ring is larger than the cache, and a busy program makes the CPU forget to read ahead in it.
+ * Each new line would then stall the scheduler's next lock. These misses overlap instead. */
+__noinline u32 fetch_cells(u64 first) {
+    struct moment moment = {.cpu = bpf_get_smp_processor_id()};
+#pragma nounroll
+    for (u32 offset = 0; offset < CELLS_FETCHED_AT_ONCE; offset += CELLS_A_CACHE_LINE) {
+        struct event *cell = cell_at(&moment, first + offset);
+        if (cell)
+            (void)ONCE(cell->time);
+    }
+    return 0;
+}
+
 INLINE bool append(const struct moment *moment, struct event event, const struct words *words) {
     u64 head = moment->state->head;
     struct event *cell = cell_at(moment, head);
@@ -78,7 +94,11 @@ INLINE bool append(const struct moment *moment, struct event event, const struct
         *more = *words;
     }
     barrier();
-    moment->state->head = head + (words ? 2 : 1);
+    u32 length = words ? 2 : 1;
+    head += length;
+    moment->state->head = head;
+    if (UNLIKELY(head % CELLS_FETCHED_AT_ONCE < length))
+        fetch_cells(head);
     return true;
 }
 
