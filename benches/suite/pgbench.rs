@@ -24,7 +24,8 @@ const WARM_UP: Duration = Duration::from_secs(2);
 const COOL_DOWN: Duration = Duration::from_millis(300);
 
 /// `perf sched record` is the peer: it sees what `why` sees of the scheduler, without the stacks.
-const ROWS: &[Tracer] = &[Tracer::EmptyHooks, RUNQLAT, PERF_SCHED, WHY];
+/// What a tracer leaves behind could flatter the next, so `why` follows the empty hooks.
+const ROWS: &[Tracer] = &[WHY, PERF_SCHED, RUNQLAT, Tracer::EmptyHooks];
 
 /// The starts of a traced stretch, and of the untraced ones on either side.
 struct Visit {
@@ -43,14 +44,11 @@ pub fn run(options: &Options) {
         return;
     }
     let (log, visits) = visit(&tracers, u32::from(options.rounds) * STRETCHES_A_ROUND);
-    let at_first = |visit: &Visit| log.rate(visit.traced - WARM_UP, WARM_UP);
-    let later = |visit: &Visit| log.rate(visit.traced, STRETCH);
-    let phases: [(&str, &dyn Fn(&Visit) -> f64); 2] =
-        [("first 2 s", &at_first), ("from then on", &later)];
-    for (phase, rate) in phases {
-        for (&tracer, visits) in zip(&tracers, &visits) {
-            print_row(phase, tracer, log.percent_lost(visits, rate));
-        }
+    for (&tracer, visits) in zip(&tracers, &visits) {
+        let at_first = log.percent_lost(visits, |visit| log.rate(visit.traced - WARM_UP, WARM_UP));
+        let later = log.percent_lost(visits, |visit| log.rate(visit.traced, STRETCH));
+        print_row("first 2 s", tracer, at_first);
+        print_row("from then on", tracer, later);
     }
 }
 
@@ -92,12 +90,12 @@ impl Log {
     }
 
     /// A round's stretches are added up first: the noise of one is lopsided, and would move a median.
-    fn percent_lost(&self, visits: &[Visit], traced: &dyn Fn(&Visit) -> f64) -> Spread {
+    fn percent_lost(&self, visits: &[Visit], traced: impl Fn(&Visit) -> f64) -> Spread {
         let untraced = |visit: &Visit| {
             self.rate(visit.before, STRETCH).midpoint(self.rate(visit.after, STRETCH))
         };
         let lost = |round: &[Visit]| {
-            let with: f64 = round.iter().map(traced).sum();
+            let with: f64 = round.iter().map(&traced).sum();
             100.0 * (1.0 - with / round.iter().map(untraced).sum::<f64>())
         };
         visits.chunks(STRETCHES_A_ROUND as usize).map(lost).collect()
