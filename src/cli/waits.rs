@@ -27,7 +27,8 @@ pub fn conclude(waits: &Waits, capture: &mut Capture) -> Report {
 
 pub fn layout(out: &Output, top: usize) -> Layout {
     let size = out.is_terminal.then(ratatui::crossterm::terminal::size).and_then(io::Result::ok);
-    let (width, height) = size.filter(|&(columns, rows)| columns > 0 && rows > 0).unzip();
-    let (width, height) = (width.map_or(WIDTH, usize::from), height.map(usize::from));
-    Layout { palette: out.palette, width, height, top }
+    // A terminal gives 0 for what it does not know.
+    let [width, height] = <[u16; 2]>::from(size.unwrap_or_default()).map(usize::from);
+    let [width, height] = [width, height].map(|cells| (cells > 0).then_some(cells));
+    Layout { palette: out.palette, width: width.unwrap_or(WIDTH), height, top }
 }

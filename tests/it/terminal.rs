@@ -67,7 +67,8 @@ fn why_gives_up_threads_then_evidence_then_findings_to_fit_the_screen() {
     let text = shown(17);
     assert_mentions(&text, &["CPU 1: ticker", "--top 2 shows the evidence for each"]);
     assert!(!text.contains("compactor"), "{text}");
-    assert_mentions(&shown(16), &["And 1 lesser finding; --top 2 shows all"]);
+    assert_mentions(&shown(16), &["And 1 lesser finding; --top N", "runnable"]);
+    assert_mentions(&shown(11), &["--json has each thread's time"]);
     assert_eq!(why_on((130, 16), "--top 5"), shown(50));
 }
 
@@ -80,6 +81,13 @@ fn why_counts_the_rows_that_wrap_and_breaks_a_long_verdict_after_its_cause() {
     let rows: usize = text.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
     assert!(text.lines().count() < rows && rows < 21, "{text}");
     assert!(text.starts_with("LOCK peeka::demo::ACCOUNTS (mutex):\r\n  3 threads"), "{text}");
+
+    let coloured = on_terminal_of((80, 21), "why -i src/cli/demo.data", None);
+    assert!(
+        has_colour(&coloured) && coloured.lines().count() == text.lines().count(),
+        "{coloured}"
+    );
+    assert_eq!(why_on((200, 0), ""), why_on((200, 50), ""));
 }
 
 #[test]

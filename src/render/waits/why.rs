@@ -11,7 +11,7 @@ use crate::render::text::{Palette, Style, write_capture};
 
 /// The table of threads has this many rows for each finding that may be shown.
 const THREADS_PER_FINDING: usize = 2;
-/// To fit a terminal, it is cut to no fewer than this.
+/// To fit a terminal it is cut to this many, and at the last left out.
 const FEWEST_THREADS: usize = 3;
 pub const NO_FINDING: &str =
     "No finding: no lock, busy CPU, quota or disk cost these threads much of their time.";
@@ -50,6 +50,7 @@ impl Extent {
                 Some(Self { with_evidence: self.with_evidence - 1, ..self })
             }
             Self { findings: 2.., .. } => Some(Self { findings: self.findings - 1, ..self }),
+            Self { threads: 1.., .. } => Some(Self { threads: 0, ..self }),
             _ => None,
         }
     }
@@ -97,7 +98,6 @@ fn write_extent(
         writeln!(out, "No thread matches the target.")?;
     } else {
         write_findings(out, layout, extent, report)?;
-        writeln!(out)?;
         write_threads(out, layout.palette, extent.threads, report)?;
     }
     writeln!(out)?;
@@ -121,10 +121,12 @@ fn write_findings(
             evidence.iter().try_for_each(|line| layout.write_line(out, 2, line))?;
         }
     }
+    let lacks_evidence = count.min(extent.findings) > extent.with_evidence;
     if count > extent.findings {
         let lesser = counted(count - extent.findings, "lesser finding");
-        writeln!(out, "And {lesser}; --top {count} shows all, with their evidence.")?;
-    } else if count > extent.with_evidence {
+        let besides = if lacks_evidence { ", and the evidence for each" } else { "" };
+        writeln!(out, "And {lesser}; --top N shows more{besides}.")?;
+    } else if lacks_evidence {
         writeln!(out, "--top {count} shows the evidence for each.")?;
     }
     if let Some(idle) = wording::idle(&report.locks) {
@@ -154,9 +156,14 @@ fn write_threads(
     rows: usize,
     report: &Report,
 ) -> io::Result<()> {
+    if rows == 0 {
+        return writeln!(out, "{}", palette.paint(Style::Dim, "--json has each thread's time."));
+    }
+    // A last thread takes no more room than saying that it is left out.
+    let rows = if report.threads.len() - 1 == rows { rows + 1 } else { rows };
     let heads = COLUMNS.map(|head| format!("{head:>11}")).concat();
     let heads = format!("{:<16}{:>8}{heads}", "thread", "tid");
-    writeln!(out, "{}", palette.paint(Style::Bold, heads))?;
+    writeln!(out, "\n{}", palette.paint(Style::Bold, heads))?;
     let cell = |time: Nanos| match time {
         Nanos::ZERO => format!("{:>11}", 0),
         _ => format!("{time:>11}"),
