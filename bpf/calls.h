@@ -61,7 +61,7 @@ int on_contention_end(u64 *arguments) {
 
 /* The number is NO_CALL in a fault, an interrupt or a 32-bit program. */
 INLINE void read_system_call(struct task_struct *task, struct call *call) {
-    const u64 *registers = user_registers_quickly(task);
+    const u64 *registers = user_registers(task);
 #ifdef __TARGET_ARCH_arm64
     struct {
         u64 arguments[4];

@@ -1,7 +1,6 @@
 /* Tells a waker that is a task from one that is an interrupt. */
 #pragma once
 
-#include "direct.h"
 #include "rings.h"
 
 /* A packet to this machine is delivered this soon after it is sent, or not by its sender. */
@@ -18,10 +17,6 @@ INLINE bool read_preempt_count(struct cpu_state *state, struct task_struct *curr
     if (!preempt_count_from_rq || !bpf_core_field_exists(current->se.cfs_rq->rq))
         return false;
     u64 address = state->preempt_count_address;
-    if (LIKELY(reads_directly() && address)) {
-        *count = *(const u32 *)direct(address);
-        return true;
-    }
     /* On x86 it is a per-CPU variable, which kallsyms may not list. So is the run queue. */
     if (UNLIKELY(!address))
         address = (u64)BPF_CORE_READ(current, se.cfs_rq, rq) + preempt_count_from_rq;

@@ -14,10 +14,8 @@ int list_tasks(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
     if (!task)
         return 0;
-    if (!own_pid_namespace) {
+    if (!own_pid_namespace)
         learn_own_ids();
-        learn_registers_offset();
-    }
 
     struct listing listing = {
         .cpu = cpu_of(task), .activity = activity_of(task), .call.number = NO_CALL};

@@ -1,7 +1,7 @@
 /* The registers with which a task entered the kernel. */
 #pragma once
 
-#include "direct.h"
+#include "kernel.h"
 
 /* Indexes into pt_regs, whose first words are part of the kernel's ABI. */
 #ifdef __TARGET_ARCH_arm64
@@ -33,24 +33,6 @@ INLINE const u64 *user_registers(struct task_struct *task) {
     if (has_registers_helper())
         return (const u64 *)bpf_task_pt_regs(task);
     return BPF_CORE_READ(task, stack) + KERNEL_STACK_BYTES - bpf_core_type_size(struct pt_regs);
-}
-
-/* How far they lie from the start of a kernel stack, which depends on the kernel's configuration.
- * Being nonzero puts it in .data, beside the window that every hook reads. */
-u64 registers_offset = ~0ULL;
-
-/* By way of memory, as the verifier will not subtract an unknown number from a pointer. */
-INLINE void learn_registers_offset(void) {
-    struct task_struct *current = current_task();
-    ONCE(registers_offset) = (u64)user_registers(current);
-    ONCE(registers_offset) -= (u64)BPF_CORE_READ(current, stack);
-}
-
-/* As `user_registers`, but without a call if possible. */
-INLINE const u64 *user_registers_quickly(struct task_struct *task) {
-    if (reads_directly())
-        return direct((u64)task->stack + registers_offset);
-    return user_registers(task);
 }
 
 INLINE u64 thread_pointer(struct task_struct *task) {

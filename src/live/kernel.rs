@@ -1,10 +1,8 @@
 //! What the running kernel offers, read from its BTF.
 
 use anyhow::{Context, Result};
-use libbpf_rs::btf::types::{DataSec, Func, FuncProto, Ptr, Struct, Typedef};
+use libbpf_rs::btf::types::{DataSec, FuncProto, Ptr, Struct, Typedef};
 use libbpf_rs::btf::{Btf, BtfType, ReferencesType};
-
-use super::instructions;
 
 pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 
@@ -38,13 +36,6 @@ impl Kernel {
     /// Before Linux 5.11, BPF maps count against RLIMIT_MEMLOCK.
     pub fn counts_maps_as_locked(&self) -> bool {
         self.btf.type_by_name::<Struct<'_>>("bpf_map_memory").is_some()
-    }
-
-    /// The type to which bpf/direct.h casts, if it can: from Linux 6.2, with the JIT compiler on.
-    pub fn direct_type(&self) -> Option<u32> {
-        let cast = self.btf.type_by_name::<Func<'_>>("bpf_rdonly_cast")?.type_id().into();
-        let registers = self.btf.type_by_name::<Struct<'_>>("pt_regs")?.type_id().into();
-        instructions::can_call(cast, registers).then_some(registers)
     }
 
     pub fn has_quotas(&self) -> bool {

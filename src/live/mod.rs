@@ -13,7 +13,6 @@ pub mod health;
 mod heap;
 mod host;
 mod identity;
-mod instructions;
 mod kernel;
 mod pmu;
 mod policy;

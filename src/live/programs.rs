@@ -10,7 +10,7 @@ use plain::Plain;
 
 use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
 use super::kernel::Kernel;
-use super::{Options, cgroups, host, instructions, privilege, stacks, targets};
+use super::{Options, cgroups, host, privilege, stacks, targets};
 use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
 
 /// The event rings of all CPUs share this much, within the bounds below.
@@ -53,7 +53,6 @@ impl Programs {
         configure_output(&mut open, request, kernel);
         stacks::configure(&mut open, request, kernel)?;
         size_maps(&mut open, request, options, cpus, ids.len())?;
-        instructions::fit(&mut open).map_err(explain)?;
 
         let mut skeleton = open.load().map_err(explain)?;
         for id in ids {
@@ -169,9 +168,6 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     config.follows_contention = events.kernel_locks && kernel.has_contention_tracepoints();
     let follows_contention = config.follows_contention;
     config.switch_has_state = kernel.tracepoint_arguments("sched_switch") == Some(4);
-    if events.wakings || events.calls {
-        config.direct_type = kernel.direct_type().unwrap_or(0);
-    }
     if events.wakings {
         config.hard_interrupt_mask = kernel.hard_interrupt_mask();
         config.preempt_count_from_rq = kernel.preempt_count_from_rq().unwrap_or(0);

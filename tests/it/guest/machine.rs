@@ -132,16 +132,6 @@ fn why_names_a_lock_and_its_holder_without_root() {
 
 #[test]
 #[ignore = "for guest kernels"]
-fn a_lock_and_its_holder_are_named_without_the_jit_compiler() {
-    let _guest = guest();
-    let _interpreted = Setting::set("/proc/sys/net/core/bpf_jit_enable", "0");
-    let convoy = planted("convoy", 300.0);
-    let lock = &peeka("locks -d 1").pid(convoy.pid()).json()["locks"][0];
-    assert_eq!([&lock["name"], &lock["holders"][0]["comm"]], ["g_account_lock", "pl-holder"]);
-}
-
-#[test]
-#[ignore = "for guest kernels"]
 fn a_cgroup_namespace_names_its_own_groups_and_no_others() {
     let _guest = guest();
     let container = Cgroup::new("container");
