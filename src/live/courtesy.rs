@@ -1,8 +1,8 @@
 //! Lets the traced program have the CPU first.
 //!
 //! A millisecond of analysis stalls any lock holder that is queued behind it, and so all of its
-//! waiters. Unlike a [low priority](super::spare_time), a yield needs no privilege, works across
-//! cgroups, and cannot starve a thread for long.
+//! waiters. Unlike a low priority, a yield needs no privilege, works across cgroups, and cannot
+//! starve a thread for long.
 
 use super::now;
 use crate::model::{Nanos, Timestamp};

@@ -12,7 +12,6 @@ use super::kernel::Kernel;
 use super::programs::{Admit, Programs};
 use super::rings::{Rings, SETTLING};
 use super::shared::read_global;
-use super::spare_time::SpareTime;
 use super::stacks::Stacks;
 use super::table::Table;
 use super::{Options, calls, heap, privilege, realtime, targets};
@@ -32,8 +31,6 @@ const QUIET: f64 = 0.05;
 const MAX_HELD_EVENTS: usize = 1 << 21;
 /// Some microseconds of analysis: a batch, while the feed gives way.
 const FEW_EVENTS: usize = 64;
-/// Samples that lag by more need more than spare time.
-const MAX_SPARE_LAG: Nanos = Nanos::millis(1_000);
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
 /// How long the queues keep the size of their largest backlog.
@@ -48,8 +45,6 @@ struct Misses {
 }
 
 pub struct LiveFeed {
-    // Declared first, so dropped before the threads that it lowers.
-    spare_time: Option<SpareTime>,
     programs: Programs,
     table: Table,
     rings: Rings,
@@ -98,18 +93,12 @@ impl LiveFeed {
         let start_stacks = || Stacks::start(programs.skeleton(), request, cpus, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
         options.realtime.then(realtime::keep_to_ourselves).transpose()?;
-        // The thread that unwinds cannot wait, so it keeps its priority.
-        let spare_time = (stacks.as_ref())
-            .filter(|_| request.gives_way && SpareTime::is_possible(&kernel))
-            .map(|stacks| SpareTime::new(vec![stacks.namer(), host::own_tid()]))
-            .transpose()?;
         let start = now();
         programs.open_window(start);
         // A thread may have moved on meanwhile, and have no event to say so.
         let mut listings = programs.list_tasks(Admit::Nobody)?;
 
         let mut feed = Self {
-            spare_time,
             programs,
             table,
             rings,
@@ -228,9 +217,7 @@ impl LiveFeed {
             self.shrink(batch);
         }
         if let Some(stacks) = &mut self.stacks {
-            // Probing takes locks that the target needs, and starts threads that inherit our policy.
-            let raise = || self.spare_time.iter_mut().for_each(SpareTime::suspend);
-            stacks.probe_collectors(self.programs.skeleton(), raise);
+            stacks.probe_collectors(self.programs.skeleton());
         }
         let fullness = self.gather_events()?;
         self.table.collect_carries()?;
@@ -247,20 +234,7 @@ impl LiveFeed {
             true => POLL_RINGS,
             false => POLL_MAPS,
         };
-        self.use_spare_time(pause, fullness);
         Ok(pause)
-    }
-
-    /// Only while a poll can be late, and the samples later, without any loss.
-    fn use_spare_time(&mut self, pause: Nanos, fullness: f64) {
-        let Some((spare_time, stacks)) = self.spare_time.as_mut().zip(self.stacks.as_ref()) else {
-            return;
-        };
-        let has_room = fullness < 2.0 * QUIET && self.rings.spilled() < MAX_HELD_EVENTS / 4;
-        match has_room && pause >= POLL_RINGS && stacks.lag() < MAX_SPARE_LAG {
-            true => spare_time.renew(pause),
-            false => spare_time.suspend(),
-        }
     }
 
     fn stacks_until(&mut self) -> Result<Timestamp> {
@@ -352,7 +326,6 @@ impl Feed for LiveFeed {
     }
 
     fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {
-        self.spare_time = None;
         // Listed first: what it says matters for the threads that have no event from then on.
         let (listed_at, mut listings) = (now(), self.programs.list_tasks(Admit::Nobody)?);
         // The end lies a little ahead, so that every CPU knows of it in time.

@@ -43,13 +43,6 @@ impl Kernel {
         queue.is_some_and(|queue| self.member_offset(&queue, "throttle_count").is_some())
     }
 
-    /// Whether a thread's debt to the scheduler shrinks when its weight grows. Before EEVDF, a
-    /// millisecond under SCHED_IDLE was still paid for with a third of a second afterwards.
-    pub fn rescales_lag(&self) -> bool {
-        let entity = self.btf.type_by_name::<Struct<'_>>("sched_entity");
-        entity.is_some_and(|entity| self.member_offset(&entity, "vlag").is_some())
-    }
-
     /// The bits of the preempt count that count hard interrupts and NMIs. They moved up a byte
     /// when the kernel began to count the disabling of interrupts there.
     pub fn hard_interrupt_mask(&self) -> u32 {

@@ -22,7 +22,6 @@ mod realtime;
 mod remote;
 mod rings;
 mod shared;
-mod spare_time;
 mod stacks;
 mod table;
 mod targets;

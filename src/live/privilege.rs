@@ -13,7 +13,6 @@ use crate::symbols::status_of;
 pub enum Capability {
     SysPtrace = 19,
     SysAdmin = 21,
-    SysNice = 23,
     Perfmon = 38,
     Bpf = 39,
 }

@@ -32,7 +32,7 @@ use self::ring::SampleRing;
 use self::sample::Unwound;
 use super::abi::{self, PeekaSkel, types};
 use super::courtesy::Courtesy;
-use super::host::{now, own_tid};
+use super::host::now;
 use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
 use crate::symbols::{Namer, Notices, Processes};
 
@@ -74,7 +74,6 @@ pub struct Stacks {
     notices: Notices,
     /// Until the capture ends.
     collecting: Option<Collecting>,
-    namer: Tid,
     named: Receiver<Delivery<Event>>,
     pending: Vec<Event>,
     complete_until: Timestamp,
@@ -112,11 +111,11 @@ impl Stacks {
         let to_probe = request.events.collections.then_some(to_probe);
         let runtimes = Runtimes::new(&skeleton.maps.python_runtimes, to_probe, notices.clone())?;
         runtimes.publish(&mut lock(&processes));
-        probes.attach_new(skeleton, || {});
+        probes.attach_new(skeleton);
 
         let shared = Arc::clone(&processes);
         let collector = Collector::new(ring, changes, runtimes, shared, notices.clone(), request);
-        let (namer, (unwound, named)) = spawn_namer(notices.clone(), request.gives_way)?;
+        let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
         let progress = Arc::new(Progress { done: Mark(now().0.into()), urgent: Mark(0.into()) });
         let collecting =
             spawn_collector(collector, unwound, Arc::clone(&progress), request.gives_way)?;
@@ -126,7 +125,6 @@ impl Stacks {
             processes,
             notices,
             collecting: Some(collecting),
-            namer,
             named,
             pending: Vec::new(),
             complete_until: Timestamp(0),
@@ -135,19 +133,9 @@ impl Stacks {
         })
     }
 
-    /// The thread that names the samples, until they are finished.
-    pub fn namer(&self) -> Tid {
-        self.namer
-    }
-
-    /// Probes the collectors of the Python processes that have appeared, after `prepare`.
-    pub fn probe_collectors(&mut self, skeleton: &PeekaSkel<'_>, prepare: impl FnMut()) {
-        self.probes.attach_new(skeleton, prepare);
-    }
-
-    /// How far the samples are behind, as of the last look.
-    pub fn lag(&self) -> Nanos {
-        now() - self.progress.done.get().max(self.complete_until)
+    /// Probes the collectors of the Python processes that have appeared.
+    pub fn probe_collectors(&mut self, skeleton: &PeekaSkel<'_>) {
+        self.probes.attach_new(skeleton);
     }
 
     /// Keeps the batches short for a while.
@@ -252,11 +240,10 @@ fn spawn_collector(
 
 type NamerEnds = (Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>);
 
-fn spawn_namer(notices: Notices, gives_way: bool) -> Result<(Tid, NamerEnds)> {
+fn spawn_namer(notices: Notices, gives_way: bool) -> Result<NamerEnds> {
     let (unwound, input) = mpsc::channel::<Delivery<Unwound>>();
-    let ((output, named), (introduce, tid)) = (mpsc::channel(), mpsc::channel());
+    let (output, named) = mpsc::channel();
     thread::Builder::new().name("peeka-names".into()).spawn(move || {
-        _ = introduce.send(own_tid());
         let mut namer = Namer::new(&notices);
         input.into_iter().try_for_each(|(samples, until)| {
             // A namer that has fallen behind has no pause left.
@@ -269,5 +256,5 @@ fn spawn_namer(notices: Notices, gives_way: bool) -> Result<(Tid, NamerEnds)> {
             output.send((events.collect(), until))
         })
     })?;
-    Ok((tid.recv()?, (unwound, named)))
+    Ok((unwound, named))
 }

@@ -39,10 +39,8 @@ impl Probes {
         (Self { changes, attached: FxHashMap::default(), notices }, sender)
     }
 
-    /// Calls `prepare` before each change.
-    pub fn attach_new(&mut self, skeleton: &PeekaSkel<'_>, mut prepare: impl FnMut()) {
+    pub fn attach_new(&mut self, skeleton: &PeekaSkel<'_>) {
         while let Ok((pid, runtime)) = self.changes.try_recv() {
-            prepare();
             if let Some(links) = self.attached.remove(&pid) {
                 // Removing them would hold up the capture.
                 thread::spawn(move || drop(links));
