@@ -83,7 +83,7 @@ impl LiveFeed {
         let kernel = Kernel::probe()?;
         let mut programs = Programs::attach(request, options, &kernel, cpus)?;
         let table = Table::map(programs.skeleton(), request)?;
-        let rings = Rings::map(programs.skeleton(), request.gives_way)?;
+        let rings = Rings::map(programs.skeleton())?;
 
         // The second walk also finds what was created behind the first by a task ahead of it.
         programs.list_tasks(Admit::Targets)?;
@@ -185,10 +185,6 @@ impl LiveFeed {
         let until = self.rings.complete_until().min(self.stacks_until()?);
         if let Some(stacks) = &mut self.stacks {
             self.rings.add_samples(stacks.release(until));
-            // A long batch would outlast the room in a ring, or a brief thread's entry in /proc.
-            if self.rings.take_new_target() || fullness >= QUIET {
-                stacks.urge();
-            }
         }
         self.ready_until = Some(until);
         Ok(fullness)

@@ -21,8 +21,6 @@ use crate::model::{Cpu, Event, EventKind, Nanos, Tid, Timestamp};
 pub const SETTLING: Nanos = Nanos::millis(2);
 /// Unreleased events may take up this share of their ring.
 const KEPT_ONE_IN: u64 = 8;
-/// Or this share, if the feed saves them up for long batches.
-const SAVED_ONE_IN: u64 = 3;
 
 type Cells = SharedArray<types::event>;
 
@@ -46,7 +44,6 @@ struct Lane {
     /// The kernel's count at the last poll, and when the ring was last spilled.
     announcements: u32,
     spilled_announcements: u32,
-    has_new_target: bool,
 }
 
 impl Lane {
@@ -79,7 +76,6 @@ impl Lane {
     fn spill(&mut self, cells: &Cells, describer: &mut Describer) {
         while let Some(time) = self.oldest_in_ring(cells) {
             let kind = self.decode_next(cells, describer);
-            self.has_new_target |= matches!(&kind, EventKind::Thread(new) if new.is_target());
             self.spilled.push_back(Event { time, cpu: self.cpu, kind });
         }
         self.spilled_announcements = self.announcements;
@@ -97,13 +93,13 @@ pub struct Rings {
 }
 
 impl Rings {
-    pub fn map(skeleton: &PeekaSkel<'_>, saves_up: bool) -> Result<Self> {
+    pub fn map(skeleton: &PeekaSkel<'_>) -> Result<Self> {
         let states = SharedArray::map(&skeleton.maps.cpu_states)?;
         let cells = Cells::map(&skeleton.maps.cells)?;
         let ring_cells = (cells.len() / states.len()) as u64;
         let lane = |cpu| Lane { cpu: Cpu(cpu as u16), ring_cells, ..Lane::default() };
         let lanes = (0..states.len()).map(lane).collect();
-        let kept_cells = ring_cells / if saves_up { SAVED_ONE_IN } else { KEPT_ONE_IN };
+        let kept_cells = ring_cells / KEPT_ONE_IN;
         Ok(Self { states, cells, lanes, samples: VecDeque::new(), kept_cells })
     }
 
@@ -119,13 +115,6 @@ impl Rings {
     /// How many events wait for their release outside the rings.
     pub fn spilled(&self) -> usize {
         self.lanes.iter().map(|lane| lane.spilled.len()).sum()
-    }
-
-    /// Whether a poll has found a new thread of the target since the last call.
-    pub fn take_new_target(&mut self) -> bool {
-        self.lanes
-            .iter_mut()
-            .fold(false, |any, lane| any | std::mem::take(&mut lane.has_new_target))
     }
 
     /// For each CPU, the thread that its first unreleased switch takes off it.

@@ -8,7 +8,6 @@ use rustc_hash::FxHashSet;
 use super::changes::{Change, ChangeLog};
 use super::memory::Remote;
 use super::python::Runtimes;
-use super::rhythm::Rhythm;
 use super::ring::{Record, SampleRing};
 use super::sample::Unwound;
 use crate::live::abi::types;
@@ -19,6 +18,13 @@ use crate::symbols::{Notices, Processes};
 
 /// An exited process is known for at least this long.
 const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
+/// The pause between collections while samples come fast, or programs start whose files may soon
+/// be gone.
+const BUSY_PAUSE: Nanos = Nanos::millis(10);
+/// Otherwise fewer wakeups, with more work for each, disturb the target less.
+const CALM_PAUSE: Nanos = Nanos::millis(50);
+/// How long the pauses stay short after the last reason for it.
+const CALM_AFTER: Nanos = Nanos::millis(1000);
 /// More records than this in one pause, whoever caused them, may soon overflow their rings.
 const BUSY_ITEMS: usize = 100;
 
@@ -39,10 +45,10 @@ pub struct Collector {
     runtimes: Runtimes,
     processes: SharedProcesses,
     notices: Notices,
-    /// Saved up, or so new that something earlier may yet follow.
+    /// These are so new that something earlier may yet follow.
     held: Vec<(Timestamp, Item)>,
     swept: Timestamp,
-    pub rhythm: Rhythm,
+    busy_until: Timestamp,
     /// No process can become a target, except by descent from one that is followed.
     knows_targets: bool,
 }
@@ -56,24 +62,35 @@ impl Collector {
         notices: Notices,
         request: &Request,
     ) -> Self {
-        let (held, swept, rhythm) = (Vec::new(), now(), Rhythm::new(request, now()));
         let target = &request.target;
         let knows_targets = target.lists_ids() && target.comm.is_none() && target.cgroup.is_none();
-        Self { ring, changes, runtimes, processes, notices, held, swept, rhythm, knows_targets }
+        let started = now();
+        let starts_calm = request.gives_way && !target.command;
+        Self {
+            ring,
+            changes,
+            runtimes,
+            processes,
+            notices,
+            held: Vec::new(),
+            swept: started,
+            busy_until: if starts_calm { started } else { started + CALM_AFTER },
+            knows_targets,
+        }
     }
 
-    /// Until the next collection.
+    /// The time until the next collection.
     pub fn pause(&self) -> Nanos {
-        self.rhythm.pause(now())
+        if now() < self.busy_until { BUSY_PAUSE } else { CALM_PAUSE }
     }
 
-    /// Empties the kernel's rings. If a batch is due, unwinds the samples up to a time that has passed.
-    pub fn collect(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Option<Vec<Unwound>> {
+    /// Empties the kernel's rings, and unwinds the samples up to a time that has passed.
+    pub fn collect(&mut self, until: Timestamp, courtesy: &mut Courtesy) -> Vec<Unwound> {
         if self.drain() {
-            self.rhythm.hurry(until);
+            self.busy_until = until + CALM_AFTER;
             *courtesy = Courtesy::default();
         }
-        self.rhythm.takes_batch(until).then(|| self.unwind(until, courtesy))
+        self.unwind(until, courtesy)
     }
 
     fn collect_all(&mut self) -> Vec<Unwound> {

@@ -10,7 +10,6 @@ mod hooks;
 mod memory;
 mod probes;
 mod python;
-mod rhythm;
 mod ring;
 mod sample;
 
@@ -43,14 +42,6 @@ const MAX_BACKLOG: Nanos = Nanos::millis(30_000);
 /// Until how long after their collection the naming of samples gives way.
 const NAMING_PAUSE: Nanos = Nanos::millis(50);
 
-/// What the feed tells the collector's thread.
-struct Progress {
-    /// It is done with its events up to then.
-    done: Mark,
-    /// It wants no work saved up before then.
-    urgent: Mark,
-}
-
 /// A time that only moves on.
 struct Mark(AtomicU64);
 
@@ -78,7 +69,8 @@ pub struct Stacks {
     pending: Vec<Event>,
     complete_until: Timestamp,
     released_until: Timestamp,
-    progress: Arc<Progress>,
+    /// Tells the collector's thread up to when the feed is done with its events.
+    feed_done: Arc<Mark>,
 }
 
 struct Collecting {
@@ -116,9 +108,9 @@ impl Stacks {
         let shared = Arc::clone(&processes);
         let collector = Collector::new(ring, changes, runtimes, shared, notices.clone(), request);
         let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
-        let progress = Arc::new(Progress { done: Mark(now().0.into()), urgent: Mark(0.into()) });
+        let feed_done = Arc::new(Mark(now().0.into()));
         let collecting =
-            spawn_collector(collector, unwound, Arc::clone(&progress), request.gives_way)?;
+            spawn_collector(collector, unwound, Arc::clone(&feed_done), request.gives_way)?;
         Ok(Self {
             _links: links,
             probes,
@@ -129,7 +121,7 @@ impl Stacks {
             pending: Vec::new(),
             complete_until: Timestamp(0),
             released_until: Timestamp(0),
-            progress,
+            feed_done,
         })
     }
 
@@ -138,14 +130,9 @@ impl Stacks {
         self.probes.attach_new(skeleton);
     }
 
-    /// Keeps the batches short for a while.
-    pub fn urge(&self) {
-        self.progress.urgent.advance(now() + rhythm::CALM_AFTER);
-    }
-
     /// The time up to which all samples are ready.
     pub fn complete_until(&mut self) -> Result<Timestamp> {
-        self.progress.done.advance(self.released_until);
+        self.feed_done.advance(self.released_until);
         while let Some(collecting) = &self.collecting {
             let received = self.named.try_recv();
             ensure!(!matches!(received, Err(TryRecvError::Disconnected)), "naming failed");
@@ -212,26 +199,25 @@ impl Stacks {
 fn spawn_collector(
     mut collector: Collector,
     out: Sender<Delivery<Unwound>>,
-    progress: Arc<Progress>,
+    feed_done: Arc<Mark>,
     gives_way: bool,
 ) -> Result<Collecting> {
     let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
         let (mut until, mut pause) = (Timestamp(0), collector.pause());
         while stop.recv_timeout(pause.into()) == Err(RecvTimeoutError::Timeout) {
-            if until - progress.done.get() > MAX_BACKLOG {
+            if until - feed_done.get() > MAX_BACKLOG {
                 pause = collector.pause();
                 continue;
             }
             until = now();
             let mut courtesy = Courtesy::new(gives_way, collector.pause());
-            collector.rhythm.save_nothing_before(progress.urgent.get());
             let batch = collector.collect(until, &mut courtesy);
-            if batch.is_some_and(|batch| out.send((batch, until - SETTLING)).is_err()) {
+            if out.send((batch, until - SETTLING)).is_err() {
                 break;
             }
             pause = collector.pause() - courtesy.spent();
-            collector.sweep(progress.done.get());
+            collector.sweep(feed_done.get());
         }
         collector
     })?;
