@@ -37,7 +37,8 @@ pub trait Observer<T> {
 
 #[derive(Debug)]
 pub struct Tracker<T> {
-    start: Timestamp,
+    /// The clock of a thread that has had no event.
+    first_clock: Clock,
     ready: Option<Ready>,
     threads: FxHashMap<Tid, Tracked<T>>,
     /// Whom each CPU last switched to.
@@ -54,7 +55,7 @@ pub struct Tracker<T> {
 impl<T: Default> Tracker<T> {
     pub fn new(start: Timestamp, ready: Option<Ready>) -> Self {
         Self {
-            start,
+            first_clock: Clock::unseen(start),
             ready,
             threads: FxHashMap::default(),
             on_cpu: Vec::new(),
@@ -111,6 +112,8 @@ impl<T: Default> Tracker<T> {
                 if self.lossy_until.is_none() {
                     self.threads.values_mut().for_each(|tracked| tracked.clock.lose_track());
                 }
+                // A thread that appears later may have had events among the lost.
+                self.first_clock.lose_track();
                 self.lossy_until = self.lossy_until.max(Some(*until));
             }
             _ => {}
@@ -191,7 +194,7 @@ impl<T: Default> Tracker<T> {
     fn track(&mut self, tid: Tid) -> &mut Tracked<T> {
         match self.threads.entry(tid) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => Tracked::add(place, &mut self.next_serial, self.start),
+            Entry::Vacant(place) => Tracked::add(place, &mut self.next_serial, self.first_clock),
         }
     }
 }
@@ -205,17 +208,13 @@ impl<T> Tracked<T> {
 
 impl<T: Default> Tracked<T> {
     #[cold]
-    fn add<'a>(
-        place: VacantEntry<'a, Tid, Self>,
-        serial: &mut u64,
-        start: Timestamp,
-    ) -> &'a mut Self {
+    fn add<'a>(place: VacantEntry<'a, Tid, Self>, serial: &mut u64, clock: Clock) -> &'a mut Self {
         *serial += 1;
         let thread = Arc::new(Thread::unnamed(*place.key()));
         place.insert(Self {
             serial: Serial(*serial),
             thread,
-            clock: Clock::unseen(start),
+            clock,
             cpu: Cpu::default(),
             damaged: false,
             found_on_cpu: None,

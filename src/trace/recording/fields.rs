@@ -136,9 +136,9 @@ macro_rules! fields {
     };
 }
 
-/// Stores an enum as one byte.
+/// Stores an enum as one byte. A code from a later release reads as the variant after `else`.
 macro_rules! codes {
-    ($name:ty { $($code:literal => $variant:ident),* }) => {
+    ($name:ty { $($code:literal => $variant:ident),* } else $other:ident) => {
         impl Field for $name {
             #[inline]
             fn put(&self, output: &mut Output) {
@@ -149,14 +149,35 @@ macro_rules! codes {
             fn take(input: &mut Input) -> Option<Self> {
                 match input.take::<u8>()? {
                     $($code => Some(Self::$variant),)*
-                    _ => None,
+                    _ => Some(Self::$other),
                 }
             }
         }
     };
 }
 
-pub(super) use {codes, fields};
+/// Stores an optional enum as a flag and one byte. A code from a later release reads as `None`.
+macro_rules! optional_codes {
+    ($name:ident { $($code:literal => $variant:ident),* }) => {
+        impl Field for Option<$name> {
+            fn put(&self, output: &mut Output) {
+                let code: Option<u8> = self.map(|value| match value {
+                    $($name::$variant => $code),*
+                });
+                code.put(output);
+            }
+
+            fn take(input: &mut Input) -> Option<Self> {
+                match input.take::<Option<u8>>()? {
+                    $(Some($code) => Some(Some($name::$variant)),)*
+                    _ => Some(None),
+                }
+            }
+        }
+    };
+}
+
+pub(super) use {codes, fields, optional_codes};
 
 impl Field for bool {
     #[inline]

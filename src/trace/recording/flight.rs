@@ -60,10 +60,12 @@ impl Flight {
         let mut writer = Writer::new(out, &self.header)?;
         writer.write(&self.scene.describe(self.header.start))?;
         writer.flush()?;
+        // The chunks that follow were packed earlier, so an empty one backs up the scene.
+        writer.close_chunk()?;
         for (_, chunk, _) in &self.chunks {
             writer.append(chunk)?;
         }
-        writer.resume_at(self.packer.window().end)?;
+        writer.resume_after(&self.packer)?;
         writer.write(tail)?;
         // Of the other losses, those that fall within the file are among its events.
         let untimed = self.packer.untimed_losses(capture).saturating_sub(writer.timed_losses());
@@ -81,8 +83,8 @@ impl Flight {
     }
 
     fn close_chunk(&mut self) -> Result<()> {
-        let (window, mut chunk) = (self.packer.window(), self.packer.pack()?);
-        let stacks = self.packer.forget_definitions();
+        let window = self.packer.window();
+        let (mut chunk, stacks) = self.packer.pack_independent()?;
         chunk.shrink_to_fit();
         self.bytes += chunk.len();
         self.chunks.push_back((window, chunk, stacks));

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::chunk::{Chunk, Chunks, Found};
 use super::fields::{Definitions, Input, take_record, take_varint};
-use super::records::{CONTENTS, FRAME, HEADER, STACK, SUMMARY, WAKEUP, WAKING};
-use super::records::{take_definition, take_event};
+use super::records::{BACKUP, CONTENTS, FRAME, FUTEX_NAME, HEADER, STACK, SUMMARY, THREAD};
+use super::records::{WAKEUP, WAKING, take_definition, take_event};
 use super::{MAGIC, VERSION};
 use crate::model::Ready;
 use crate::model::text::counted;
@@ -34,6 +34,8 @@ pub struct Reader<R> {
     /// The kind of wake event that the report has no use for.
     unwanted: Option<u8>,
     damaged_places: u64,
+    /// The chunk before is damaged, so the next one's backup of it is needed.
+    needs_backup: bool,
     ended: bool,
 }
 
@@ -48,7 +50,11 @@ impl<R: Read> Reader<BufReader<R>> {
              use a newer peeka"
         );
         let mut reader = Self::of_chunks(BufReader::with_capacity(1 << 16, input))?;
+        // The header's chunk has no events to lose, and the next chunk has a backup of the header.
         reader.next_chunk(&mut Vec::new())?;
+        if reader.header.is_none() {
+            reader.next_chunk(&mut Vec::new())?;
+        }
         let header = reader.header.as_ref().context(CUT_HEADER)?;
         reader.now = header.start;
         let ready = header.contents.ready(request.ready);
@@ -75,6 +81,7 @@ impl<R: BufRead> Reader<R> {
             definition_bytes: 0,
             unwanted: None,
             damaged_places: 0,
+            needs_backup: false,
             ended: false,
         })
     }
@@ -87,8 +94,7 @@ impl<R: BufRead> Reader<R> {
         }
         match found {
             Found::End => self.ended = true,
-            Found::Chunk if self.take_notes().is_some() => {
-                self.now = self.now.max(start);
+            Found::Chunk if self.enter_chunk(events).is_some() => {
                 self.unread = (self.chunk.times.len(), self.chunk.records.len());
             }
             _ => self.lose(self.chunk.events.into(), end, events),
@@ -104,11 +110,34 @@ impl<R: BufRead> Reader<R> {
         let kind = EventKind::Loss { events: lost, until };
         events.push(Event { time: self.now, cpu: Cpu(0), kind });
         self.damaged_places += 1;
+        self.needs_backup = true;
         self.unread = (0, 0);
     }
 
-    fn take_notes(&mut self) -> Option<()> {
-        let mut notes = &self.chunk.notes[..];
+    /// Takes in the notes of the chunk that has just been unpacked. `None` if they are damaged.
+    fn enter_chunk(&mut self, events: &mut Vec<Event>) -> Option<()> {
+        self.now = self.now.max(self.chunk.window.start);
+        let notes = std::mem::take(&mut self.chunk.notes);
+        if std::mem::take(&mut self.needs_backup) {
+            self.restore_backup(&notes, events)?;
+        }
+        self.take_notes(&notes)
+    }
+
+    /// Recovers what the damaged chunk before this one defined and introduced.
+    fn restore_backup(&mut self, mut notes: &[u8], events: &mut Vec<Event>) -> Option<()> {
+        let Some((BACKUP, mut backup)) = take_record(&mut notes) else { return Some(()) };
+        self.take_notes(backup)?;
+        while let Some((kind, bytes)) = take_record(&mut backup) {
+            if kind == THREAD || kind == FUTEX_NAME {
+                let mut input = Input { bytes, definitions: &self.definitions };
+                take_event(kind, self.now, &mut input, events)?;
+            }
+        }
+        Some(())
+    }
+
+    fn take_notes(&mut self, mut notes: &[u8]) -> Option<()> {
         while !notes.is_empty() {
             let (kind, bytes) = take_record(&mut notes)?;
             let mut input = Input { bytes, definitions: &self.definitions };

@@ -1,11 +1,12 @@
 //! The kinds of record and their fields.
 //!
-//! To extend the format, give a new kind the next number, or add a field to the end of a record's
-//! list, with zero meaning unknown. Then add it to docs/format.md. Nothing here may be reordered.
+//! To extend the format, give a new kind or code the next number, or add a field to the end of a
+//! record's list, with zero meaning unknown. An older reader takes a new code for the variant after
+//! `else`, so that must be true of it. Then add it to docs/format.md. Nothing here may be reordered.
 
 use std::sync::Arc;
 
-use super::fields::{Definitions, Field, Input, Output, codes, fields};
+use super::fields::{Definitions, Field, Input, Output, codes, fields, optional_codes};
 use crate::model::*;
 use crate::trace::{LAST_CPU, LAST_TID, Summary};
 
@@ -15,9 +16,10 @@ pub const CONTENTS: u8 = 2;
 pub const SUMMARY: u8 = 3;
 pub const FRAME: u8 = 4;
 pub const STACK: u8 = 5;
+pub const BACKUP: u8 = 6;
 
 // Events.
-const THREAD: u8 = 16;
+pub const THREAD: u8 = 16;
 const LISTED: u8 = 17;
 const SWITCH: u8 = 18;
 pub const WAKING: u8 = 19;
@@ -28,7 +30,7 @@ const LOSS: u8 = 23;
 const WAIT_SAMPLE: u8 = 24;
 const CPU_SAMPLE: u8 = 25;
 const BLOCKING: u8 = 26;
-const FUTEX_NAME: u8 = 27;
+pub const FUTEX_NAME: u8 = 27;
 const COLLECTION: u8 = 28;
 
 // Whole records, which may grow.
@@ -71,23 +73,25 @@ fields!(Priority { 0 });
 fields!(Nanos { 0 });
 fields!(Timestamp { 0 });
 fields!(StackId { 0 });
-codes!(Role { 0 => Target, 1 => Context, 2 => Bystander });
-codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter });
-codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill });
-codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi });
-codes!(Layout { 0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock });
+codes!(Role { 0 => Target, 1 => Context, 2 => Bystander } else Bystander);
+codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter } else Native);
+codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill } else Unknown);
+codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi } else Wait);
+optional_codes!(Layout {
+    0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock
+});
 codes!(Call {
     0 => Other, 1 => Futex, 2 => Sleep, 3 => Poll, 4 => Read, 5 => Write, 6 => Accept, 7 => Sync,
     8 => FileLock, 9 => Child, 10 => Signal, 11 => KernelLock
-});
+} else Other);
 codes!(Activity {
     0 => Unknown, 1 => Running, 2 => Runnable, 3 => Throttled, 4 => Sleep, 5 => Io,
     6 => Uninterruptible
-});
+} else Unknown);
 codes!(State {
     0 => Runnable, 1 => Preempted, 2 => Throttled, 3 => Sleeping, 4 => Uninterruptible,
     5 => IoWait, 6 => Idle, 7 => Stopped, 8 => Traced, 9 => Parked, 10 => Dead, 11 => Zombie
-});
+} else Sleeping);
 
 /// A wake's stage is its record's kind, so that a reader can pass over a stage unread.
 const ANY_WAKE: Wake = Wake {

@@ -174,13 +174,102 @@ fn unknown_kinds_and_fields_are_skipped_and_absent_fields_are_zero() {
 }
 
 #[test]
+fn codes_from_a_later_release_read_as_other() {
+    let futex = |operation, layout| Futex {
+        pid: Pid(7),
+        address: Address(64),
+        operation,
+        value: 2,
+        shared: false,
+        timed: false,
+        layout,
+        owner: None,
+    };
+    let blocking =
+        |call, futex| EventKind::Blocking(Blocking { tid: Tid(7), call, futex, kernel_lock: None });
+    let with_role = |role| EventKind::Thread(Arc::new(Thread { role, ..Thread::unnamed(Tid(7)) }));
+    let listed = |activity| EventKind::Listed { tid: Tid(7), activity };
+    let wake = |context| {
+        let EventKind::Wake(wake) = one_of_each_kind()[2].kind else { panic!("it is a wake") };
+        EventKind::Wake(Wake { context, ..wake })
+    };
+    let in_futex = |operation, layout| blocking(Call::Futex, Some(futex(operation, layout)));
+    let with_operation = |operation| in_futex(operation, None);
+    let with_layout = |layout| in_futex(FutexOperation::Wait, layout);
+    // The first two differ only in a code, which shows where that is. The third is what is read.
+    let cases = [
+        [State::Runnable, State::Dead, State::Sleeping].map(|state| switch(7, state, 0)),
+        [Call::Read, Call::Write, Call::Other].map(|call| blocking(call, None)),
+        [Role::Target, Role::Context, Role::Bystander].map(with_role),
+        [Activity::Io, Activity::Sleep, Activity::Unknown].map(listed),
+        [WakeContext::Task, WakeContext::Kill, WakeContext::Unknown].map(wake),
+        [FutexOperation::LockPi, FutexOperation::WaitBitset, FutexOperation::Wait]
+            .map(with_operation),
+        [Some(Layout::Mutex), Some(Layout::Join), None].map(with_layout),
+    ];
+    for [first, second, expected] in cases {
+        let [mut record, other] = [first, second].map(|kind| {
+            let mut output = Output::default();
+            put_event(&at(0, kind), &mut output);
+            output.bytes
+        });
+        let code = record.iter().zip(&other).position(|(one, other)| one != other).unwrap();
+        record[code] = 200;
+        let (_, events, _) = play(with_chunk(Vec::new(), record), Window::ALWAYS);
+        assert_eq!(events, [at(1_001, expected)]);
+    }
+}
+
+/// The copies of a file in which one byte of one chunk is wrong.
+fn with_each_byte_damaged(file: &[u8], chunk: usize) -> impl Iterator<Item = Vec<u8>> {
+    let marks: Vec<_> = memchr::memmem::find_iter(file, b"\xfaCHK").collect();
+    (marks[chunk]..marks[chunk + 1]).map(|position| {
+        let mut copy = file.to_vec();
+        copy[position] ^= 0x55;
+        copy
+    })
+}
+
+#[test]
+fn a_damaged_header_costs_nothing() {
+    let written = one_of_each_kind();
+    for file in with_each_byte_damaged(&record(&[&written]), 0) {
+        let (read_header, events, capture) = play(file, Window::ALWAYS);
+        assert_eq!((read_header, &events), (header(), &written));
+        assert!(capture.notices[0].contains("damaged in 1 place"), "{:?}", capture.notices);
+    }
+}
+
+#[test]
+fn threads_and_stacks_outlive_the_damaged_chunk_that_introduced_them() {
+    let first = [at(1_000, thread(7)), at(2_000, cpu_sample())];
+    let second = [at(3_000, cpu_sample())];
+    for file in with_each_byte_damaged(&record(&[&first, &second]), 1) {
+        let (_, read, _) = play(file, Window::ALWAYS);
+        assert!(matches!(read[0].kind, EventKind::Loss { until: Timestamp(2_000), .. }));
+        assert_eq!(read[1..], [at(2_000, thread(7)), at(3_000, cpu_sample())]);
+        assert_eq!(frames_of(&read[2]).unwrap(), stack().frames);
+    }
+}
+
+#[test]
+fn a_flights_threads_outlive_damage_to_its_opening_scene() {
+    let mut flight = Flight::new(&header(), Nanos::millis(1), 1 << 20).unwrap();
+    flight.write(&[at(1_000, thread(7))]).unwrap();
+    (1..=50).for_each(|step| flight.write(&[at(step * 100_000, cpu_sample())]).unwrap());
+    let mut file = Vec::new();
+    flight.save(&mut file, &[], &Capture::default()).unwrap();
+    for file in with_each_byte_damaged(&file, 1) {
+        let (_, read, _) = play(file, Window::ALWAYS);
+        assert_eq!(read[1].kind, thread(7));
+    }
+}
+
+#[test]
 fn any_damaged_byte_costs_its_chunk_and_no_other() {
     let events = [2_000, 3_000, 4_000].map(|time| at(time, switch(7, State::Sleeping, 0)));
     let file = record(&[&events[..1], &events[1..2], &events[2..]]);
-    let marks: Vec<_> = memchr::memmem::find_iter(&file, b"\xfaCHK").collect();
-    for position in marks[2]..marks[3] {
-        let mut file = file.clone();
-        file[position] ^= 0x55;
+    for file in with_each_byte_damaged(&file, 2) {
         let (_, read, capture) = play(file, Window::ALWAYS);
         assert_eq!([&read[0], &read[2]], [&events[0], &events[2]]);
         assert!(matches!(read[1].kind, EventKind::Loss { until: Timestamp(3_000), .. }));

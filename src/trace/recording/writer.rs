@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::chunk::{Chunk, Compressor};
 use super::fields::{Field, Output, put_varint};
-use super::records::{CONTENTS, HEADER, SUMMARY, put_event};
+use super::records::{BACKUP, CONTENTS, HEADER, SUMMARY, put_event};
 use super::{MAGIC, VERSION};
 use crate::model::{Capture, Event, EventKind, Header, Stack, Timestamp, Window};
 use crate::trace::Summary;
@@ -22,6 +22,11 @@ pub(super) struct Packer {
     compressor: Compressor,
     /// What all its loss events add up to.
     lost_events: u64,
+    /// The records of this chunk that introduce a thread or name a futex.
+    introductions: Vec<u8>,
+    /// The notes and introductions of the chunk before. Later chunks cannot do without them, so
+    /// this chunk repeats them in case that one is damaged.
+    backup: Vec<u8>,
 }
 
 impl Packer {
@@ -33,17 +38,26 @@ impl Packer {
             events: 0,
             compressor: Compressor::new()?,
             lost_events: 0,
+            introductions: Vec::new(),
+            backup: Vec::new(),
         })
     }
 
     pub fn push(&mut self, event: &Event) {
+        let record_start = self.output.bytes.len();
         if put_event(event, &mut self.output) {
             put_varint((event.time - self.window.end).0, &mut self.times);
             self.window.end = self.window.end.max(event.time);
             self.events += 1;
         }
-        if let EventKind::Loss { events, .. } = event.kind {
-            self.lost_events = self.lost_events.saturating_add(events);
+        match event.kind {
+            EventKind::Loss { events, .. } => {
+                self.lost_events = self.lost_events.saturating_add(events);
+            }
+            EventKind::Thread(_) | EventKind::FutexName(_) => {
+                self.introductions.extend_from_slice(&self.output.bytes[record_start..]);
+            }
+            _ => {}
         }
     }
 
@@ -56,10 +70,14 @@ impl Packer {
         self.window
     }
 
-    /// Makes the next chunk independent of those before it. Returns the stacks that those used.
-    pub fn forget_definitions(&mut self) -> Vec<Arc<Stack>> {
+    /// Closes the chunk, and makes the next define its own frames and stacks. Returns the chunk and
+    /// the stacks that it uses.
+    pub fn pack_independent(&mut self) -> io::Result<(Vec<u8>, Vec<Arc<Stack>>)> {
+        let introductions = self.introductions.clone();
+        let chunk = self.pack()?;
+        self.backup = introductions;
         self.output.frames.clear();
-        self.output.stacks.drain().collect()
+        Ok((chunk, self.output.stacks.drain().collect()))
     }
 
     pub fn is_full(&self) -> bool {
@@ -68,6 +86,16 @@ impl Packer {
 
     /// Closes the chunk. The next begins where it ends.
     pub fn pack(&mut self) -> io::Result<Vec<u8>> {
+        let next_backup = [&self.output.notes[..], &self.introductions].concat();
+        self.introductions.clear();
+        let backup = std::mem::replace(&mut self.backup, next_backup);
+        // The backup comes first, so that this chunk's own definitions override it.
+        let own_notes = std::mem::take(&mut self.output.notes);
+        if !backup.is_empty() {
+            self.output.note(BACKUP, |output| output.bytes.extend(backup));
+        }
+        self.output.notes.extend(own_notes);
+
         let mut chunk = Chunk {
             window: self.window,
             events: std::mem::take(&mut self.events),
@@ -135,7 +163,7 @@ impl<W: Write> Writer<W> {
         Ok(self.bytes)
     }
 
-    fn close_chunk(&mut self) -> io::Result<()> {
+    pub(super) fn close_chunk(&mut self) -> io::Result<()> {
         let chunk = self.packer.pack()?;
         self.append(&chunk)
     }
@@ -144,9 +172,10 @@ impl<W: Write> Writer<W> {
         self.packer.lost_events
     }
 
-    /// Goes on after chunks that were packed elsewhere, and ended at `time`.
-    pub(super) fn resume_at(&mut self, time: Timestamp) -> io::Result<()> {
-        self.packer = Packer::new(time)?;
+    /// Goes on after chunks that another packer has made.
+    pub(super) fn resume_after(&mut self, other: &Packer) -> io::Result<()> {
+        self.packer = Packer::new(other.window.end)?;
+        self.packer.backup.clone_from(&other.backup);
         Ok(())
     }
 
