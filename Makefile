@@ -23,6 +23,7 @@ install: build
 test: tools
 	@scripts/install-packages test
 	@scripts/python-env test >/dev/null
+	@scripts/fetch-libcs || echo "The tests will leave out the newest glibc and musl." >&2
 	$(CARGO) test --locked --bins $(ONLY)
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)

@@ -3,8 +3,8 @@
 use super::{MS, Report};
 use crate::support::*;
 
-fn awkward_frames(flags: &[&str]) -> Report {
-    let report = Report::of_command([build_with("frames.c", flags), "awkward".into()]);
+fn awkward_frames(libc: Libc, flags: &[&str]) -> Report {
+    let report = Report::of_command([libc.build_with("frames.c", flags), "awkward".into()]);
     report.assert_whole();
     // Each waits for 20 ms in the main thread, and again in another.
     for calls in [
@@ -23,16 +23,24 @@ fn awkward_frames(flags: &[&str]) -> Report {
 #[test]
 fn c_without_frame_pointers() {
     let Some(_live) = live() else { return };
-    let report = awkward_frames(&[]);
+    let report = awkward_frames(Libc::System, &[]);
     for row in report.rows("pause_briefly < recurse") {
         assert_eq!(row.stack.iter().filter(|name| *name == "recurse").count(), 501);
     }
 }
 
 #[test]
+fn the_newest_glibc_has_its_inner_names_only_with_its_debug_symbols() {
+    let Some(_live) = live().filter(|_| Libc::NewestGlibc.is_available()) else { return };
+    let stripped = awkward_frames(Libc::NewestGlibc, &[]);
+    assert!(!stripped.stacks.iter().any(|row| row.has("start_thread")));
+    awkward_frames(Libc::NewestGlibcWithDebugSymbols, &[]).rows("awkward < start_thread");
+}
+
+#[test]
 fn static_c() {
     let Some(_live) = live() else { return };
-    awkward_frames(&["-static", "-Wl,--no-warnings"]);
+    awkward_frames(Libc::System, &["-static", "-Wl,--no-warnings"]);
 }
 
 #[test]
