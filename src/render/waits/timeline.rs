@@ -1,11 +1,13 @@
 //! One wait in words, from the switch-out to the switch-in.
 
 use super::wording::{self, Line, labelled, percent};
-use crate::analysis::waits::Explanation;
-use crate::model::{Activity, Timestamp, WakeContext};
+use crate::analysis::waits::{Explanation, Party, Path};
+use crate::model::{Activity, Thread, Timestamp, WakeContext};
 
 /// Of the ways to the root, this many are shown.
 const PATHS: usize = 2;
+/// A thread that accounts for a smaller share of a wait is no evidence, and is not named.
+const TELLING_SHARE: f64 = 0.05;
 
 /// Something that happened, and what is known of the time that follows.
 pub struct Step {
@@ -28,6 +30,24 @@ pub fn summary(wait: &Explanation) -> String {
     format!("{} waited {at_least}{}{parts}", wording::name(&wait.thread), wait.window.length())
 }
 
+fn telling_paths(wait: &Explanation) -> impl Iterator<Item = &Path> {
+    wait.paths.iter().take(PATHS).filter(|path| path.root.share >= TELLING_SHARE)
+}
+
+/// Nearly every wait ends with some microseconds in a queue, behind whoever happens to run.
+fn telling_rivals(wait: &Explanation) -> &[Party] {
+    let queued = wait.window.end - wait.ready;
+    if queued >= wait.lost.scaled(TELLING_SHARE) { &wait.rivals } else { &[] }
+}
+
+/// Whether a thread had a part in the wait, as against running at the same time.
+pub fn is_evidence(wait: &Explanation, thread: &Thread) -> bool {
+    let links = telling_paths(wait).flat_map(|path| &path.links).map(|(_, holder)| holder);
+    let rivals = telling_rivals(wait).iter().filter(|rival| rival.share >= TELLING_SHARE);
+    let mut involved = links.chain(rivals.map(|rival| &rival.thread)).chain(&wait.waker);
+    involved.any(|other| other.tid == thread.tid && other.pid == thread.pid)
+}
+
 pub fn steps(wait: &Explanation) -> Vec<Step> {
     let was_blocked = wait.ready > wait.window.start;
     let state =
@@ -40,12 +60,11 @@ pub fn steps(wait: &Explanation) -> Vec<Step> {
         _ => format!("switched out, {state}"),
     };
     let place = wait.stack.is_some().then(|| Line::new(String::new(), &wait.stack));
-    let paths =
-        wait.paths.iter().take(PATHS).filter(|path| path.root.share >= 0.05).flat_map(|path| {
-            let mut lines = wording::path(path);
-            lines[0].text = format!("{}: {}", percent(path.root.share), lines[0].text);
-            labelled("for", lines)
-        });
+    let paths = telling_paths(wait).flat_map(|path| {
+        let mut lines = wording::path(path);
+        lines[0].text = format!("{}: {}", percent(path.root.share), lines[0].text);
+        labelled("for", lines)
+    });
     let mut steps = vec![Step {
         time: wait.window.start,
         text,
@@ -65,7 +84,7 @@ pub fn steps(wait: &Explanation) -> Vec<Step> {
     }
     if let Some(step) = steps.last_mut().filter(|_| !cpus.is_empty()) {
         step.text += &format!("; queued on {}", cpus.join(", then "));
-        step.lines.extend(labelled("ran", wording::rivals(&wait.rivals)));
+        step.lines.extend(labelled("ran", wording::rivals(telling_rivals(wait))));
     }
     let text = match (wait.cut[1], cpus.last()) {
         (true, _) => "the capture ends; it is still waiting".into(),

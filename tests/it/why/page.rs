@@ -37,3 +37,29 @@ fn the_page_stands_alone_and_names_stay_text() {
         assert!(!document.contains(outside), "{outside} in {document}");
     }
 }
+
+/// Two CPUs. `victim` waits 40 ms behind `culprit`, and meanwhile `bystander` runs on the other.
+#[test]
+fn the_page_names_only_the_target_and_the_evidence() {
+    let switch = |cpu: u32, millis: u32, prev: (&str, u32), state: &str, next: (&str, u32)| {
+        let ((prev, prev_tid), (next, next_tid)) = (prev, next);
+        format!(
+            "{prev} {prev_tid}/{prev_tid} [{cpu:03}] 10.{millis:03}000: sched:sched_switch: \
+             prev_comm={prev} prev_pid={prev_tid} prev_prio=120 prev_state={state} ==> \
+             next_comm={next} next_pid={next_tid} next_prio=120\n"
+        )
+    };
+    let (idle, victim) = (("swapper", 0), ("victim", 700));
+    let (culprit, bystander) = (("culprit", 800), ("bystander", 987_654));
+    let trace = [
+        switch(0, 0, idle, "R", victim),
+        switch(1, 0, idle, "R", bystander),
+        switch(0, 10, victim, "R", culprit),
+        switch(0, 50, culprit, "S", victim),
+        switch(1, 55, bystander, "S", idle),
+        switch(0, 60, victim, "S", idle),
+    ];
+    let page = peeka("why -p 700 --format html -i -").run_with_stdin(trace.concat()).text();
+    assert_mentions(&page, &["victim [700]", "culprit [800] ran", "an unrelated thread ran"]);
+    assert!(!page.contains("bystander") && !page.contains("987654"), "{page}");
+}

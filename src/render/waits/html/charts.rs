@@ -8,7 +8,7 @@ use crate::model::{Activity, Nanos, Tid, Timestamp, Window};
 use crate::render::names::shortened;
 use crate::render::svg::Rect;
 use crate::render::text::markup;
-use crate::render::waits::wording;
+use crate::render::waits::{timeline, wording};
 
 const WIDTH: f64 = 1200.0;
 /// Labels stand to the left of this.
@@ -96,7 +96,8 @@ pub fn write_heat(out: &mut dyn Write, heat: &Heat, window: Window) -> io::Resul
     writeln!(out, "</svg>")
 }
 
-/// The wait, above what ran on each CPU.
+/// The wait, above what ran on each CPU. A page is passed on, so it shows only that a CPU was busy
+/// where the thread is neither a target nor evidence.
 pub fn write_lanes(out: &mut dyn Write, wait: &Explanation) -> io::Result<()> {
     let spans = wait.lanes.iter().flat_map(|(_, spans)| spans);
     let start = spans.map(|(span, _)| span.start).fold(wait.window.start, Timestamp::min);
@@ -118,6 +119,12 @@ pub fn write_lanes(out: &mut dyn Write, wait: &Explanation) -> io::Result<()> {
     for (lane, (cpu, spans)) in (1..).zip(&wait.lanes) {
         write_label(out, row(lane + 1).0 - 8.0, &format!("CPU {cpu}"))?;
         for (span, thread) in spans.iter().filter(|(_, thread)| thread.tid != Tid::IDLE) {
+            let is_named = thread.is_target() || timeline::is_evidence(wait, thread);
+            if !is_named && thread.tid != Tid::UNKNOWN {
+                let tip = format!("an unrelated thread ran {}", span.length());
+                axis.write_box(out, *span, row(lane), r#"class="unrelated""#, "", &tip)?;
+                continue;
+            }
             let paint = match thread.tid {
                 Tid::UNKNOWN => r#"class="unknown""#.into(),
                 tid if tid == wait.thread.tid => r#"class="running""#.into(),
