@@ -12,6 +12,8 @@ pub struct KernelSymbols {
     text: String,
     /// Each address, with the rest of its line: the type, the name and perhaps a `[module]`.
     lines: Vec<(u64, Range<usize>)>,
+    /// The code of the functions that the kernel marks `__sched`.
+    scheduler_text: Range<u64>,
 }
 
 impl KernelSymbols {
@@ -27,7 +29,18 @@ impl KernelSymbols {
         }
         // Of aliases the last is used, so that is the shortest.
         lines.sort_by_key(|(address, line)| (*address, std::cmp::Reverse(line.len())));
-        Self { text, lines }
+        let address_of = |name: &str| {
+            let found = lines.iter().find(|(_, line)| text[line.clone()].ends_with(name));
+            found.map(|(address, _)| *address)
+        };
+        let bounds = address_of(" __sched_text_start").zip(address_of(" __sched_text_end"));
+        let scheduler_text = bounds.map_or(0..0, |(start, end)| start..end);
+        Self { text, lines, scheduler_text }
+    }
+
+    /// Whether the kernel leaves this address out of the stack of another thread.
+    pub fn is_hidden_in_other_threads(&self, address: u64) -> bool {
+        self.scheduler_text.contains(&address)
     }
 
     /// As under kptr_restrict, which makes every address 0.

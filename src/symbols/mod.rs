@@ -25,6 +25,7 @@ mod snapshot;
 mod status;
 mod table;
 mod unwind;
+mod wait_sites;
 
 pub use files::raise_open_file_limit;
 pub use mapping::{FileId, Mapping};

@@ -10,6 +10,7 @@ use super::kernel::KernelSymbols;
 use super::perf_map::PerfMap;
 use super::python::{self, Code};
 use super::unwind::{Calls, Place};
+use super::wait_sites::WaitSites;
 use super::{LinkAddress, Notices, Source};
 use crate::model::{Frame, Layer, Stack};
 
@@ -37,6 +38,7 @@ pub struct Namer {
     notices: Notices,
     kernel: KernelSymbols,
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
+    wait_sites: WaitSites,
     file_frames: FxHashMap<(usize, LinkAddress), FileFrames>,
     interner: Interner,
 }
@@ -55,6 +57,7 @@ impl Namer {
             notices: notices.clone(),
             kernel,
             kernel_frames: FxHashMap::default(),
+            wait_sites: WaitSites::default(),
             file_frames: FxHashMap::default(),
             interner: Interner::default(),
         }
@@ -82,6 +85,13 @@ impl Namer {
             let is_plumbing = |name: &str| SCHEDULER.contains(&name) || name == FIRST_RUN;
             let last = frames.iter().rposition(|frame| is_plumbing(&frame.name));
             frames.drain(..last.map_or(0, |last| last + 1));
+            let kept = &trace.kernel[trace.kernel.len() - frames.len()..];
+            let is_hidden = |address| self.kernel.is_hidden_in_other_threads(address);
+            let whole = self.wait_sites.complete(kept, is_hidden);
+            if whole.len() > kept.len() {
+                let calls: Vec<u64> = whole.iter().map(|address| address.wrapping_sub(1)).collect();
+                frames = calls.into_iter().map(|address| self.kernel_frame(address)).collect();
+            }
         }
         // A sample that interrupts one of peeka's hooks counts for the kernel's call to that.
         let is_hook = |name: &str| name.starts_with("bpf_prog_") && name.contains("_on_");

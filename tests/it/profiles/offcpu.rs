@@ -83,6 +83,20 @@ fn timehist_shows_where_a_live_thread_waited() {
     assert!((20..=22).contains(&sleeps.count()), "{text}");
 }
 
+/// The capture ends within a sleep, whose stack is read in another way than those before it.
+#[test]
+fn the_wait_that_is_under_way_at_the_end_has_the_frames_of_the_others() {
+    let Some(_live) = live() else { return };
+    let workload = planted("sleeper", 10.0);
+    let report = peeka("offcpu -d 0.3").pid(workload.pid()).json();
+    let stacks = rows(&report, "stacks").iter().map(|row| row["stack"].to_string());
+    let sleeps: Vec<_> = stacks
+        .filter(|stack| stack.contains("sleep_ten_ms") && stack.contains("hrtimer_nanosleep"))
+        .collect();
+    assert!(!sleeps.is_empty(), "{report}");
+    assert!(sleeps.iter().all(|stack| stack.contains("do_nanosleep")), "{sleeps:#?}");
+}
+
 #[test]
 fn thresholds_that_leave_nothing_are_refused() {
     let error = peeka("offcpu --min-block 1s --max-block 10ms").run().error(2);
