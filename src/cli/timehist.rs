@@ -105,7 +105,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         TableOrJson::Json => Some(Box::new(JsonRows)),
     };
     let mut summary = (args.summary || args.with_summary).then(RunSummary::default);
-    let shown = Shown { wakeups: args.wakeups, migrations: args.migrations };
+    let shown = Shown {
+        wakeups: args.wakeups,
+        migrations: args.migrations,
+        only_with_their_slice: min_wait > Nanos::ZERO || min_delay > Nanos::ZERO,
+    };
     let contents = run.header().contents;
     let mut timeline = Timeline::new(shown, &contents, &request.target);
 
@@ -115,9 +119,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
             if let (Some(summary), Row::Slice { thread, slice, .. }) = (&mut summary, &row) {
                 summary.add(thread, event.cpu, slice);
             }
-            if let Some(rows) = &mut rows {
-                rows.write(&mut out, event.time, event.cpu, &row)?;
+            let Some(rows) = &mut rows else { continue };
+            if let Row::Slice { held, .. } = &row {
+                for earlier in held {
+                    rows.write(&mut out, earlier.time, earlier.cpu, &earlier.row)?;
+                }
             }
+            rows.write(&mut out, event.time, event.cpu, &row)?;
         }
         Ok(if input.is_none() { out.flush() } else { Ok(()) }?)
     })?;

@@ -138,7 +138,7 @@ impl Rows for TextRows {
             b' ', b'[', digits[0], digits[1], digits[2], digits[3], b']', b' ', b' ',
         ]);
         match row {
-            Row::Slice { thread, next, slice, stack } => {
+            Row::Slice { thread, next, slice, stack, .. } => {
                 self.push_label(thread);
                 if self.columns.priority {
                     write!(self.line, "  {:<8}", slice.priority)?;
@@ -244,7 +244,7 @@ impl Rows for JsonRows {
             stack: Option<Vec<&'a str>>,
         }
         match row {
-            Row::Slice { thread, next, slice, stack } => {
+            Row::Slice { thread, next, slice, stack, .. } => {
                 let (wait_ns, delay_ns, run_ns) = (slice.wait, slice.delay, slice.run);
                 let details = Times {
                     wait_ns,

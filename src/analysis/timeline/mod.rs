@@ -1,9 +1,13 @@
 //! Picks the events that timehist shows, and names the threads in them.
 
+mod held;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub use self::held::HeldRow;
+use self::held::HeldRows;
 use super::abridge::Abridger;
 use crate::model::{Contents, Event, EventKind, Migration, Slice, Target, Thread, Threads, Tid};
 use crate::model::{Stack, Timestamp, WakeContext, WakeStage};
@@ -15,6 +19,8 @@ pub enum Row<'a> {
         slice: &'a Slice,
         /// Where the thread spent the slice's wait, if that was sampled.
         stack: Option<Arc<Stack>>,
+        /// The wakeup and migrations of the slice's wait, if they were held back for it.
+        held: Vec<HeldRow>,
     },
     /// `waker` is `None` if it was an interrupt.
     Wake {
@@ -25,7 +31,7 @@ pub enum Row<'a> {
     Migration {
         thread: Arc<Thread>,
         mover: Arc<Thread>,
-        migration: &'a Migration,
+        migration: Migration,
     },
     Loss {
         events: u64,
@@ -37,6 +43,8 @@ pub enum Row<'a> {
 pub struct Shown {
     pub wakeups: bool,
     pub migrations: bool,
+    /// A filter drops some slices, so these rows show only along with their own.
+    pub only_with_their_slice: bool,
 }
 
 pub struct Timeline {
@@ -48,6 +56,7 @@ pub struct Timeline {
     abridger: Abridger,
     /// Each thread's latest sampled wait, with its end.
     waits: FxHashMap<Tid, (Timestamp, Option<Arc<Stack>>)>,
+    held: HeldRows,
     /// A row has named a waker that may only have been interrupted.
     pub doubts_wakers: bool,
 }
@@ -63,6 +72,7 @@ impl Timeline {
             threads,
             abridger,
             waits,
+            held: HeldRows::default(),
             doubts_wakers: false,
         }
     }
@@ -83,11 +93,13 @@ impl Timeline {
                     next: self.thread(slice.next),
                     slice,
                     stack: wait.and_then(|wait| Some(self.abridger.abridge(&wait.1?))),
+                    held: self.held.release(slice, event.time),
                 });
             }
             EventKind::Exit(tid) => {
                 self.threads.forget(*tid);
                 self.waits.remove(tid);
+                self.held.forget(*tid);
             }
             EventKind::Wake(wake)
                 if self.shown.wakeups && [self.stage, WakeStage::New].contains(&wake.stage) =>
@@ -100,7 +112,8 @@ impl Timeline {
                     && (self.target.has_cpu(event.cpu) || self.target.has_cpu(wake.target_cpu))
                 {
                     self.doubts_wakers |= by_task && wake.context == WakeContext::Unknown;
-                    return Some(Row::Wake { thread, waker, context: wake.context });
+                    let row = Row::Wake { thread, waker, context: wake.context };
+                    return self.show_or_hold(wake.tid, event, row);
                 }
             }
             EventKind::Migration(migration) if self.shown.migrations => {
@@ -108,14 +121,23 @@ impl Timeline {
                 if thread.is_target()
                     && (self.target.has_cpu(migration.from) || self.target.has_cpu(migration.to))
                 {
-                    return Some(Row::Migration {
-                        thread,
-                        mover: self.thread(migration.current),
-                        migration,
-                    });
+                    let mover = self.thread(migration.current);
+                    let row = Row::Migration { thread, mover, migration: *migration };
+                    return self.show_or_hold(migration.tid, event, row);
                 }
             }
             _ => {}
+        }
+        None
+    }
+
+    fn show_or_hold(&mut self, tid: Tid, event: &Event, row: Row<'static>) -> Option<Row<'static>> {
+        if !self.shown.only_with_their_slice {
+            return Some(row);
+        }
+        // Other threads have no slices.
+        if self.threads.get(tid).is_target() {
+            self.held.hold(tid, HeldRow { time: event.time, cpu: event.cpu, row });
         }
         None
     }
@@ -136,7 +158,8 @@ mod tests {
     }
 
     fn timeline(target: &Target) -> Timeline {
-        Timeline::new(Shown { wakeups: true, migrations: false }, &Contents::default(), target)
+        let shown = Shown { wakeups: true, migrations: false, only_with_their_slice: false };
+        Timeline::new(shown, &Contents::default(), target)
     }
 
     #[test]

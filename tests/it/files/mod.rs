@@ -10,6 +10,7 @@ mod public;
 mod recording;
 mod story;
 mod text;
+mod timehist;
 
 use std::fs;
 use std::path::{Path, PathBuf};
