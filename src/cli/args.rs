@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use super::messages::usage;
 use crate::live::Options;
 use crate::model::{Cpu, Nanos, Pid, Ready, Target, Tid, Timestamp, Window};
 
@@ -13,11 +14,11 @@ use crate::model::{Cpu, Nanos, Pid, Ready, Target, Tid, Timestamp, Window};
 #[command(next_help_heading = "Target (default: the whole machine)")]
 pub struct TargetArgs {
     /// These processes: all their threads, later ones too
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = parse_pid)]
-    pub pid: Vec<Pid>,
+    #[arg(short, long, value_name = "LIST", value_parser = parse_pids)]
+    pid: Vec<IdList<Pid>>,
     /// These threads
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = parse_tid)]
-    pub tid: Vec<Tid>,
+    #[arg(short, long, value_name = "LIST", value_parser = parse_tids)]
+    tid: Vec<IdList<Tid>>,
     /// Add the descendants of --pid
     #[arg(long)]
     pub children: bool,
@@ -38,12 +39,37 @@ pub struct TargetArgs {
 #[derive(Clone, Debug)]
 pub struct CpuList(Vec<Cpu>);
 
+/// The ids in one word of the command line.
+#[derive(Clone, Debug)]
+pub struct IdList<Id> {
+    ids: Vec<Id>,
+}
+
+impl<Id: Copy> IdList<Id> {
+    pub fn join(lists: &[Self]) -> Vec<Id> {
+        lists.iter().flat_map(|list| &list.ids).copied().collect()
+    }
+}
+
 impl TargetArgs {
+    pub fn tids(&self) -> Vec<Tid> {
+        IdList::join(&self.tid)
+    }
+
+    pub fn add_pids(&mut self, pids: impl IntoIterator<Item = Pid>) {
+        self.pid.push(IdList { ids: pids.into_iter().collect() });
+    }
+
+    /// Whether any flag names a target, be it the whole machine.
+    pub fn is_given(&self) -> bool {
+        self.all || !self.target(false).names_nothing()
+    }
+
     /// A command is the target unless another is named.
     pub fn target(&self, has_command: bool) -> Target {
         let named = Target {
-            pids: self.pid.clone(),
-            tids: self.tid.clone(),
+            pids: IdList::join(&self.pid),
+            tids: self.tids(),
             children: self.children,
             command: false,
             comm: self.comm.clone(),
@@ -75,7 +101,23 @@ pub struct LiveArgs {
     pub command: Vec<OsString>,
 }
 
+/// Lets COMMAND follow the flags without `--`, for the commands that perf has too. Elsewhere a stray
+/// word, as in `peeka why nginx`, must not start a program as root.
+pub fn without_dashes(command: clap::Arg) -> clap::Arg {
+    command.last(false).trailing_var_arg(true)
+}
+
 impl LiveArgs {
+    /// Fails for `-p $(pidof nginx)` without its quotes, whose second id reads as a COMMAND.
+    pub fn refuse_stray_id(&self) -> anyhow::Result<()> {
+        match self.command.first().and_then(|word| parse_id(word.to_str()?).ok()) {
+            None => Ok(()),
+            Some(id) => Err(usage(format!(
+                "{id} is no command; give ids to --pid as one word, with commas or in quotes"
+            ))),
+        }
+    }
+
     pub fn options(&self) -> Options {
         Options { max_tasks: self.max_tasks, verbose: self.verbose, realtime: self.realtime }
     }
@@ -151,15 +193,30 @@ impl From<ReadyArg> for Ready {
 
 fn parse_id(text: &str) -> Result<i32, String> {
     let id = text.trim().parse().ok().filter(|&id| id > 0);
-    id.ok_or_else(|| "give ids as positive numbers, separated by commas".into())
+    id.ok_or_else(|| "give ids as positive numbers, separated by commas or spaces".into())
 }
 
 pub fn parse_pid(text: &str) -> Result<Pid, String> {
     parse_id(text).map(Pid)
 }
 
-fn parse_tid(text: &str) -> Result<Tid, String> {
-    parse_id(text).map(Tid)
+/// Commas separate ids, and so do the spaces of `pidof` and the newlines of `pgrep`.
+fn parse_ids<Id>(text: &str, id: fn(i32) -> Id) -> Result<IdList<Id>, String> {
+    let words = text.split(',').flat_map(str::split_whitespace);
+    let ids: Vec<Id> = words.map(|word| parse_id(word).map(id)).collect::<Result<_, _>>()?;
+    // What `pidof` prints when it finds nothing must not become the whole machine.
+    if ids.is_empty() {
+        return Err("the list is empty; give at least one id".into());
+    }
+    Ok(IdList { ids })
+}
+
+pub fn parse_pids(text: &str) -> Result<IdList<Pid>, String> {
+    parse_ids(text, Pid)
+}
+
+fn parse_tids(text: &str) -> Result<IdList<Tid>, String> {
+    parse_ids(text, Tid)
 }
 
 fn parse_cpus(text: &str) -> Result<CpuList, String> {
@@ -177,6 +234,7 @@ fn parse_cpus(text: &str) -> Result<CpuList, String> {
 pub fn parse_duration(text: &str) -> Result<Nanos, String> {
     let duration = match text.parse() {
         Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) if text.starts_with('.') => humantime::parse_duration(&format!("0{text}")).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
     duration.map(Nanos::from).ok_or_else(|| "give a time such as 100us, 500ms, 5s or 2m".into())
@@ -209,13 +267,28 @@ mod tests {
 
     #[test]
     fn durations_take_units_or_bare_seconds() {
-        for (text, millis) in
-            [("500ms", 500), ("2m", 120_000), ("3", 3_000), ("0.25", 250), ("1.5s", 1_500)]
-        {
+        for (text, millis) in [
+            ("500ms", 500),
+            ("2m", 120_000),
+            ("3", 3_000),
+            ("0.25", 250),
+            ("1.5s", 1_500),
+            (".5s", 500),
+        ] {
             assert_eq!(parse_duration(text), Ok(Nanos::millis(millis)), "{text}");
         }
-        for bad in ["", "soon", "-1", "nan", "inf"] {
+        for bad in ["", "soon", "-1", "nan", "inf", ".", ".s"] {
             assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn ids_are_separated_as_by_hand_pidof_or_pgrep() {
+        for text in ["1,2,3", "1 2 3", "1\n2\n3\n", "1, 2, 3,"] {
+            assert_eq!(parse_pids(text).unwrap().ids, [1, 2, 3].map(Pid), "{text:?}");
+        }
+        for bad in ["", " ", ",", "1 two", "1 0"] {
+            assert!(parse_pids(bad).is_err(), "{bad:?}");
         }
     }
 

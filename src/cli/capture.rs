@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::args::{LiveArgs, SourceArgs};
 use super::child::TracedCommand;
+use super::children::UntracedChildren;
 use super::progress::Progress;
 use super::signals::Signals;
 use crate::live::{self, LiveFeed};
@@ -21,6 +22,8 @@ pub struct Run {
     feed: Box<dyn Feed>,
     /// `None` for a file, which is read as fast as it comes.
     live: Option<Live>,
+    /// `None` for a file.
+    children: Option<UntracedChildren>,
     batch: Batch,
     finished: bool,
 }
@@ -44,6 +47,8 @@ impl Run {
         request: &Request,
         default_duration: Option<Nanos>,
     ) -> Result<Self> {
+        // The request's target may be wider than what the user named.
+        let children = source.input.input.is_none().then(|| UntracedChildren::of(&source.target()));
         let (feed, live): (Box<dyn Feed>, _) = match &source.input.input {
             Some(path) => {
                 (trace::open(path, request, source.input.time.unwrap_or(Window::ALWAYS))?, None)
@@ -56,7 +61,7 @@ impl Run {
                 (Box::new(feed), Some(live))
             }
         };
-        Ok(Self { feed, live, batch: Batch::default(), finished: false })
+        Ok(Self { feed, live, children, batch: Batch::default(), finished: false })
     }
 
     /// For a command that prints to the terminal as it goes.
@@ -127,10 +132,21 @@ impl Run {
     ) -> Result<Capture> {
         self.live.iter_mut().for_each(|live| live.progress.clear());
         self.batch.clear();
-        let capture = deliver(&mut *self.feed, &mut self.batch)?;
+        let mut capture = deliver(&mut *self.feed, &mut self.batch)?;
+        if let Some(children) = &mut self.children {
+            if self.finished {
+                children.look_again();
+            }
+            capture.notices.extend(children.notice());
+        }
         fold(&mut self.batch)?;
         self.batch = Batch::default();
         Ok(capture)
+    }
+
+    /// Says that the target has children that are not traced. Each [`Capture`] has it too.
+    pub fn children_notice(&self) -> Option<String> {
+        self.children.as_ref()?.notice()
     }
 
     /// The command's status if it failed by itself.

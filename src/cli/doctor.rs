@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         TableOrJson::Json => json::object(&mut out, "doctor", report)?,
         TableOrJson::Table => write_table(&mut out, palette, &report)?,
     }
-    out.flush()?;
+    out.finish()?;
     Ok(if can_trace { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

@@ -1,6 +1,5 @@
 //! `peeka events`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -31,6 +30,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (TableOrJson::Table, Some(_)) => counts::event_details(&mut out, &offers[0])?,
         (TableOrJson::Table, None) => counts::event_list(&mut out, palette, &offers)?,
     }
-    out.flush()?;
+    out.finish()?;
     Ok(ExitCode::SUCCESS)
 }

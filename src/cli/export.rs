@@ -1,6 +1,5 @@
 //! `peeka export`
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,11 +7,14 @@ use anyhow::Result;
 
 use super::args::{InputArgs, SourceArgs};
 use super::capture::Run;
+use super::files::{self, Content};
 use super::output::{self, Output};
 use super::recorder::with_all_events;
 use crate::analysis::cast::Cast;
 use crate::model::{Ready, Request};
 use crate::render::perfetto::Perfetto;
+
+const EXTENSIONS: [&str; 5] = ["pftrace", "perfetto-trace", "perfetto", "pb", "proto"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +36,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let mut out = Output::open(args.output.as_deref(), args.input.input.as_deref())?;
+    let input = args.input.input.as_deref();
+    let mut out = Output::open(args.output.as_deref(), Content::Events, input)?;
+    if let Some(path) = &args.output {
+        files::refuse_other_formats(path, "a Perfetto trace", &EXTENSIONS)?;
+    }
     if out.is_terminal {
         return Err(super::usage("a Perfetto trace is binary; add -o trace.pftrace"));
     }
@@ -52,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(())
     })?;
     trace.finish(&mut out)?;
-    out.flush()?;
-    output::state_capture(&capture)?;
+    out.finish()?;
+    output::state_capture(&capture);
     Ok(ExitCode::SUCCESS)
 }

@@ -1,22 +1,20 @@
 //! `peeka sched record --last`: the flight recorder.
 
-use std::fs::File;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
-use signal_hook::consts::SIGUSR1;
 
-use super::args::{parse_duration, parse_positive_duration};
+use super::args::{SourceArgs, parse_duration, parse_positive_duration};
 use super::capture::Run;
-use super::recorder::{Destination, MODE, cut_short, size, unwritable};
-use super::{files, output, record, warn};
+use super::messages::{usage, warn};
+use super::output;
+use super::recorder::{Destination, size};
+use super::signals::SaveRequest;
 use crate::analysis::trigger::{Schedule, Spike, Trigger};
 use crate::live;
+use crate::model::text::counted;
 use crate::model::{Batch, Capture, Event, EventKind, Nanos, Request, Timestamp, Window};
 use crate::render::text::shell_word;
 use crate::trace::recording::Flight;
@@ -43,58 +41,69 @@ fn parse_length(text: &str) -> Result<Nanos, String> {
     (length >= SHORTEST).then_some(length).ok_or_else(|| "give a time of at least 1s".into())
 }
 
-pub fn run(args: &record::Args, length: Nanos, request: &Request) -> Result<ExitCode> {
-    if args.output == Path::new("-") {
-        return Err(super::usage("--last saves several files; give -o a name for them"));
-    }
+/// What to keep, and when and where to save it.
+pub struct Plan<'a> {
+    pub flags: &'a FlightArgs,
+    pub length: Nanos,
+    pub path: &'a Path,
+    pub save_request: SaveRequest,
+}
+
+pub fn run(plan: Plan<'_>, source: &SourceArgs, request: &Request) -> Result<ExitCode> {
+    let Plan { flags, length, path, save_request } = plan;
     // A bad path must show now, and not at the spike.
-    Destination::prepare(&args.output)?;
-    let signalled = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register(SIGUSR1, Arc::clone(&signalled))?;
+    if path == Path::new("-") || Destination::prepare(path, None)?.entry().is_none() {
+        return Err(usage("--last saves several files; give -o a name for them"));
+    }
 
     // A spike is explained by whoever had the CPU, which is seldom a target.
     let request = Request { context: true, ..request.clone() };
-    let mut run = Run::start(&args.source, &request, None)?;
+    let mut run = Run::start(source, &request, None)?;
     run.hide_progress();
-    let (header, threshold) = (run.header(), args.flight.trigger_delay);
+    let (header, threshold) = (run.header(), flags.trigger_delay);
     let mut recorder = FlightRecorder {
         flight: Flight::new(header, length, MAX_BYTES)?,
         trigger: threshold.map(|threshold| Trigger::new(header, request.ready, threshold)),
-        signalled,
-        path: &args.output,
+        save_request,
+        path,
         schedule: Schedule::new(length),
         complete_until: header.start,
+        saved_files: 0,
+        failed_files: 0,
     };
-    let (mut capture, mut files_left) = (Capture::default(), args.flight.max_files);
-    while !run.is_finished() && files_left > 0 {
+    let mut capture = Capture::default();
+    while !run.is_finished() && recorder.saved_files < flags.max_files {
         capture.extend(run.until_due(|batch| recorder.write(batch))?);
         if recorder.schedule.due().is_some() {
             match run.is_finished() {
-                true => recorder.save_next(&[], &capture)?,
+                true => recorder.save_next(&[], &capture),
                 false => recorder.save_during(&mut run, &capture)?,
             }
-            files_left -= 1;
         } else if threshold.is_none() {
-            let (file, path) = Destination::prepare(&args.output)?.claim()?;
-            recorder.save(file, &path, &[], &capture, "the end of the capture")?;
-        } else if files_left == args.flight.max_files {
+            recorder.save(Destination::publish, &[], &capture, "the end of the capture")?;
+        } else if recorder.saved_files == 0 && recorder.failed_files == 0 {
             warn("no delay reached --trigger-delay, so nothing was saved");
         }
     }
-    if files_left == 0 {
+    if recorder.saved_files == flags.max_files {
         warn("stopping, as that is the last of --max-files");
     }
-    output::state_capture(&capture)?;
+    if recorder.failed_files > 0 {
+        warn(format!("{} could not be saved", counted(recorder.failed_files, "file")));
+    }
+    output::state_capture(&capture);
     Ok(run.exit_code())
 }
 
 struct FlightRecorder<'a> {
     flight: Flight,
     trigger: Option<Trigger>,
-    signalled: Arc<AtomicBool>,
+    save_request: SaveRequest,
     path: &'a Path,
     schedule: Schedule,
     complete_until: Timestamp,
+    saved_files: u32,
+    failed_files: u32,
 }
 
 impl FlightRecorder<'_> {
@@ -108,7 +117,7 @@ impl FlightRecorder<'_> {
                 self.schedule.spike(time);
             }
         }
-        if self.signalled.swap(false, Ordering::Relaxed) {
+        if self.save_request.take() {
             self.schedule.request(live::now());
         }
         Ok(self.schedule.due().filter(|&due| due <= self.complete_until).unwrap_or(Timestamp::MAX))
@@ -121,11 +130,12 @@ impl FlightRecorder<'_> {
         let open_waits = run.open_waits(|batch| std::mem::swap(batch, &mut late))?;
         let end = self.complete_until.max(late.complete_until);
         let capture = Capture { window: Window::new(capture.window.start, end), ..capture.clone() };
-        self.save_next(&ending(&late.events, open_waits, end), &capture)?;
+        self.save_next(&ending(&late.events, open_waits, end), &capture);
         self.write(&late).map(drop)
     }
 
-    fn save_next(&mut self, tail: &[Event], capture: &Capture) -> Result<()> {
+    /// A disk that is full now may have room at the next spike, so a failure ends nothing.
+    fn save_next(&mut self, tail: &[Event], capture: &Capture) {
         let spike = self.trigger.as_mut().and_then(Trigger::take);
         let cause = match &spike {
             Some(Spike { thread, delay }) => format!(
@@ -135,8 +145,14 @@ impl FlightRecorder<'_> {
             None => "SIGUSR1".into(),
         };
         self.schedule.saved(live::now());
-        let (file, path) = create_numbered(self.path)?;
-        self.save(file, &path, tail, capture, &cause)?;
+        let path = match self.save(Destination::publish_numbered, tail, capture, &cause) {
+            Ok(path) => path,
+            Err(error) => {
+                self.failed_files += 1;
+                return warn(format!("{error:#}; the recorder goes on"));
+            }
+        };
+        self.saved_files += 1;
         if let Some(Spike { thread, delay }) = spike {
             let input = shell_word(&path.to_string_lossy());
             warn(format!(
@@ -144,22 +160,24 @@ impl FlightRecorder<'_> {
                 thread.tid, delay.end
             ));
         }
-        Ok(())
     }
 
+    /// Writes a whole file, and only then lets `publish` name it.
     fn save(
         &mut self,
-        file: File,
-        path: &Path,
+        publish: fn(Destination) -> Result<PathBuf>,
         tail: &[Event],
         capture: &Capture,
         cause: &str,
-    ) -> Result<()> {
+    ) -> Result<PathBuf> {
         let mut capture = capture.clone();
         capture.notices.push(format!("The flight recorder saved this for {cause}."));
-        let bytes = self.flight.save(file, tail, &capture).with_context(|| cut_short(path))?;
+        let failure = || format!("cannot save {:?} for {cause}", self.path);
+        let destination = Destination::prepare(self.path, None).with_context(failure)?;
+        let bytes = self.flight.save(destination.file(), tail, &capture).with_context(failure)?;
+        let path = publish(destination).with_context(failure)?;
         warn(format!("saved {path:?} ({}) for {cause}", size(bytes)));
-        Ok(())
+        Ok(path)
     }
 }
 
@@ -178,17 +196,4 @@ fn ending(late: &[Event], open_waits: Vec<Event>, end: Timestamp) -> Vec<Event> 
         resumed.get(&sample.tid).is_none_or(|&time| time < sampled).then_some(event)
     });
     late.iter().cloned().chain(still_open).collect()
-}
-
-/// The first of FILE.1, FILE.2 and so on that does not exist.
-fn create_numbered(base: &Path) -> Result<(File, PathBuf)> {
-    let mut number = 0u64;
-    loop {
-        number += 1;
-        let path = base.with_added_extension(number.to_string());
-        match files::create_new(&path, MODE) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            created => return Ok((created.with_context(|| unwritable(&path))?, path)),
-        }
-    }
 }

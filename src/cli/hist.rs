@@ -1,6 +1,5 @@
 //! `peeka sched hist`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -97,6 +96,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
             render::histogram::text(&mut out, palette, &capture, metric, &histograms)?
         }
     }
-    out.flush()?;
+    out.finish()?;
     Ok(run.exit_code())
 }

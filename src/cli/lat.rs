@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::args::{self, ReadyArg, SourceArgs};
+use super::args::{self, IdList, ReadyArg, SourceArgs};
 use super::capture::{DEFAULT_DURATION, Run};
+use super::messages::usage;
 use super::output::{OutputArgs, TableOrJson};
 use super::recorder::{Destination, Recorder, with_all_events};
 use crate::analysis::groups::{GroupBy, Groups};
@@ -35,8 +36,8 @@ pub struct Args {
     #[arg(long, visible_alias = "pids", conflicts_with = "by")]
     pub per_thread: bool,
     /// Alone, --per-thread, as in perf; with a list, --pid
-    #[arg(short = 'p', value_name = "LIST", num_args = 0..=1, value_delimiter = ',', value_parser = args::parse_pid)]
-    pub short_p: Option<Vec<Pid>>,
+    #[arg(short = 'p', value_name = "LIST", num_args = 0..=1, value_parser = args::parse_pids)]
+    pub short_p: Option<Vec<IdList<Pid>>>,
     /// What a row is
     #[arg(long, value_enum, default_value_t)]
     pub by: By,
@@ -100,7 +101,7 @@ impl From<Sort> for SortKey {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let bare_p = args.short_p.as_ref().is_some_and(Vec::is_empty);
-    args.source.target.pid.extend(args.short_p.take().unwrap_or_default());
+    args.source.target.add_pids(IdList::join(&args.short_p.take().unwrap_or_default()));
     let by = match args.by {
         _ if bare_p || args.per_thread => GroupBy::Thread,
         By::Name => GroupBy::Name,
@@ -116,9 +117,14 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         ..Request::default()
     };
     let request = if args.record.is_some() { with_all_events(request) } else { request };
-    let destination = args.record.as_deref().map(Destination::prepare).transpose()?;
+    let destination = args.record.as_ref().map(|path| Destination::prepare(path, None));
+    let destination = destination.transpose()?;
     let input = args.source.input.input.as_deref();
     let mut out = args.output.open(input)?;
+    let recording = destination.as_ref().and_then(Destination::entry);
+    if recording.zip(out.entry()).is_some_and(|(recording, report)| recording.is_same_as(report)) {
+        return Err(usage("--record and -o name the same file; give each its own"));
+    }
     let mut run =
         Run::start(&args.source, &request, DEFAULT_DURATION.filter(|_| args.interval.is_none()))?;
     let mut recorder = destination.map(|to| Recorder::begin(to, run.header())).transpose()?;
@@ -154,7 +160,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 }
             }
         }
-        out.flush()?;
+        if !run.is_finished() {
+            out.show_so_far()?;
+        }
     }
+    out.finish()?;
     Ok(run.exit_code())
 }

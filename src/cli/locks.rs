@@ -80,6 +80,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
             render::text::write_capture(&mut out, layout.palette, &capture)?;
         }
     }
-    out.flush()?;
+    out.finish()?;
     Ok(run.exit_code())
 }

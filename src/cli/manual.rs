@@ -1,6 +1,5 @@
 //! `peeka manual`, which packaging uses.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -9,7 +8,8 @@ use clap::builder::Resettable;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::files;
+use super::files::Content;
+use super::output::Output;
 
 /// Write a man page for each command
 #[derive(Debug, clap::Args)]
@@ -26,11 +26,11 @@ pub fn run(args: Args, commands: clap::Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_pages(command: &clap::Command, directory: &Path) -> io::Result<()> {
+fn write_pages(command: &clap::Command, directory: &Path) -> Result<()> {
     let page = Man::new(command.clone().after_help(Resettable::Reset))
         .source(concat!("peeka ", env!("CARGO_PKG_VERSION")));
-    let (mut file, _) = files::open_or_create(&directory.join(page.get_filename()))?;
-    file.set_len(0)?;
+    let path = directory.join(page.get_filename());
+    let mut file = Output::open(Some(&path), Content::Report, None)?;
     page.render(&mut file)?;
 
     // As plain text, their columns would be filled like a paragraph.
@@ -42,6 +42,7 @@ fn write_pages(command: &clap::Command, directory: &Path) -> io::Result<()> {
         }
         section.control("fi", []).to_writer(&mut file)?;
     }
+    file.finish()?;
     let mut shown = command.get_subcommands().filter(|command| !command.is_hide_set());
     shown.try_for_each(|command| write_pages(command, directory))
 }

@@ -1,6 +1,5 @@
 //! `peeka sched map`
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,6 +7,7 @@ use anyhow::Result;
 
 use super::args::SourceArgs;
 use super::capture::Run;
+use super::files::{self, Content};
 use super::output::{self, Output};
 use crate::analysis::cast::Cast;
 use crate::model::{Contents, Request};
@@ -41,7 +41,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ..Request::default()
     };
     let input = args.source.input.input.as_deref();
-    let mut out = Output::open(args.output.as_deref(), input)?;
+    let mut out = Output::open(args.output.as_deref(), Content::Report, input)?;
+    if let Some(path) = &args.output {
+        files::refuse_other_formats(path, "text", &["txt", "text"])?;
+    }
     let mut run = Run::start(&args.source, &request, None)?;
     run.hide_progress();
 
@@ -53,9 +56,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 map.write(&mut out, event, &actors)?;
             }
         }
-        Ok(if input.is_none() { out.flush() } else { Ok(()) }?)
+        if input.is_none() { out.show_so_far() } else { Ok(()) }
     })?;
-    out.flush()?;
-    output::state_capture(&capture)?;
+    out.finish()?;
+    output::state_capture(&capture);
     Ok(run.exit_code())
 }

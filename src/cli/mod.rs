@@ -4,6 +4,7 @@ mod args;
 mod attach;
 mod capture;
 mod child;
+mod children;
 mod completions;
 mod demo;
 mod doctor;
@@ -16,6 +17,7 @@ mod lat;
 mod locks;
 mod manual;
 mod map;
+mod messages;
 mod offcpu;
 mod output;
 mod profile;
@@ -33,15 +35,14 @@ mod waits;
 mod why;
 
 use std::ffi::OsString;
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::model::text::printable;
+use self::messages::{usage, warn};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -147,16 +148,6 @@ pub fn main() -> ExitCode {
     }
     warn(format!("{error:#}"));
     ExitCode::FAILURE
-}
-
-/// An error in the arguments that clap cannot see. It ends peeka with status 2.
-fn usage(message: impl Display) -> anyhow::Error {
-    clap::Error::raw(ErrorKind::ValueValidation, message).into()
-}
-
-/// One line on standard error, which may be closed.
-fn warn(message: impl Display) {
-    let _ = writeln!(io::stderr(), "peeka: {}", printable(&message.to_string()));
 }
 
 /// clap's message and tips, without its usage block.

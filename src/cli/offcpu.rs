@@ -1,6 +1,5 @@
 //! `peeka offcpu`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -150,7 +149,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
         (format, _) => profile::export(&mut out, format, &profile, &capture)?,
     }
-    out.flush()?;
+    out.finish()?;
     Ok(run.exit_code())
 }
 

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 
-use super::files::{self, Directory, Origin};
+use super::files::{self, Content, Entry, FileId, Place, ReportFile};
+use super::messages::usage;
 use crate::model::Capture;
 use crate::render::text::{Palette, write_capture};
 
@@ -20,9 +21,9 @@ pub trait Format: ValueEnum + Copy + Default + Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum TableOrJson {
     #[default]
-    #[value(alias = "text")]
+    #[value(aliases = ["text", "txt"])]
     Table,
-    #[value(alias = "jsonl")]
+    #[value(aliases = ["jsonl", "ndjson"])]
     Json,
 }
 
@@ -60,85 +61,96 @@ impl<F: Format> OutputArgs<F> {
 
     /// Call it before the capture, so that a bad path costs no time.
     pub fn open(&self, input: Option<&Path>) -> Result<Output> {
-        Output::open(self.output.as_deref(), input)
+        self.open_for(Content::Report, input)
+    }
+
+    pub fn open_for(&self, content: Content, input: Option<&Path>) -> Result<Output> {
+        let out = Output::open(self.output.as_deref(), content, input)?;
+        let path = self.output.as_deref().filter(|_| self.chosen_format().is_none());
+        if let Some(extension) = path.and_then(|path| files::unwritten_format(path, &[])) {
+            let formats = F::value_variants().iter().filter_map(F::to_possible_value);
+            let names = Vec::from_iter(formats.map(|format| format.get_name().to_owned()));
+            return Err(usage(format!(
+                "this command writes no .{extension} file, only {}; \
+                 give -o another extension, or choose with --format",
+                names.join(", ")
+            )));
+        }
+        Ok(out)
     }
 }
 
-/// Buffered; flush it to learn of errors. A file stays as it was until the first write.
+/// Buffered. A file stays as it was unless [`Self::finish`] succeeds.
 pub struct Output {
     writer: BufWriter<File>,
-    path: Option<PathBuf>,
-    untouched: Option<Origin>,
+    /// What messages call it.
+    name: String,
+    /// `None` for a pipe, a device or an inherited descriptor.
+    file: Option<ReportFile>,
     pub palette: Palette,
     pub is_terminal: bool,
 }
 
 impl Output {
     /// Standard output without a path, or with `-`.
-    pub fn open(path: Option<&Path>, input: Option<&Path>) -> Result<Self> {
-        let path = path.filter(|path| *path != Path::new("-"));
-        let (file, untouched) = match path {
-            None => (io::stdout().as_fd().try_clone_to_owned()?.into(), None),
-            Some(path) => {
-                let real = path.canonicalize().ok();
-                if real.is_some() && real == input.and_then(|input| input.canonicalize().ok()) {
-                    return Err(super::usage(format!(
-                        "{path:?} is the input; give -o another name"
-                    )));
-                }
-                let (file, origin) = files::open_or_create(path).with_context(|| {
-                    format!("give -o a path that you can write, as {path:?} is not")
-                })?;
-                (file, Some(origin))
+    pub fn open(path: Option<&Path>, content: Content, input: Option<&Path>) -> Result<Self> {
+        let path = path.unwrap_or(Path::new("-"));
+        let input = input.and_then(FileId::of_input);
+        let mut name = format!("{path:?}");
+        let (file, sink) = match Place::of(path).with_context(|| files::unwritable(path))? {
+            Place::StandardOutput => {
+                name = "standard output".into();
+                (None, io::stdout().as_fd().try_clone_to_owned()?.into())
+            }
+            Place::Stream(stream) => (None, stream),
+            Place::Entry(entry) => {
+                let (file, sink) = ReportFile::prepare(entry, content, input)?;
+                (Some(file), sink)
             }
         };
-        let is_terminal = file.is_terminal();
-        let writer = BufWriter::with_capacity(64 << 10, file);
-        Ok(Self {
-            writer,
-            path: path.map(Path::to_owned),
-            untouched,
-            palette: palette(is_terminal),
-            is_terminal,
-        })
+        if file.is_none() {
+            files::check_stream(&sink, path, input)?;
+        }
+        let is_terminal = sink.is_terminal();
+        let writer = BufWriter::with_capacity(64 << 10, sink);
+        Ok(Self { writer, name, file, palette: palette(is_terminal), is_terminal })
     }
 
-    fn touch(&mut self) -> io::Result<()> {
-        let file = self.writer.get_ref();
-        match self.untouched.take() {
-            Some(Origin::Existing) if file.metadata()?.is_file() => file.set_len(0),
-            _ => Ok(()),
-        }
+    /// The name that it will get, if it is a regular file.
+    pub fn entry(&self) -> Option<&Entry> {
+        self.file.as_ref().map(ReportFile::entry)
+    }
+
+    /// Lets the reader of a live stream see what has been written.
+    pub fn show_so_far(&mut self) -> Result<()> {
+        self.flush()?;
+        self.file.as_mut().map_or(Ok(()), |file| file.show_so_far(self.writer.get_mut()))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.file.map_or(Ok(()), |file| file.finish(self.writer.get_mut()))
     }
 
     fn explain(&self, error: io::Error) -> io::Error {
-        let name = self.path.as_ref().map_or("standard output".into(), |path| format!("{path:?}"));
-        io::Error::new(error.kind(), format!("cannot write to {name}: {error}"))
+        io::Error::new(error.kind(), format!("cannot write to {}: {error}", self.name))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.touch().and_then(|()| self.writer.write(bytes)).map_err(|error| self.explain(error))
+        self.writer.write(bytes).map_err(|error| self.explain(error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.touch().and_then(|()| self.writer.flush()).map_err(|error| self.explain(error))
+        self.writer.flush().map_err(|error| self.explain(error))
     }
 }
 
-impl Drop for Output {
-    fn drop(&mut self) {
-        if let (Some(Origin::Created), Some(path)) = (&self.untouched, &self.path) {
-            // The command has failed, and that is the error to report.
-            let _ = Directory::holding(path).and_then(|(directory, name)| directory.remove(name));
-        }
-    }
-}
-
-/// States the capture on standard error, apart from data that scripts read.
-pub fn state_capture(capture: &Capture) -> io::Result<()> {
-    write_capture(&mut io::stderr(), palette(io::stderr().is_terminal()), capture)
+/// States the capture on standard error, apart from data that scripts read. That may be a terminal
+/// that has hung up, which must not cost the report.
+pub fn state_capture(capture: &Capture) {
+    let _ = write_capture(&mut io::stderr(), palette(io::stderr().is_terminal()), capture);
 }
 
 pub fn palette(is_terminal: bool) -> Palette {

@@ -20,7 +20,7 @@ pub enum ProfileFormat {
     #[default]
     #[value(aliases = ["text", "txt"])]
     Table,
-    #[value(alias = "jsonl")]
+    #[value(aliases = ["jsonl", "ndjson"])]
     Json,
     /// One line for each stack, for flame graph tools
     #[value(alias = "collapsed")]
@@ -81,7 +81,7 @@ pub fn export(
     // These two have no place to say what they miss.
     few_samples(profile).into_iter().for_each(warn);
     if warnings(capture).next().is_some() {
-        state_capture(capture)?;
+        state_capture(capture);
     }
     Ok(())
 }

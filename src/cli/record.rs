@@ -5,16 +5,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::SourceArgs;
+use super::args::{self, SourceArgs};
 use super::capture::Run;
 use super::flight::{self, FlightArgs};
+use super::messages::warn;
 use super::output;
 use super::recorder::{Destination, Recorder, with_all_events};
+use super::signals::SaveRequest;
 use crate::model::{Contents, Request};
 
 const EXAMPLES: &str = "\
 Examples:
   sudo peeka sched record -- sleep 5                        the whole machine, for 5 s
+  sudo peeka sched record -g -- ./server                    a command, with its stacks
   sudo peeka sched record -g -p 4242 -o app.data            one process, with its stacks
   sudo peeka sched record --last 10s --trigger-delay 50ms   the 10 s before each spike
   peeka sched lat -i peeka.data                             every report reads a recording";
@@ -22,10 +25,13 @@ Examples:
 /// Save a capture, for any report to read with --input
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(mut_arg("command", |arg| arg.help("Start this command, and record the target until it ends")))]
-#[command(mut_arg("cpu", |arg| arg.hide(true)), mut_arg("all", |arg| arg.help("The whole machine")))]
+#[command(mut_arg("command", |arg| {
+    let help = "Start this command, and record until it ends; with -g it is the default target";
+    args::without_dashes(arg).help(help)
+}))]
+#[command(mut_arg("cpu", |arg| arg.hide(true)), mut_arg("all", |arg| arg.help("The whole machine, even with -g and a COMMAND")))]
 pub struct Args {
-    /// The recording (- for stdout); an existing one is kept as FILE.old
+    /// The recording (- for stdout); an existing file is moved to FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "peeka.data")]
     pub output: PathBuf,
     /// Also save where threads wait, on which locks, and where they run
@@ -41,29 +47,44 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    args.source.live.refuse_stray_id()?;
+    let request = request(&args);
+    // Its default action would end peeka, and leave the COMMAND running.
+    let save_request = SaveRequest::install()?;
+    if let Some(length) = args.flight.last {
+        let plan = flight::Plan { flags: &args.flight, length, path: &args.output, save_request };
+        return flight::run(plan, &args.source, &request);
+    }
+
+    let destination = Destination::prepare(&args.output, args.source.input.input.as_deref())?;
+    let mut run = Run::start(&args.source, &request, None)?;
+    let mut recorder = Recorder::begin(destination, run.header())?;
+    let capture = run.until_end(|batch| {
+        if save_request.take() {
+            warn("SIGUSR1 saves a file only with --last; this recording goes on");
+        }
+        recorder.write(&batch.events)
+    })?;
+    recorder.finish(&capture)?;
+    output::state_capture(&capture);
+    Ok(run.exit_code())
+}
+
+fn request(args: &Args) -> Request {
     // A file that is converted keeps the stacks that it has.
     let stacks = args.stacks || args.source.input.input.is_some();
-    // As in perf, a command only says how long to record.
-    let mut target = args.source.target.target(false);
-    if !std::mem::take(&mut target.cpus).is_empty() {
-        super::warn("recording every CPU, as threads move between them; give -C to the report");
+    let mut target_args = args.source.target.clone();
+    if target_args.cpu.take().is_some() {
+        warn("recording every CPU, as threads move between them; give -C to the report");
     }
-    let request = with_all_events(Request {
-        target,
+    // As in perf, a command only says how long to record. But stacks tell much about a process,
+    // so those of the whole machine must be asked for.
+    let command_is_target = args.stacks && !args.source.live.command.is_empty();
+    with_all_events(Request {
+        target: target_args.target(command_is_target),
         // `why` must see who takes a target's CPU, and whom it waits for.
         context: stacks,
         events: if stacks { Contents::default().with_causes() } else { Contents::default() },
         ..Request::default()
-    });
-    if let Some(length) = args.flight.last {
-        return flight::run(&args, length, &request);
-    }
-
-    let destination = Destination::prepare(&args.output)?;
-    let mut run = Run::start(&args.source, &request, None)?;
-    let mut recorder = Recorder::begin(destination, run.header())?;
-    let capture = run.until_end(|batch| recorder.write(&batch.events))?;
-    recorder.finish(&capture)?;
-    output::state_capture(&capture)?;
-    Ok(run.exit_code())
+    })
 }

@@ -3,19 +3,16 @@
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::files::{self, Directory};
+use super::files::{self, Draft, Entry, FileId, Place};
+use super::messages::{usage, warn};
 use crate::model::text::counted;
 use crate::model::{Capture, Event, EventKind, Header, Request};
 use crate::trace::recording::Writer;
-
-/// A recording names what ran on the machine, and may hold its stacks.
-pub const MODE: u32 = 0o600;
 
 /// With the time that events take to arrive, a crash costs less than a second.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
@@ -25,78 +22,71 @@ pub fn with_all_events(request: Request) -> Request {
     Request { events: request.events.with_scheduling(), cgroups: true, ..request }
 }
 
-/// A place that has proved writable. Nothing there changes before [`Self::claim`].
+/// A place that has proved writable. Nothing there changes before [`Self::publish`].
 pub struct Destination {
     file: File,
     path: PathBuf,
-    /// Where the file is until then. A pipe or a device is written in place.
+    /// `None` for a pipe or a device, which is written in place.
     draft: Option<Draft>,
-}
-
-/// A file under a passing name, which is removed unless it has got its real one.
-struct Draft {
-    directory: Directory,
-    name: PathBuf,
-    real_name: PathBuf,
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        let _ = self.directory.remove(&self.name);
-    }
+    input: Option<FileId>,
 }
 
 impl Destination {
     /// `-` is standard output.
-    pub fn prepare(path: &Path) -> Result<Self> {
-        if path == Path::new("-") {
-            return Self::standard_output();
-        }
-        Self::file(path).with_context(|| unwritable(path))
-    }
-
-    fn standard_output() -> Result<Self> {
-        if io::stdout().is_terminal() {
-            return Err(super::usage("a recording is binary; redirect it, or give -o a file"));
-        }
-        let file = io::stdout().as_fd().try_clone_to_owned()?.into();
-        // What a COMMAND prints must stay out of the recording.
-        nix::unistd::dup2_stdout(io::stderr())?;
-        Ok(Self { file, path: "-".into(), draft: None })
-    }
-
-    fn file(path: &Path) -> io::Result<Self> {
-        let mut path = path.to_owned();
-        if path.symlink_metadata().is_ok_and(|entry| !entry.is_file()) {
-            let file = files::open_existing(&path)?;
-            if !file.metadata().map(|found| found.is_file() && found.nlink() > 0)? {
-                return Ok(Self { file, path, draft: None });
+    pub fn prepare(path: &Path, input: Option<&Path>) -> Result<Self> {
+        files::refuse_other_formats(path, "a recording", &["data", "peeka"])?;
+        let input = input.and_then(FileId::of_input);
+        let stream = match Place::of(path).with_context(|| unwritable(path))? {
+            Place::StandardOutput => take_standard_output()?,
+            Place::Stream(stream) => stream,
+            Place::Entry(entry) => {
+                let draft =
+                    Draft::create(&entry, files::PRIVATE).with_context(|| unwritable(path))?;
+                let file = draft.file().try_clone()?;
+                return Ok(Self { file, path: entry.path().into(), draft: Some(draft), input });
             }
-            path = files::path_of(&file)?;
-        }
-        let (directory, real_name) = Directory::holding(&path)?;
-        let name = real_name.with_added_extension(format!("{}.new", std::process::id()));
-        let file = directory.create_new(&name, MODE)?;
-        let draft = Some(Draft { directory, name, real_name: real_name.into() });
-        Ok(Self { file, path, draft })
+        };
+        files::check_stream(&stream, path, input)?;
+        Ok(Self { file: stream, path: path.into(), draft: None, input })
     }
 
-    /// Puts the file in its place. One that was there is kept as `.old`.
-    pub fn claim(self) -> Result<(File, PathBuf)> {
-        let Self { file, path, draft } = self;
-        if let Some(Draft { directory, name, real_name }) = &draft {
-            if directory.has_data(real_name) {
-                let old = real_name.with_added_extension("old");
-                let kept = directory.rename(real_name, &old);
-                kept.with_context(|| format!("cannot keep {path:?} as {old:?}"))?;
-            }
-            directory.rename(name, real_name).with_context(|| unwritable(&path))?;
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// The name that it will get, if it is a regular file.
+    pub fn entry(&self) -> Option<&Entry> {
+        self.draft.as_ref().map(Draft::destination)
+    }
+
+    /// Gives the file its name, and returns that. One that was there is moved aside.
+    pub fn publish(self) -> Result<PathBuf> {
+        if let Some(mut draft) = self.draft {
+            files::keep_as_old(draft.destination(), self.input)?;
+            draft.publish().with_context(|| unwritable(&self.path))?;
         }
-        Ok((file, path))
+        Ok(self.path)
+    }
+
+    /// Gives the file the first unused of FILE.1, FILE.2 and so on, and returns that.
+    pub fn publish_numbered(self) -> Result<PathBuf> {
+        let Some(mut draft) = self.draft else { return Ok(self.path) };
+        let numbered = draft.publish_numbered().with_context(|| unwritable(&self.path))?;
+        Ok(numbered.path().into())
     }
 }
 
-pub fn unwritable(path: &Path) -> String {
+fn take_standard_output() -> Result<File> {
+    if io::stdout().is_terminal() {
+        return Err(usage("a recording is binary; redirect it, or give -o a file"));
+    }
+    let file = io::stdout().as_fd().try_clone_to_owned()?.into();
+    // What a COMMAND prints must stay out of the recording.
+    nix::unistd::dup2_stdout(io::stderr())?;
+    Ok(file)
+}
+
+fn unwritable(path: &Path) -> String {
     format!("give the recording a path that you can write, as {path:?} is not")
 }
 
@@ -109,8 +99,10 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn begin(destination: Destination, header: &Header) -> Result<Self> {
-        let (file, path) = destination.claim()?;
-        let writer = Writer::new(file, header).with_context(|| unwritable(&path))?;
+        // On a disk that is full already, this fails before any file has moved.
+        let writer = Writer::new(destination.file.try_clone()?, header)
+            .with_context(|| format!("cannot write to {:?}", destination.path))?;
+        let path = destination.publish()?;
         Ok(Self { writer, path, flushed: Instant::now(), switches: 0 })
     }
 
@@ -128,12 +120,12 @@ impl Recorder {
     pub fn finish(self, capture: &Capture) -> Result<()> {
         let bytes = self.writer.finish(capture).with_context(|| cut_short(&self.path))?;
         let switches = counted(self.switches, "switch event");
-        super::warn(format!("saved {switches} in {:?} ({})", self.path, size(bytes)));
+        warn(format!("saved {switches} in {:?} ({})", self.path, size(bytes)));
         Ok(())
     }
 }
 
-pub fn cut_short(path: &Path) -> String {
+fn cut_short(path: &Path) -> String {
     format!("stopped recording; {path:?} still reads up to here, but cannot be written further")
 }
 
@@ -160,11 +152,11 @@ mod tests {
             fs::write(at(directory).join("data"), directory).unwrap();
         }
         symlink("checked/data", at("link")).unwrap();
-        let destination = Destination::prepare(&at("link")).unwrap();
+        let destination = Destination::prepare(&at("link"), None).unwrap();
         fs::rename(at("checked"), at("moved")).unwrap();
         symlink("other", at("checked")).unwrap();
 
-        destination.claim().unwrap();
+        destination.publish().unwrap();
         let contents = ["other/data", "moved/data.old", "moved/data"]
             .map(|name| fs::read_to_string(at(name)).unwrap());
         assert_eq!(contents, ["other", "checked", ""]);

@@ -1,12 +1,12 @@
 //! `peeka sched script`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use super::args::SourceArgs;
 use super::capture::Run;
+use super::files::Content;
 use super::output::{self, OutputArgs, TableOrJson};
 use crate::analysis::cast::Cast;
 use crate::model::{Contents, Request};
@@ -37,7 +37,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let events = Contents::default().with_scheduling();
     let request = Request { target: args.source.target(), events, ..Request::default() };
     let input = args.source.input.input.as_deref();
-    let (mut out, format) = (args.output.open(input)?, args.output.format());
+    let format = args.output.format();
+    let content = match format {
+        TableOrJson::Table => Content::TextTrace,
+        TableOrJson::Json => Content::Events,
+    };
+    let mut out = args.output.open_for(content, input)?;
     let mut run = Run::start(&args.source, &request, None)?;
     run.hide_progress();
 
@@ -55,14 +60,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 TableOrJson::Json => script::write_json(&mut out, event, &actors)?,
             }
         }
-        Ok(if input.is_none() { out.flush() } else { Ok(()) }?)
+        if input.is_none() { out.show_so_far() } else { Ok(()) }
     })?;
     if format == TableOrJson::Json {
         json::record(&mut out, "capture", &capture)?;
     }
-    out.flush()?;
+    out.finish()?;
     if format == TableOrJson::Table {
-        output::state_capture(&capture)?;
+        output::state_capture(&capture);
     }
     Ok(run.exit_code())
 }

@@ -1,12 +1,12 @@
 //! `peeka stat`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{LiveArgs, TargetArgs};
+use super::args::{self, LiveArgs, TargetArgs};
 use super::capture::{DEFAULT_DURATION, Live};
+use super::children::UntracedChildren;
 use super::output::{OutputArgs, TableOrJson};
 use super::signals::Signals;
 use super::usage;
@@ -28,7 +28,7 @@ const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-fa
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("cgroup", |arg| arg.hide(true)), mut_arg("max_tasks", |arg| arg.hide(true)))]
-#[command(mut_arg("realtime", |arg| arg.hide(true)))]
+#[command(mut_arg("realtime", |arg| arg.hide(true)), mut_arg("command", args::without_dashes))]
 pub struct Args {
     /// The events to count; `peeka events` lists them
     #[arg(short, long, value_name = "EVENTS", value_delimiter = ',')]
@@ -46,6 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    args.live.refuse_stray_id()?;
     let target = args.target.target(!args.live.command.is_empty());
     if target.cgroup.is_some() {
         return Err(usage("stat does not count by cgroup; use --pid with --children"));
@@ -60,19 +61,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let mut out = args.output.open(None)?;
     let signals = Signals::install()?;
+    let mut children = UntracedChildren::of(&target);
     let counters = Counters::open(&args.event, &target, args.per_thread)?;
     let start = now();
     let mut live = Live::begin(&args.live, signals, &target, start, DEFAULT_DURATION)?;
     live.wait_for_end();
     let (window, counts) = (Window::new(start, now()), counters.read()?);
 
-    let notices = counters.notices();
+    let mut notices = counters.notices();
+    children.look_again();
+    notices.extend(children.notice());
     let capture = Capture { source: "live", window, notices, ..Capture::default() };
     let palette = out.palette;
     match args.output.format() {
         TableOrJson::Table => counts::table(&mut out, palette, &capture, &counts)?,
         TableOrJson::Json => counts::json(&mut out, &capture, &counts)?,
     }
-    out.flush()?;
+    out.finish()?;
     Ok(live.exit_code())
 }

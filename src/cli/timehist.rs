@@ -1,6 +1,5 @@
 //! `peeka sched timehist`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -127,7 +126,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             }
             rows.write(&mut out, event.time, event.cpu, &row)?;
         }
-        Ok(if input.is_none() { out.flush() } else { Ok(()) }?)
+        if input.is_none() { out.show_so_far() } else { Ok(()) }
     })?;
     if args.migrations && !contents.migrations {
         capture.notices.push("Migrations are not in this capture.".into());
@@ -150,12 +149,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 .flatten()
                 .try_for_each(|thread| json::record(&mut out, "summary", thread))?;
             json::record(&mut out, "capture", &capture)?;
-            out.flush()?;
+            out.finish()?;
         }
         TableOrJson::Table => {
             threads.iter().try_for_each(|threads| render::run_summary::write(&mut out, threads))?;
-            out.flush()?;
-            output::state_capture(&capture)?;
+            out.finish()?;
+            output::state_capture(&capture);
         }
     }
     Ok(run.exit_code())

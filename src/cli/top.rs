@@ -1,6 +1,5 @@
 //! `peeka top`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -93,7 +92,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         args.source.live.duration = Some(args.source.live.duration.unwrap_or(limit).min(limit));
     }
     let attachment = args.attachment()?;
-    args.source.target.pid.extend(attachment.as_ref().map(Attachment::pid));
+    args.source.target.add_pids(attachment.as_ref().map(Attachment::pid));
     if args.wants_ui() {
         return open_ui(&args, attachment.is_some());
     }
@@ -147,8 +146,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             }
             _ => profile::export(&mut out, format, &profile, capture)?,
         }
-        out.flush()?;
+        if !run.is_finished() {
+            out.show_so_far()?;
+        }
     }
+    out.finish()?;
     Ok(run.exit_code())
 }
 
@@ -175,7 +177,7 @@ impl Args {
 
     /// It is in force only where nothing else names a target.
     fn attachment(&self) -> Result<Option<Attachment>> {
-        let is_named = !self.source.target().names_nothing() || self.source.target.all;
+        let is_named = self.source.target.is_given() || !self.source.live.command.is_empty();
         if is_named || self.source.input.input.is_some() { Ok(None) } else { Attachment::current() }
     }
 

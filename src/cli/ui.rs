@@ -5,26 +5,27 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::args::TargetArgs;
 use super::attach::Attachment;
-use super::{args, top, usage};
+use super::{top, usage};
 use crate::analysis::profile::Scope;
-use crate::model::{Contents, Pid, Request, Target, Window};
+use crate::model::{Contents, Pid, Request, Window};
 use crate::tui::{self, Opening, Plan};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "The terminal UI (without a command)")]
+#[command(mut_arg("all", |arg| arg.help("The whole machine")))]
 pub struct Args {
-    /// Begin with these processes, and not with the list of all
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', value_parser = args::parse_pid)]
-    pid: Vec<Pid>,
     /// Open a recording, a perf.data or a text trace
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
+    #[command(flatten)]
+    target: TargetArgs,
 }
 
 impl Args {
     pub fn is_empty(&self) -> bool {
-        self.pid.is_empty() && self.input.is_none()
+        !self.target.is_given() && self.input.is_none()
     }
 }
 
@@ -35,7 +36,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let opening = match args.is_empty().then(Attachment::current) {
         None => Opening::Capture { attached: false, by_total: false },
         Some(Ok(Some(attachment))) => {
-            args.pid.push(attachment.pid());
+            args.target.add_pids([attachment.pid()]);
             Opening::Capture { attached: true, by_total: false }
         }
         Some(unattached) => Opening::Picker { remark: unattached.err().map(|e| format!("{e:#}")) },
@@ -43,7 +44,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let cpu_sample_interval = Some(top::DEFAULT_INTERVAL);
     let plan = Plan {
         request: Request {
-            target: Target { pids: args.pid, ..Target::default() },
+            target: args.target.target(false),
             events: Contents { cpu_sample_interval, ..Contents::default() },
             ..Request::default()
         },

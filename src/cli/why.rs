@@ -1,6 +1,5 @@
 //! `peeka why`
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -56,6 +55,7 @@ enum WhyFormat {
     #[default]
     #[value(aliases = ["table", "txt"])]
     Text,
+    #[value(aliases = ["jsonl", "ndjson"])]
     Json,
     /// One self-contained page, with charts and flame graphs
     #[value(alias = "htm")]
@@ -74,7 +74,7 @@ impl Args {
                     "--at needs the recording that has that time; give --input FILE, or catch a wait now with --worst 1",
                 ));
             }
-            (Some(_), _) if self.source.target.tid.len() > 1 => {
+            (Some(_), _) if self.source.target.tids().len() > 1 => {
                 return Err(usage("--at explains one thread's wait; give one --tid"));
             }
             (Some(time), _) => Pick::At(time),
@@ -108,7 +108,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     let report = waits::conclude(&analysis, &mut capture);
     if let Some(time) = args.at {
-        let (window, tid) = (capture.window, args.source.target.tid[0]);
+        let (window, tid) = (capture.window, args.source.target.tids()[0]);
         let is_inside = time <= window.end && window.start - time < Pick::PRINTED;
         ensure!(
             is_inside,
@@ -122,6 +122,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
     }
 
+    let scope_notice = run.children_notice();
     let top = args.top.unwrap_or(if format == WhyFormat::Text { DEFAULT_TOP } else { usize::MAX });
     if let Some(profilers) = profilers {
         let [off_cpu, on_cpu] =
@@ -130,16 +131,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .write(&mut out, top)?;
     } else if format == WhyFormat::Json {
         render::waits::json::why(&mut out, &capture, &report, top)?;
-    } else {
+    } else if args.at.is_some() || args.worst.is_some() {
         let layout = waits::layout(&out, top);
-        let write = match args.top {
-            _ if args.at.is_some() || args.worst.is_some() => why::write_waits,
-            Some(_) => why::write,
-            None => why::write_on_one_screen,
-        };
-        write(&mut out, &layout, &report, &capture)?;
+        why::write_waits(&mut out, &layout, &report, &capture)?;
+    } else {
+        // It moves up from the foot of the report to the verdict.
+        capture.notices.retain(|notice| Some(notice) != scope_notice.as_ref());
+        let layout = waits::layout(&out, top);
+        let write = if args.top.is_some() { why::write } else { why::write_on_one_screen };
+        write(&mut out, &layout, &report, &capture, scope_notice.as_deref())?;
     }
-    out.flush()?;
+    out.finish()?;
     Ok(run.exit_code())
 }
 

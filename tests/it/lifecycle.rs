@@ -1,6 +1,7 @@
 //! How a capture ends: signals, durations, the target's exit, and a closed pipe.
 
 use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use nix::sys::signal::Signal;
@@ -11,7 +12,7 @@ use crate::support::*;
 fn a_signal_ends_the_capture_and_the_report_is_whole() {
     let Some(_live) = live() else { return };
     let workload = planted("convoy", 60.0);
-    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
         for command in ["sched lat -d 600", "sched hist -d 600", "sched timehist"] {
             let tracer = peeka(command).arg("--json").pid(workload.pid()).start();
             tracer.signal(signal);
@@ -20,6 +21,47 @@ fn a_signal_ends_the_capture_and_the_report_is_whole() {
             assert!(capture["end_ns"].as_u64() > capture["start_ns"].as_u64(), "{last}");
         }
     }
+}
+
+/// Starts a recording of a command that lasts, and returns that command's directory in /proc too.
+fn record_a_sleep(recorder: Peeka, file: &Path) -> (Process, PathBuf) {
+    let command = ["--", "sh", "-c", "echo $$; exec sleep 60"];
+    let mut recorder = recorder.arg("-o").arg(file).args(command).start();
+    recorder.wait_until("the command's pid", |recorder| recorder.stdout().ends_with('\n'));
+    let command = Path::new("/proc").join(recorder.stdout().trim());
+    (recorder, command)
+}
+
+#[test]
+fn sigusr1_ends_no_recording_and_a_hangup_ends_it_whole_with_its_command() {
+    let Some(_live) = live() else { return };
+    let directory = scratch();
+    let file = directory.path().join("capture");
+    let (mut recorder, command) = record_a_sleep(peeka("sched record"), &file);
+    recorder.signal(Signal::SIGUSR1);
+    recorder.wait_for_line("peeka: SIGUSR1 saves a file only with --last");
+    recorder.signal(Signal::SIGHUP);
+    recorder.wait().success();
+
+    assert!(!command.exists(), "the command still runs");
+    let report = peeka("sched lat -i").arg(&file).json();
+    assert!(!report["capture"]["notices"].to_string().contains("cut short"), "{report}");
+}
+
+#[test]
+fn under_nohup_a_hangup_ends_nothing() {
+    let Some(_live) = live() else { return };
+    let directory = scratch();
+    let recorder = peeka("sched record").under(["nohup"]);
+    let (mut recorder, command) = record_a_sleep(recorder, &directory.path().join("capture"));
+    recorder.signal(Signal::SIGHUP);
+    // Only a recorder that goes on answers twice.
+    for answers in 1..=2 {
+        recorder.signal(Signal::SIGUSR1);
+        recorder.wait_until("an answer", |it| it.stderr().matches("SIGUSR1").count() == answers);
+    }
+    assert!(command.exists());
+    recorder.stop().success();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Which threads a live report covers.
 
 use std::collections::BTreeSet;
+use std::process::Command;
 
 use crate::support::*;
 
@@ -47,6 +48,36 @@ fn children_are_covered_only_when_asked_for() {
     play(&mut wakes);
     assert_eq!(tids(&alone.stop().json()), [wakes.pid()].into());
     assert_eq!(tids(&family.stop().json()), [wakes.pid(), child_of(&wakes)].into());
+}
+
+#[test]
+fn every_report_on_a_parent_says_that_its_children_are_left_out() {
+    let Some(_live) = live() else { return };
+    let wakes = pattern("wakes");
+    let notice = "The target has 1 child process that is not traced; add --children";
+    let report = |words: &str| peeka(words).args(["-d", ".05s"]).pid(wakes.pid());
+    for command in ["why", "locks", "offcpu", "top", "stat", "sched lat", "sched timehist"] {
+        assert_mentions(&report(command).arg("--json").text(), &[notice]);
+    }
+    let text = report("why").text();
+    assert!(text.lines().nth(1).unwrap().starts_with(notice), "{text}");
+
+    assert!(!report("sched lat --children").text().contains("--children"));
+    let both = format!("{} {}", wakes.pid(), child_of(&wakes));
+    let listed = peeka("sched lat --per-thread -d .05s -p").arg(both).json();
+    assert_eq!(tids(&listed), [wakes.pid(), child_of(&wakes)].into());
+    assert!(!listed.to_string().contains("--children"), "{listed}");
+}
+
+#[test]
+fn a_child_that_comes_and_goes_within_the_capture_is_noticed() {
+    let Some(_live) = live() else { return };
+    let script = "echo ready >&2; read -r go; env true; echo done >&2; read -r end";
+    let mut shell = start_workload(Command::new("sh").args(["-c", script]));
+    let tracer = peeka(LAT).pid(shell.pid()).start();
+    shell.send("\n");
+    shell.wait_for_line("done");
+    assert_mentions(&tracer.stop().text(), &["ran child processes", "--children"]);
 }
 
 #[test]

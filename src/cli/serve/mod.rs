@@ -2,7 +2,7 @@
 
 mod http;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::process::ExitCode;
 use std::rc::Rc;
 
@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 use self::http::{Page, Server};
 use super::args::{LiveArgs, ReadyArg, TargetArgs};
 use super::capture::Live;
+use super::children::UntracedChildren;
 use super::signals::Signals;
 use crate::analysis::metrics::Meter;
 use crate::live::{self, LiveFeed};
@@ -46,8 +47,21 @@ pub struct Args {
     pub live: LiveArgs,
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    text.parse().or(Err("give an IP address and a port, such as 0.0.0.0:9733 or [::1]:9733"))
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let spelling = "give an address and a port, such as 0.0.0.0:9733, localhost:9733 or [::1]:9733";
+    if let Ok(address) = text.parse() {
+        return Ok(address);
+    }
+    let (host, port) =
+        text.rsplit_once(':').filter(|(host, _)| !host.is_empty()).ok_or(spelling)?;
+    let port: u16 = port.parse().or(Err(spelling))?;
+    // A container may have no /etc/hosts.
+    if host.eq_ignore_ascii_case("localhost") {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let addresses = (host, port).to_socket_addrs().into_iter().flatten();
+    let preferring_ipv4 = addresses.min_by_key(SocketAddr::is_ipv6);
+    preferring_ipv4.ok_or_else(|| format!("no address is known for that host; {spelling}"))
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -65,6 +79,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let feed = LiveFeed::start(&request, &args.live.options())?;
     let start = feed.header().start;
     super::warn(format!("serving http://{}/metrics", server.address()?));
+    if let Some(notice) = UntracedChildren::of(&request.target).notice() {
+        super::warn(notice);
+    }
     let mut live = Live::begin(&args.live, signals, &request.target, start, None)?;
 
     let meter = Meter::new(request.ready, args.max_cgroups);

@@ -56,13 +56,15 @@ impl Extent {
     }
 }
 
+/// `scope_notice` says what the target leaves out. It stands beside the verdict, which it limits.
 pub fn write(
     out: &mut dyn Write,
     layout: &Layout,
     report: &Report,
     capture: &Capture,
+    scope_notice: Option<&str>,
 ) -> io::Result<()> {
-    write_extent(out, layout, Extent::whole(layout.top), report, capture)
+    write_extent(out, layout, Extent::whole(layout.top), report, capture, scope_notice)
 }
 
 /// The first verdict matters most, and would be the first to scroll off a terminal.
@@ -71,12 +73,13 @@ pub fn write_on_one_screen(
     layout: &Layout,
     report: &Report,
     capture: &Capture,
+    scope_notice: Option<&str>,
 ) -> io::Result<()> {
     let plain = Layout { palette: Palette::default(), ..*layout };
     let mut extent = Extent::whole(layout.top);
     while let Some((height, smaller)) = layout.height.zip(extent.smaller()) {
         let mut text = Vec::new();
-        write_extent(&mut text, &plain, extent, report, capture)?;
+        write_extent(&mut text, &plain, extent, report, capture, scope_notice)?;
         let rows = |line: &str| line.chars().count().div_ceil(layout.width).max(1);
         // The prompt takes the last row.
         if String::from_utf8_lossy(&text).lines().map(rows).sum::<usize>() < height {
@@ -84,7 +87,7 @@ pub fn write_on_one_screen(
         }
         extent = smaller;
     }
-    write_extent(out, layout, extent, report, capture)
+    write_extent(out, layout, extent, report, capture, scope_notice)
 }
 
 fn write_extent(
@@ -93,11 +96,13 @@ fn write_extent(
     extent: Extent,
     report: &Report,
     capture: &Capture,
+    scope_notice: Option<&str>,
 ) -> io::Result<()> {
     if report.threads.is_empty() {
         writeln!(out, "No thread matches the target.")?;
+        write_scope_notice(out, layout.palette, scope_notice)?;
     } else {
-        write_findings(out, layout, extent, report)?;
+        write_findings(out, layout, extent, report, scope_notice)?;
         write_threads(out, layout.palette, extent.threads, report)?;
     }
     writeln!(out)?;
@@ -109,6 +114,7 @@ fn write_findings(
     layout: &Layout,
     extent: Extent,
     report: &Report,
+    scope_notice: Option<&str>,
 ) -> io::Result<()> {
     let (palette, count) = (layout.palette, report.findings.len());
     if count == 0 {
@@ -129,10 +135,19 @@ fn write_findings(
     } else if lacks_evidence {
         writeln!(out, "--top {count} shows the evidence for each.")?;
     }
+    write_scope_notice(out, palette, scope_notice)?;
     if let Some(idle) = wording::idle(&report.locks) {
         writeln!(out, "{}", palette.paint(Style::Dim, idle))?;
     }
     Ok(())
+}
+
+fn write_scope_notice(
+    out: &mut dyn Write,
+    palette: Palette,
+    notice: Option<&str>,
+) -> io::Result<()> {
+    notice.map_or(Ok(()), |notice| writeln!(out, "{}", palette.paint(Style::Yellow, notice)))
 }
 
 /// A terminal would break it within a word. For other readers it stays one line.

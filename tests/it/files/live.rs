@@ -168,3 +168,32 @@ fn a_delay_belongs_to_the_cpu_that_the_thread_then_ran_on() {
         assert_eq!(task(&report, pid)["delay"]["total_ns"], delays.iter().sum::<u64>());
     }
 }
+
+#[test]
+fn only_the_commands_stacks_are_saved_unless_all_are_asked_for() {
+    let Some(_live) = live().filter(|_| has_tool("unshare")) else { return };
+    // The PID namespace holds only peeka, its command, and a `sleep` that stands by.
+    let script = r#"sleep 5 & exec "$@""#;
+    let namespace = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "sh"];
+    for (words, has_bystander) in [("sched record -g -o", false), ("sched record -g -a -o", true)] {
+        let file = Sample::unwritten();
+        let recorder = peeka(words).arg(&file.path).arg("--").arg(build("nap.c")).arg("100");
+        recorder.under(namespace).run().success();
+
+        assert_mentions(&file.read_by("offcpu --format folded").text(), &["take_nap"]);
+        let bystander = file.read_by("offcpu --format folded --comm sleep").text();
+        assert_eq!(bystander.contains("nanosleep"), has_bystander, "{words}: {bystander}");
+    }
+}
+
+#[test]
+fn a_command_needs_no_dashes_where_perf_needs_none() {
+    assert_mentions(&peeka("why true").run().error(2), &["unexpected argument"]);
+    assert_mentions(&peeka("sched record -p 1 2 -d 1").run().error(2), &["2 is no command"]);
+    let Some(_live) = live() else { return };
+    let file = Sample::unwritten();
+    let record = peeka("sched record -o").arg(&file.path);
+    assert_eq!(record.args(["echo", "-g", "--", "-d"]).text(), "-g -- -d\n");
+    assert_eq!(file.lat()["capture"]["source"], "recording");
+    assert_eq!(peeka("stat -e cs -o /dev/null echo -n hello").text(), "hello");
+}

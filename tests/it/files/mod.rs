@@ -3,7 +3,10 @@
 mod damage;
 mod export;
 mod flight;
+mod full_disk;
 mod live;
+mod output;
+mod overwriting;
 mod perf;
 mod perf_file;
 mod public;

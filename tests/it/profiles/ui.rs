@@ -130,3 +130,12 @@ fn without_a_terminal_there_is_help() {
     assert!(peeka("").text().contains("Usage: peeka"));
     assert!(peeka("-p 1").run().error(2).contains("needs a terminal"));
 }
+
+#[test]
+fn it_takes_the_target_flags_of_the_reports() {
+    let Some(_live) = live().filter(|_| has_tool("tmux")) else { return };
+    let script = r#""$0" cpusplit 30 & trap 'kill $!' TERM; wait"#;
+    let parent = start_workload(Command::new("sh").args(["-c", script]).arg(build("planted")));
+    let tmux = Tmux::running(&["-p", &parent.pid().to_string(), "--children"]);
+    tmux.shows(&["split_D"]).press("q").is_restored(0);
+}

@@ -66,4 +66,8 @@ fn it_listens_on_loopback_unless_told_and_says_why_it_cannot() {
     let address = taken.local_addr().unwrap().to_string();
     let error = peeka("serve --listen").arg(&address).run().error(1);
     assert!(error.contains(&address) && error.contains("already in use"), "{error}");
+
+    let by_name = format!("localhost:{}", taken.local_addr().unwrap().port());
+    let error = peeka("serve --listen").arg(by_name).run().error(1);
+    assert_mentions(&error, &[&address, "already in use"]);
 }
