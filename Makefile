@@ -7,7 +7,7 @@ run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
 AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test pythons test-kernels stress bench fuzz lint tools
+.PHONY: build run test test-unit pythons test-kernels stress bench fuzz lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -20,13 +20,15 @@ install: build
 	scripts/as-root install -D $(RELEASE) $(PREFIX)/bin/peeka
 
 # ONLY=word runs the tests whose names hold that word. PEEKA_TRACES=directory adds its traces.
-test: tools
-	@scripts/install-packages test
+test: test-unit
 	@scripts/python-env test >/dev/null
 	@scripts/fetch-libcs || echo "The tests will leave out the newest glibc and musl." >&2
-	$(CARGO) test --locked --bins $(ONLY)
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
+
+test-unit: tools
+	@scripts/install-packages test
+	$(CARGO) test --locked --bins $(ONLY)
 
 # Every supported CPython, and py-spy, for the tests and benchmarks. It needs micromamba.
 pythons:
@@ -50,6 +52,25 @@ bench: tools $(if $(PEEKA),,build)
 	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) \
 	    $(CARGO) bench --locked --profile dev --bench suite $(AS_ROOT) -- $(ONLY)
 
+# ONLY="words" picks cases by name, and TOPIC="names" by topic. RUNS=n stages each n times.
+# PEEKA=path scores another binary, and KEEP=directory saves the reports there.
+INCIDENTS := $(TARGET_DIR)/incidents
+score: tools java-and-node $(if $(PEEKA),,build)
+	@scripts/install-packages score
+	@scripts/fetch-libcs
+	@mkdir -p $(INCIDENTS)
+	@$(MAKE) --silent --directory incidents \
+	    BUILD="$$(realpath $(INCIDENTS))" LIBCS="$$(realpath $(TARGET_DIR)/libcs)"
+	@scripts/as-root incidents/score.py --peeka $(or $(PEEKA),$(RELEASE)) --programs $(INCIDENTS) \
+	    --runs $(or $(RUNS),1) $(if $(KEEP),--keep $(KEEP)) --topic $(TOPIC) --only $(ONLY)
+
+# Java and Node often come from elsewhere than the distribution.
+java-and-node:
+	@command -v javac >/dev/null || scripts/install-packages java
+	@command -v node >/dev/null || scripts/install-packages node
+
+.PHONY: score java-and-node
+
 dist: tools
 	@scripts/build-static
 	@scripts/dist $(RELEASE)
@@ -71,7 +92,7 @@ fuzz: tools
 	@scripts/install-packages test
 	@scripts/fuzz $(or $(SECONDS),60) $(ONLY)
 
-lint: tools
+lint: tools java-and-node
 	@scripts/install-packages lint
 	@scripts/lint
 
