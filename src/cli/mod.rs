@@ -1,38 +1,17 @@
-//! The commands, one to a file: arguments, then source, analysis and renderer.
+//! The command line: it is parsed here, and run by one of the `commands`.
+//!
+//! What the commands share stands beside them. `capture` drives a source, `output` and `recording`
+//! take the result, and `files` keeps those two from harming what is on the disk.
 
 mod args;
-mod attach;
 mod capture;
-mod child;
-mod children;
-mod completions;
-mod demo;
-mod doctor;
-mod events;
-mod export;
+mod commands;
 mod files;
-mod flight;
-mod hist;
-mod lat;
-mod locks;
-mod manual;
-mod map;
 mod messages;
-mod offcpu;
 mod output;
 mod profile;
-mod progress;
-mod record;
-mod recorder;
-mod script;
-mod serve;
-mod signals;
-mod stat;
-mod timehist;
-mod top;
-mod ui;
+mod recording;
 mod waits;
-mod why;
 
 use std::ffi::OsString;
 use std::io;
@@ -42,7 +21,11 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::messages::{usage, warn};
+use self::commands::{
+    attach, completions, demo, doctor, events, export, hist, lat, locks, manual, map, offcpu,
+    record, script, serve, stat, timehist, top, ui, why,
+};
+use self::messages::warn;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -128,7 +111,7 @@ fn run_words(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<E
 }
 
 pub fn main() -> ExitCode {
-    child::remember_limits();
+    capture::traced_command::remember_limits();
     let error = match run_words(std::env::args_os()) {
         Ok(code) => return code,
         Err(error) => error,

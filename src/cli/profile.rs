@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::args::NativeArg;
+use super::messages::{usage, warn};
 use super::output::{Format, Output, OutputArgs, state_capture};
-use super::{usage, warn};
 use crate::analysis::profile::{Layers, Profile};
 use crate::model::Capture;
 use crate::render::profile::{few_samples, flame, folded, pprof};

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::args::{self, InputArgs, SourceArgs};
 use super::attach::Attachment;
-use super::capture::Run;
-use super::output::OutputArgs;
-use super::profile::{self, LayerArgs, ProfileFormat};
-use super::{usage, warn};
 use crate::analysis::profile::{FunctionOrder, Period, Profiler, Scope, WaitFilter};
+use crate::cli::args::{self, InputArgs, SourceArgs};
+use crate::cli::capture::Run;
+use crate::cli::messages::{usage, warn};
+use crate::cli::output::OutputArgs;
+use crate::cli::profile::{self, LayerArgs, ProfileFormat};
 use crate::live::{self, counters};
 use crate::model::{Capture, Contents, Nanos, PerfEvent, Pid, Request, Timestamp};
 use crate::model::{CpuSampling, SampledEvent, TotalsRequest, Uncounted, Window};

@@ -7,13 +7,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::args::{self, IdList, ReadyArg, SourceArgs};
-use super::capture::{DEFAULT_DURATION, Run};
-use super::messages::usage;
-use super::output::{OutputArgs, TableOrJson};
-use super::recorder::{Destination, Recorder, with_all_events};
 use crate::analysis::groups::{GroupBy, Groups};
 use crate::analysis::latency::{Latency, SortKey};
+use crate::cli::args::{self, IdList, ReadyArg, SourceArgs};
+use crate::cli::capture::{DEFAULT_DURATION, Run};
+use crate::cli::messages::usage;
+use crate::cli::output::{OutputArgs, TableOrJson};
+use crate::cli::recording::recorder::{Destination, Recorder, with_all_events};
 use crate::model::{Metric, Nanos, Per, Pid, Request, Timestamp, TotalsRequest};
 use crate::render;
 

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use super::args::{NativeArg, SourceArgs};
-use super::capture::{DEFAULT_DURATION, Run};
-use super::output::{OutputArgs, TableOrJson};
-use super::waits;
 use crate::analysis::waits::{Focus, Waits};
+use crate::cli::args::{NativeArg, SourceArgs};
+use crate::cli::capture::{DEFAULT_DURATION, Run};
+use crate::cli::output::{OutputArgs, TableOrJson};
+use crate::cli::waits;
 use crate::render;
 
 const DEFAULT_TOP: usize = 10;

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::files::{self, Draft, Entry, FileId, Place};
-use super::messages::{usage, warn};
+use crate::cli::files::{self, Draft, Entry, FileId, Place};
+use crate::cli::messages::{usage, warn};
 use crate::model::text::counted;
 use crate::model::{Capture, Event, EventKind, Header, Request};
 use crate::trace::recording::Writer;

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::args::{ReadyArg, SourceArgs};
-use super::capture::{DEFAULT_DURATION, Run};
-use super::output::{OutputArgs, TableOrJson};
 use crate::analysis::groups::GroupBy;
 use crate::analysis::histograms::{Histograms, Split};
+use crate::cli::args::{ReadyArg, SourceArgs};
+use crate::cli::capture::{DEFAULT_DURATION, Run};
+use crate::cli::output::{OutputArgs, TableOrJson};
 use crate::model::{Metric, Request, TotalsRequest};
 use crate::render;
 

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::TargetArgs;
 use super::attach::Attachment;
-use super::{top, usage};
+use super::top;
 use crate::analysis::profile::Scope;
+use crate::cli::args::TargetArgs;
+use crate::cli::messages::usage;
 use crate::model::{Contents, Pid, Request, Window};
 use crate::tui::{self, Opening, Plan};
 

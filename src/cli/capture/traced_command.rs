@@ -12,6 +12,8 @@ use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use crate::cli::messages::warn;
+
 /// How long a command gets to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -81,7 +83,7 @@ impl Drop for TracedCommand {
         }
         while !self.has_ended() {
             if Instant::now() > deadline {
-                return super::warn(format!(
+                return warn(format!(
                     "the command (pid {pid}) ignored SIGTERM and is still running"
                 ));
             }

@@ -8,8 +8,8 @@ use clap::builder::Resettable;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::files::Content;
-use super::output::Output;
+use crate::cli::files::Content;
+use crate::cli::output::Output;
 
 /// Write a man page for each command
 #[derive(Debug, clap::Args)]

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{self, SourceArgs};
-use super::capture::Run;
-use super::flight::{self, FlightArgs};
-use super::messages::warn;
-use super::output;
-use super::recorder::{Destination, Recorder, with_all_events};
-use super::signals::SaveRequest;
+use crate::cli::args::{self, SourceArgs};
+use crate::cli::capture::Run;
+use crate::cli::capture::signals::SaveRequest;
+use crate::cli::messages::warn;
+use crate::cli::output;
+use crate::cli::recording::flight::{self, FlightArgs};
+use crate::cli::recording::recorder::{Destination, Recorder, with_all_events};
 use crate::model::{Contents, Request};
 
 const EXAMPLES: &str = "\

@@ -1,14 +1,20 @@
 //! Opens the source that the arguments name, and drives it until it is time to stop.
 
+mod progress;
+pub mod signals;
+pub mod traced_command;
+pub mod untraced_children;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{LiveArgs, SourceArgs};
-use super::child::TracedCommand;
-use super::children::UntracedChildren;
-use super::progress::Progress;
-use super::signals::Signals;
+use self::progress::Progress;
+use self::signals::Signals;
+use self::traced_command::TracedCommand;
+use self::untraced_children::UntracedChildren;
+use crate::cli::args::{LiveArgs, SourceArgs};
+use crate::cli::messages::warn;
 use crate::live::{self, LiveFeed};
 use crate::model::{Batch, Capture, Event, Feed, Header, Nanos, Next, Request, Target};
 use crate::model::{Timestamp, Window};
@@ -165,7 +171,7 @@ impl Live {
         default_duration: Option<Nanos>,
     ) -> Result<Self> {
         if args.verbose {
-            super::warn(format!("tracing from {start}"));
+            warn(format!("tracing from {start}"));
         }
         let command = TracedCommand::start(&args.command)?;
         Ok(Self {

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
-use super::args::{SourceArgs, parse_duration, parse_positive_duration};
-use super::capture::Run;
-use super::messages::{usage, warn};
-use super::output;
 use super::recorder::{Destination, size};
-use super::signals::SaveRequest;
 use crate::analysis::trigger::{Schedule, Spike, Trigger};
+use crate::cli::args::{SourceArgs, parse_duration, parse_positive_duration};
+use crate::cli::capture::Run;
+use crate::cli::capture::signals::SaveRequest;
+use crate::cli::messages::{usage, warn};
+use crate::cli::output;
 use crate::live;
 use crate::model::text::counted;
 use crate::model::{Batch, Capture, Event, EventKind, Nanos, Request, Timestamp, Window};

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{self, LiveArgs, TargetArgs};
-use super::capture::{DEFAULT_DURATION, Live};
-use super::children::UntracedChildren;
-use super::output::{OutputArgs, TableOrJson};
-use super::signals::Signals;
-use super::usage;
+use crate::cli::args::{self, LiveArgs, TargetArgs};
+use crate::cli::capture::signals::Signals;
+use crate::cli::capture::untraced_children::UntracedChildren;
+use crate::cli::capture::{DEFAULT_DURATION, Live};
+use crate::cli::messages::usage;
+use crate::cli::output::{OutputArgs, TableOrJson};
 use crate::live::counters::Counters;
 use crate::live::now;
 use crate::model::{Capture, PerfEvent, Window};

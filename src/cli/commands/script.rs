@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::SourceArgs;
-use super::capture::Run;
-use super::files::Content;
-use super::output::{self, OutputArgs, TableOrJson};
 use crate::analysis::cast::Cast;
+use crate::cli::args::SourceArgs;
+use crate::cli::capture::Run;
+use crate::cli::files::Content;
+use crate::cli::output::{self, OutputArgs, TableOrJson};
 use crate::model::{Contents, Request};
 use crate::render::{json, script};
 

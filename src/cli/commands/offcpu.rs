@@ -5,12 +5,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::args::{self, SourceArgs};
-use super::capture::{DEFAULT_DURATION, Run};
-use super::output::OutputArgs;
-use super::profile::{self, LayerArgs, ProfileFormat};
-use super::usage;
 use crate::analysis::profile::{FunctionOrder, Profiler, Scope, WAITING, WaitFilter};
+use crate::cli::args::{self, SourceArgs};
+use crate::cli::capture::{DEFAULT_DURATION, Run};
+use crate::cli::messages::usage;
+use crate::cli::output::OutputArgs;
+use crate::cli::profile::{self, LayerArgs, ProfileFormat};
 use crate::model::{Activity, Contents, Nanos, Pid, Request, TotalsRequest};
 use crate::render::profile::{NO_STACKS, json, ranked, table};
 

@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{self, ReadyArg, SourceArgs};
-use super::capture::Run;
-use super::output::{self, OutputArgs, TableOrJson};
 use crate::analysis::run_summary::RunSummary;
 use crate::analysis::timeline::{Row, Shown, Timeline};
+use crate::cli::args::{self, ReadyArg, SourceArgs};
+use crate::cli::capture::Run;
+use crate::cli::output::{self, OutputArgs, TableOrJson};
 use crate::model::{Contents, Nanos, Request, SliceFilter};
 use crate::render::profile::NO_STACKS;
 use crate::render::timehist::{Columns, JsonRows, Rows, TextRows};

@@ -9,11 +9,12 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 
 use self::http::{Page, Server};
-use super::args::{LiveArgs, ReadyArg, TargetArgs};
-use super::capture::Live;
-use super::children::UntracedChildren;
-use super::signals::Signals;
 use crate::analysis::metrics::Meter;
+use crate::cli::args::{LiveArgs, ReadyArg, TargetArgs};
+use crate::cli::capture::Live;
+use crate::cli::capture::signals::Signals;
+use crate::cli::capture::untraced_children::UntracedChildren;
+use crate::cli::messages::warn;
 use crate::live::{self, LiveFeed};
 use crate::model::{Batch, Feed, Metric, Nanos, Next, Per, Request, Timestamp, TotalsRequest};
 use crate::render;
@@ -78,9 +79,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let signals = Signals::install()?;
     let feed = LiveFeed::start(&request, &args.live.options())?;
     let start = feed.header().start;
-    super::warn(format!("serving http://{}/metrics", server.address()?));
+    warn(format!("serving http://{}/metrics", server.address()?));
     if let Some(notice) = UntracedChildren::of(&request.target).notice() {
-        super::warn(notice);
+        warn(notice);
     }
     let mut live = Live::begin(&args.live, signals, &request.target, start, None)?;
 

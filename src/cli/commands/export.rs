@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::{InputArgs, SourceArgs};
-use super::capture::Run;
-use super::files::{self, Content};
-use super::output::{self, Output};
-use super::recorder::with_all_events;
 use crate::analysis::cast::Cast;
+use crate::cli::args::{InputArgs, SourceArgs};
+use crate::cli::capture::Run;
+use crate::cli::files::{self, Content};
+use crate::cli::messages::usage;
+use crate::cli::output::{self, Output};
+use crate::cli::recording::recorder::with_all_events;
 use crate::model::{Ready, Request};
 use crate::render::perfetto::Perfetto;
 
@@ -42,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         files::refuse_other_formats(path, "a Perfetto trace", &EXTENSIONS)?;
     }
     if out.is_terminal {
-        return Err(super::usage("a Perfetto trace is binary; add -o trace.pftrace"));
+        return Err(usage("a Perfetto trace is binary; add -o trace.pftrace"));
     }
     // Only sched_waking tells the waker, and it is Perfetto's own start of a delay.
     let request = with_all_events(Request { ready: Ready::Waking, ..Request::default() });

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::output::{OutputArgs, TableOrJson};
+use crate::cli::output::{OutputArgs, TableOrJson};
 use crate::live::Options;
 use crate::live::health::{self, Check, Status};
 use crate::model::text::printable;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{OutputArgs, TableOrJson};
+use crate::cli::output::{OutputArgs, TableOrJson};
 use crate::live::counters;
 use crate::model::PerfEvent;
 use crate::render::counts;

@@ -12,7 +12,8 @@ use procfs::process::Process;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::{args, files};
+use crate::cli::args;
+use crate::cli::files;
 use crate::live;
 use crate::model::Pid;
 use crate::model::text::printable;

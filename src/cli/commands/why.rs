@@ -5,12 +5,13 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::args::{NativeArg, SourceArgs};
-use super::capture::{DEFAULT_DURATION, Run};
-use super::output::{Format, OutputArgs};
-use super::{usage, waits};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
 use crate::analysis::waits::{Focus, Pick, Waits};
+use crate::cli::args::{NativeArg, SourceArgs};
+use crate::cli::capture::{DEFAULT_DURATION, Run};
+use crate::cli::messages::usage;
+use crate::cli::output::{Format, OutputArgs};
+use crate::cli::waits;
 use crate::model::{Header, Nanos, Timestamp};
 use crate::render;
 use crate::render::waits::html::Page;

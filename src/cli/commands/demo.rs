@@ -6,12 +6,12 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-use super::output::palette;
+use crate::cli::output::palette;
 use crate::live;
 use crate::render::text::Style;
 
 /// `scripts/record-demo` makes it.
-const RECORDING: &[u8] = include_bytes!("demo.data");
+const RECORDING: &[u8] = include_bytes!("../demo.data");
 
 const STORY: &str = "\
 A small service is slow, and its CPU profile shows only a background job. Three threads serve
@@ -75,7 +75,7 @@ fn tour(source: &str, mut goes_on: impl FnMut() -> bool) -> Result<ExitCode> {
     for (question, report) in TOUR.into_iter().take_while(|_| goes_on()) {
         let command = format!("peeka {report} {source}");
         writeln!(io::stdout(), "\n{}\n$ {command}\n", palette.paint(Style::Bold, question))?;
-        super::run_words(command.split(' '))?;
+        crate::cli::run_words(command.split(' '))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::args::SourceArgs;
-use super::capture::Run;
-use super::files::{self, Content};
-use super::output::{self, Output};
 use crate::analysis::cast::Cast;
+use crate::cli::args::SourceArgs;
+use crate::cli::capture::Run;
+use crate::cli::files::{self, Content};
+use crate::cli::output::{self, Output};
 use crate::model::{Contents, Request};
 use crate::render::map::Map;
 

@@ -1,0 +1,4 @@
+//! Saves a capture: all of it as it goes, or its recent past when there is a reason.
+
+pub mod flight;
+pub mod recorder;
