@@ -141,7 +141,8 @@ struct words {
     u64 word[4];
 };
 
-/* Written by one CPU with interrupts off, apart from `tail`, which is user space's. */
+/* Written by one CPU with interrupts off, apart from `tail`, which is user space's, and
+ * `hotplugged_at`. */
 struct cpu_state {
     u64 on_cpu; /* the task that it last switched to; 0 before its first switch */
     u64 head;
@@ -160,7 +161,9 @@ struct cpu_state {
     u32 announcements;  /* of threads, in the ring */
     u8 in_hard_irq;     /* these two only with `traces_interrupts` */
     u8 in_soft_irq;
-    u8 pad_to_line[18];
+    u8 pad[2];
+    u64 hotplugged_at;     /* when it last went offline or came online; else 0 */
+    u64 target_arrived_at; /* when it first switched to a target; else 0 */
 };
 
 enum event_kind {

@@ -2,6 +2,7 @@
  * A tracepoint on system calls, or a probe on a lock, would slow those that do not block. */
 #pragma once
 
+#include "kernel_locks.h"
 #include "python_locks.h"
 #include "registers.h"
 #include "rings.h"
@@ -16,48 +17,8 @@
 #define USER_CODE_SEGMENT_64 0x33
 #endif
 
-#define CONTENTION_SPINS 1 /* LCB_F_SPIN */
-
-const volatile bool follows_contention;
-
 /* Locks that have been waited for, by hash. A collision only costs another stack. */
 u64 seen_locks[1 << 12];
-
-/* By slot: the kernel's sleeping lock that the task contends for, if any. */
-struct contention {
-    u64 lock;
-    u64 flags;
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, u32);
-    __type(value, struct contention);
-} contentions SEC(".maps");
-
-INLINE struct contention *current_contention(void) {
-    u32 index;
-    return current_slot(&index) ? bpf_map_lookup_elem(&contentions, &index) : 0;
-}
-
-/* These two run inside the kernel's locking, so they must take no lock themselves. */
-SEC("tp_btf/contention_begin")
-int on_contention(u64 *arguments) {
-    u32 flags = arguments[1];
-    struct contention *contention = flags & CONTENTION_SPINS ? 0 : current_contention();
-    if (contention)
-        *contention = (struct contention){arguments[0], flags};
-    return 0;
-}
-
-SEC("tp_btf/contention_end")
-int on_contention_end(u64 *arguments) {
-    struct contention *contention = current_contention();
-    if (contention && contention->lock == arguments[0])
-        contention->lock = 0;
-    return 0;
-}
 
 /* The number is NO_CALL in a fault, an interrupt or a 32-bit program. */
 INLINE void read_system_call(struct task_struct *task, struct call *call) {
@@ -100,9 +61,8 @@ INLINE void read_system_call(struct task_struct *task, struct call *call) {
 }
 
 INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, struct call *call) {
-    struct contention *contention =
-        follows_contention ? bpf_map_lookup_elem(&contentions, &index) : 0;
-    if (UNLIKELY(contention && contention->lock)) {
+    const struct contention *contention = awaited_kernel_lock(slot, index);
+    if (UNLIKELY(contention)) {
         call->number = KERNEL_LOCK;
         call->address = contention->lock;
         call->value = contention->flags;
@@ -115,6 +75,7 @@ INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, st
 INLINE bool observe_call(struct task_struct *task, struct slot *slot, u32 index,
                          struct call *call) {
     *call = (struct call){.number = NO_CALL};
+    confirm_contention(slot, index);
     read_call(task, slot, index, call);
     if (call->number == NO_CALL)
         return false;

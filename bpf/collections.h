@@ -4,6 +4,13 @@
 #include "python.h"
 #include "slots.h"
 
+/* A queue is safe on every kernel, which the ring of samples is not: see sample_ring.h. */
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 1);
+    __type(value, struct collection);
+} collections SEC(".maps");
+
 /* Where the generation is at each probe. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -40,8 +47,8 @@ INLINE int report_collection(bool starts) {
         .tid = slot->tid,
         .generation = starts ? generation_at_probe(slot->identity.pid) : UNKNOWN_GENERATION,
     };
-    if (bpf_ringbuf_output(&samples, &collection, sizeof collection, BPF_RB_NO_WAKEUP))
-        __sync_fetch_and_add(&lost_samples, 1);
+    if (bpf_map_push_elem(&collections, &collection, BPF_ANY))
+        count_lost_sample();
     return 0;
 }
 

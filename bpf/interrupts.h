@@ -6,6 +6,16 @@
 /* A packet to this machine is delivered this soon after it is sent, or not by its sender. */
 #define LOCAL_DELIVERY_NS 200000
 
+/* On PREEMPT_RT a soft interrupt can be preempted, so it is counted in its task and not in the
+ * preempt count. */
+INLINE bool counts_soft_interrupts_by_task(void) {
+    return bpf_core_field_exists(struct task_struct, softirq_disable_cnt);
+}
+
+INLINE bool task_serves_soft_interrupt(struct task_struct *task) {
+    return BPF_CORE_READ(task, softirq_disable_cnt) & SOFTIRQ_OFFSET;
+}
+
 INLINE bool read_preempt_count(struct cpu_state *state, struct task_struct *current, u32 *count) {
     if (traces_interrupts) {
         *count =
@@ -26,14 +36,23 @@ INLINE bool read_preempt_count(struct cpu_state *state, struct task_struct *curr
     return true;
 }
 
-INLINE u8 wake_context(const struct moment *moment, struct running current) {
+/* What the CPU is running: the current task, or an interrupt of it. */
+INLINE u8 current_context(struct cpu_state *state, struct running current) {
+    struct task_struct *task = (void *)current.task;
     u32 count;
-    if (UNLIKELY(!read_preempt_count(moment->state, (void *)current.task, &count)))
+    if (UNLIKELY(!read_preempt_count(state, task, &count)))
         return CONTEXT_UNKNOWN;
     if (UNLIKELY(count & hard_interrupt_mask))
         return CONTEXT_HARD_IRQ;
-    if (!(count & SOFTIRQ_OFFSET))
-        return CONTEXT_TASK;
+    if (counts_soft_interrupts_by_task())
+        return task_serves_soft_interrupt(task) ? CONTEXT_SOFT_IRQ : CONTEXT_TASK;
+    return count & SOFTIRQ_OFFSET ? CONTEXT_SOFT_IRQ : CONTEXT_TASK;
+}
+
+INLINE u8 wake_context(const struct moment *moment, struct running current) {
+    u8 context = current_context(moment->state, current);
+    if (context != CONTEXT_SOFT_IRQ)
+        return context;
     struct cpu_state *state = moment->state;
     bool own_packet = state->packet_sender == current.tid &&
                       moment->now - state->packet_sent_at < LOCAL_DELIVERY_NS;
@@ -46,13 +65,18 @@ SEC("tp_btf/netif_rx")
 int on_local_packet(u64 *arguments) {
     struct moment moment;
     struct running current = running();
-    u32 count;
-    if (locate(&moment) && read_preempt_count(moment.state, (void *)current.task, &count) &&
-        !(count & (hard_interrupt_mask | SOFTIRQ_OFFSET))) {
+    if (locate(&moment) && current_context(moment.state, current) == CONTEXT_TASK) {
         moment.state->packet_sender = current.tid;
         moment.state->packet_sent_at = bpf_ktime_get_ns();
     }
     return 0;
+}
+
+/* On PREEMPT_RT most timers expire in a soft interrupt. The task that such a timer wakes may
+ * preempt it, and would then run under the CPU's mark. */
+INLINE bool timer_expires_in_hard_interrupt(void) {
+    return !counts_soft_interrupts_by_task() ||
+           !task_serves_soft_interrupt((void *)bpf_get_current_task());
 }
 
 /* Where BTF has no per-CPU variables, as in Debian's 5.10, timers and handlers mark their own CPU.
@@ -69,6 +93,6 @@ int on_local_packet(u64 *arguments) {
 MARK(hrtimer_expire_exit, in_hard_irq, false)
 MARK(irq_handler_exit, in_hard_irq, false)
 MARK(softirq_exit, in_soft_irq, false)
-MARK(hrtimer_expire_entry, in_hard_irq, true)
+MARK(hrtimer_expire_entry, in_hard_irq, timer_expires_in_hard_interrupt())
 MARK(irq_handler_entry, in_hard_irq, true)
 MARK(softirq_entry, in_soft_irq, true)

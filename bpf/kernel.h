@@ -9,6 +9,7 @@
 
 #define BPF_MAP_TYPE_HASH 1
 #define BPF_MAP_TYPE_ARRAY 2
+#define BPF_MAP_TYPE_PERCPU_ARRAY 6
 #define BPF_MAP_TYPE_LRU_HASH 9
 #define BPF_MAP_TYPE_QUEUE 22
 #define BPF_MAP_TYPE_RINGBUF 27
@@ -35,6 +36,9 @@
 #define SOFTIRQ_OFFSET 0x100
 
 enum bpf_func_id { BPF_FUNC_get_current_task_btf = 158, BPF_FUNC_task_pt_regs = 175 };
+
+/* libbpf finds the value in the running kernel. */
+enum cpuhp_state { CPUHP_AP_PERF_ONLINE = 1 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -144,6 +148,8 @@ struct task_struct {
     struct restart_block restart_block;
     unsigned long nvcsw;
     unsigned long nivcsw;
+    struct rt_mutex_waiter *pi_blocked_on;
+    int softirq_disable_cnt; /* PREEMPT_RT */
     struct thread_struct thread;
 };
 

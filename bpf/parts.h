@@ -1,26 +1,20 @@
-/* The sample ring, and the pieces of user memory that follow a sample in it. */
+/* The pieces of user memory that go with a sample. */
 #pragma once
 
-#include "kernel.h"
-#include "stack_abi.h"
+#include "sample_ring.h"
 
 #define SMALLEST_PAGE 4096
 /* Each step copies a piece, or skips a page that was never touched. */
 #define MAX_COPY_STEPS 160
-
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, SMALLEST_PAGE);
-} samples SEC(".maps");
-
-u64 lost_samples;
+/* Returned in place of an address if there was no room for a part. */
+#define NOT_COPIED (~0ULL)
 
 /* The functions that are not static are verified once, rather than at each step of a loop and on
  * each path to it. On 5.10 they can take only numbers. */
 
 /* Returns how far it got: negative if it only skipped, as a read of an absent page fails whole. */
 __noinline s64 copy_piece(u32 cpu, u32 sample_kind, u64 address, u64 end) {
-    struct stack_piece *piece = bpf_ringbuf_reserve(&samples, sizeof *piece, 0);
+    struct stack_piece *piece = reserve_part(sample_kind, sizeof *piece);
     if (!piece)
         return 0;
     u64 page_end = (address | (SMALLEST_PAGE - 1)) + 1;
@@ -29,13 +23,12 @@ __noinline s64 copy_piece(u32 cpu, u32 sample_kind, u64 address, u64 end) {
     if (size > PIECE_BYTES)
         size = PIECE_BYTES;
     if (bpf_probe_read_user(piece->bytes, size, (void *)address)) {
-        bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
+        discard_record(piece);
         return address - page_end;
     }
     piece->head = (struct record_head){cpu, RECORD_STACK_PIECE, sample_kind, size};
     piece->address = address;
-    bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
-    return size;
+    return submit_record(piece) ? size : 0;
 }
 
 /* Returns the number of parts, inverted if the steps ran out first. */

@@ -15,7 +15,6 @@
 #define THREAD_STATE_BYTES 256
 /* From 3.14, the low bits of a frame's references are flags. */
 #define REFERENCE_FLAGS 3
-#define NOT_COPIED (~0ULL)
 
 /* By pid. User space adds a process once it has seen it map an interpreter. */
 struct {
@@ -113,7 +112,7 @@ INLINE void copy_object(struct object_copy *copy, u32 room, u64 address) {
 /* Submits one part, and returns the caller's frame. */
 __noinline u64 copy_python_frame(s32 pid, u64 frame, u32 cpu, u32 sample_kind) {
     const struct python_runtime *runtime = bpf_map_lookup_elem(&python_runtimes, &pid);
-    struct python_frame *part = runtime ? bpf_ringbuf_reserve(&samples, sizeof *part, 0) : 0;
+    struct python_frame *part = runtime ? reserve_part(sample_kind, sizeof *part) : 0;
     if (!part)
         return NOT_COPIED;
     part->head = (struct record_head){cpu, RECORD_OBJECTS, sample_kind};
@@ -122,8 +121,11 @@ __noinline u64 copy_python_frame(s32 pid, u64 frame, u32 cpu, u32 sample_kind) {
     copy_object(&part->code, sizeof part->code_bytes, code);
     copy_object(&part->name, sizeof part->name_bytes, user_word(code + runtime->name));
     copy_object(&part->file, sizeof part->file_bytes, user_word(code + runtime->file));
-    bpf_ringbuf_submit(part, BPF_RB_NO_WAKEUP);
-    return user_word(frame + runtime->previous_frame);
+    if (!submit_record(part))
+        return NOT_COPIED;
+    /* The target's memory may hold that very value, and the part must be counted all the same. */
+    u64 caller = user_word(frame + runtime->previous_frame);
+    return caller == NOT_COPIED ? 0 : caller;
 }
 
 /* Returns the number of parts. */

@@ -1,5 +1,8 @@
 /* One ring of events for each CPU, in an array that user space maps. A hook runs with interrupts
- * off, so writing is a few plain stores: no lock, no helper, no wakeup, and nothing to flush. */
+ * off, so writing is a few plain stores: no lock, no helper, no wakeup, and nothing to flush.
+ *
+ * The exception is a wake of the running task itself, which an interrupt may break into. A hook in
+ * that interrupt is nested: it leaves the ring to the outer one, and counts its event as lost. */
 #pragma once
 
 #include "task.h"
@@ -28,6 +31,7 @@ struct moment {
     u64 now;
     u32 cpu;
     struct cpu_state *state;
+    u8 is_nested;
 };
 
 INLINE bool locate(struct moment *moment) {
@@ -42,8 +46,10 @@ INLINE bool locate(struct moment *moment) {
 INLINE bool begin(struct moment *moment) {
     if (!locate(moment))
         return false;
-    if (streams)
+    if (streams) {
+        moment->is_nested = ONCE(moment->state->in_hook);
         ONCE(moment->state->in_hook) = true;
+    }
     moment->now = bpf_ktime_get_ns();
     return true;
 }
@@ -51,7 +57,7 @@ INLINE bool begin(struct moment *moment) {
 INLINE void end_moment(const struct moment *moment) {
     barrier();
     if (streams && moment->state)
-        ONCE(moment->state->in_hook) = false;
+        ONCE(moment->state->in_hook) = moment->is_nested;
 }
 
 /* Declares a moment to `begin`. It ends with its scope. */

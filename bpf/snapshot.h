@@ -9,8 +9,7 @@
 #define MAX_STACK_SPAN (512 << 10)
 /* For a stack whose end is unknown or too far: a goroutine's, a coroutine's, a deep recursion. */
 #define OPEN_ENDED_SPAN (32 << 10)
-/* Left free of parts, so that a sample whose stack does not fit is still reported. */
-#define RING_RESERVE (2 << 20)
+#define MAX_CHAIN_PARTS 4
 
 /* Fills in all but the kernel stack and what the kind of sample adds. */
 INLINE void describe(struct sample *sample, struct task_struct *task, const struct slot *slot) {
@@ -35,24 +34,37 @@ INLINE u32 frames_in(long bytes) {
     return bytes > 0 ? (u64)bytes / sizeof(u64) : 0;
 }
 
+/* Submits one part, and returns the address of the next link; 0 at the end of the chain. */
+__noinline u64 copy_links(u32 cpu, u32 sample_kind, u64 address) {
+    struct frame_chain *chain = reserve_part(sample_kind, sizeof *chain);
+    if (!chain)
+        return NOT_COPIED;
+    chain->head = (struct record_head){cpu, RECORD_FRAME_CHAIN, sample_kind};
+    chain->address = address;
+    for (u32 i = 0; i < CHAIN_LINKS && address; i++) {
+        if (bpf_probe_read_user(chain->links[i], sizeof chain->links[i], (void *)address)) {
+            address = 0;
+            break;
+        }
+        chain->head.count++;
+        address = chain->links[i][0];
+    }
+    if (!submit_record(chain))
+        return NOT_COPIED;
+    /* The target's memory may hold that very value. */
+    return address == NOT_COPIED ? 0 : address;
+}
+
 /* Reaches what the copy cannot: the rest of a deep stack, or the stack that Go has left.
  * Returns the number of parts. */
 __noinline u32 copy_frame_chain(u32 cpu, u32 sample_kind, u64 address) {
-    struct frame_chain *chain = bpf_ringbuf_reserve(&samples, sizeof *chain, 0);
-    if (!chain)
-        return 0;
-    chain->head = (struct record_head){cpu, RECORD_FRAME_CHAIN, sample_kind};
-    chain->address = address;
-    for (u32 i = 0; i < CHAIN_LINKS; i++) {
-        if (bpf_probe_read_user(chain->links[i], sizeof chain->links[i], (void *)address))
-            break;
-        chain->head.count++;
-        address = chain->links[i][0];
-        if (!address)
+    u32 parts = 0;
+    for (; parts < MAX_CHAIN_PARTS && address; parts++) {
+        address = copy_links(cpu, sample_kind, address);
+        if (address == NOT_COPIED)
             break;
     }
-    bpf_ringbuf_submit(chain, BPF_RB_NO_WAKEUP);
-    return 1;
+    return parts;
 }
 
 /* 0 if the thread has none of the usual kind, which on x86 begins with its own address. */
@@ -78,15 +90,10 @@ INLINE void copy_user_stack(struct sample *sample) {
         sample->head.count += copy_frame_chain(sample->head.cpu, sample->head.sample_kind, fp);
 }
 
-INLINE bool ring_has_room(void) {
-    u64 used = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
-    return used + RING_RESERVE < bpf_ringbuf_query(&samples, BPF_RB_RING_SIZE);
-}
-
-INLINE struct sample *reserve_sample(enum sample_kind kind, u64 time) {
-    struct sample *sample = bpf_ringbuf_reserve(&samples, sizeof *sample, 0);
+INLINE struct sample *begin_sample(enum sample_kind kind, u64 time) {
+    struct sample *sample = reserve_sample(kind);
     if (!sample) {
-        __sync_fetch_and_add(&lost_samples, 1);
+        count_lost_sample();
         return 0;
     }
     sample->head = (struct record_head){bpf_get_smp_processor_id(), RECORD_SAMPLE, kind};
@@ -101,7 +108,7 @@ INLINE u32 finish_sample(void *context, struct sample *sample, const struct slot
     sample->kernel_frames =
         frames_in(bpf_get_stack(context, sample->kernel, sizeof sample->kernel, 0));
     if (sample->user_stack != USER_STACK_ABSENT) {
-        if (ring_has_room()) {
+        if (has_room_for_parts()) {
             copy_python_stack(sample, slot->identity.parent);
             copy_user_stack(sample);
         } else {
@@ -109,6 +116,7 @@ INLINE u32 finish_sample(void *context, struct sample *sample, const struct slot
         }
     }
     u32 parts = sample->head.count;
-    bpf_ringbuf_submit(sample, BPF_RB_NO_WAKEUP);
+    if (!submit_record(sample))
+        count_lost_sample();
     return parts;
 }

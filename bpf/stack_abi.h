@@ -1,5 +1,6 @@
 /* The records of the sample ring. A sample comes first, and says how many parts follow it.
- * Records of other CPUs, and of an interrupt on this one, may lie between them. */
+ * Records of other CPUs, and of an interrupt on this one, may lie between them. Where a queue
+ * stands in for the ring (sample_ring.h), a sample comes after its parts. */
 #pragma once
 
 #include "types.h"
@@ -7,17 +8,17 @@
 #define KERNEL_FRAMES 96
 #define SAVED_REGISTERS 34
 #define PIECE_BYTES 1024
-#define CHAIN_LINKS 256
+#define CHAIN_LINKS 64
 
 enum record_kind {
     RECORD_SAMPLE,
     RECORD_STACK_PIECE,
     RECORD_FRAME_CHAIN,
     RECORD_OBJECTS,
-    RECORD_COLLECTION, /* part of no sample */
+    RECORD_COLLECTION, /* has a queue of its own */
 };
 
-enum sample_kind { SAMPLE_WAIT, SAMPLE_OPEN_WAIT, SAMPLE_CPU };
+enum sample_kind { SAMPLE_WAIT, SAMPLE_OPEN_WAIT, SAMPLE_CPU, SAMPLE_KINDS };
 
 enum user_stack {
     USER_STACK_PRESENT,

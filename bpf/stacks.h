@@ -15,7 +15,7 @@ const volatile struct {
     enum sample_kind sample_kind;
     enum user_stack user_stack;
     struct object_copy object_copy;
-    struct collection collection;
+    struct python_frame python_frame;
 } exported_stack_types;
 
 enum offer { NOT_OFFERED, OFFERED, OFFERED_WITH_OPEN_WAIT };
@@ -95,7 +95,7 @@ INLINE void on_resume(void *context, struct slot *slot) {
         return;
 
     u32 parts = 0;
-    struct sample *sample = reserve_sample(is_open ? SAMPLE_OPEN_WAIT : SAMPLE_WAIT, end);
+    struct sample *sample = begin_sample(is_open ? SAMPLE_OPEN_WAIT : SAMPLE_WAIT, end);
     if (sample) {
         describe_wait(sample, &wait, weight);
         parts = finish_sample(context, sample, slot);
@@ -156,7 +156,7 @@ int on_cpu_sample(void *context) {
     u64 now = bpf_ktime_get_ns();
     if (!in_window(now) || (!samples_own_threads && bpf_get_current_pid_tgid() >> 32 == own_tgid))
         return 0;
-    struct sample *sample = reserve_sample(SAMPLE_CPU, now);
+    struct sample *sample = begin_sample(SAMPLE_CPU, now);
     if (sample)
         finish_sample(context, sample, slot);
     return 0;

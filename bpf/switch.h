@@ -2,6 +2,7 @@
 #pragma once
 
 #include "calls.h"
+#include "cpus.h"
 #include "distributions.h"
 #include "slots.h"
 
@@ -143,6 +144,8 @@ int on_switch(u64 *arguments) {
         identify(leaving, prev);
     if (entering && filter_can_change() && UNLIKELY(identity_changed(&entering->identity, next)))
         identify(entering, next);
+    if (takes_stacks && entering)
+        note_arrival(&moment, entering);
 
     if (LIKELY(in_window(moment.now))) {
         bool has_slice = runs_clocks && leaving && end_run(&moment, leaving, prev_index);

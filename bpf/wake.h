@@ -4,6 +4,9 @@
 #include "interrupts.h"
 #include "slots.h"
 
+/* Events that interrupted another hook, and so could not be written. */
+u64 lost_nested_events;
+
 /* Streams an event that the current task, or an interrupt of it, causes to `task`. */
 INLINE void emit_about(const struct moment *moment, struct running current,
                        struct task_struct *task, struct slot *slot, struct event event) {
@@ -13,6 +16,10 @@ INLINE void emit_about(const struct moment *moment, struct running current,
         bool by_task = event.detail == CONTEXT_TASK || event.detail == CONTEXT_KILL;
         if (event.kind != EVENT_WAKING || !by_task || !is_traced(cause))
             return;
+    }
+    if (UNLIKELY(moment->is_nested)) {
+        __sync_fetch_and_add(&lost_nested_events, 1);
+        return;
     }
     event.other = introduce(moment, cause, current.tid);
     event.tid = introduce(moment, slot, task->pid);

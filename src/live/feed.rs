@@ -90,7 +90,7 @@ impl LiveFeed {
         let listings = programs.list_tasks(Admit::Everyone)?;
         let untracked_at_start = listings.iter().filter(|listing| listing.slot == u32::MAX).count();
         let slots = listings.iter().filter_map(|listing| table.listed(listing));
-        let start_stacks = || Stacks::start(programs.skeleton(), request, cpus, slots);
+        let start_stacks = || Stacks::start(programs.skeleton(), request, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
         options.realtime.then(realtime::keep_to_ourselves).transpose()?;
         let start = now();
@@ -255,6 +255,7 @@ impl LiveFeed {
         let counters = self.programs.counters();
         let misses = Misses {
             lost_events: self.rings.lost_events()
+                + self.programs.lost_wakes()
                 + read_global(&counters.lost_carries)
                 + read_global(&counters.lost_samples),
             unknown_slices: self.table.unknown_slices(),

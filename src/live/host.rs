@@ -1,4 +1,4 @@
-//! Where peeka runs: its namespaces, and the CPUs that are online.
+//! Where peeka runs: its namespaces, and its clock.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -59,26 +59,14 @@ fn clock_offset() -> Option<i64> {
 /// What the surroundings keep from one capture.
 pub struct BlindSpots {
     outside_namespace: bool,
-    /// Those with perf events, which are opened once.
-    cpus_at_start: Option<String>,
 }
 
 impl BlindSpots {
     pub fn of(request: &Request) -> Self {
-        Self {
-            outside_namespace: !request.target.lists_ids() && !in_root_pid_namespace(),
-            cpus_at_start: request.takes_stacks().then(online_cpus),
-        }
+        Self { outside_namespace: !request.target.lists_ids() && !in_root_pid_namespace() }
     }
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
-        let has_changed = self.cpus_at_start.as_ref().is_some_and(|cpus| *cpus != online_cpus());
-        let changed = "The CPUs that are online have changed: new ones have no on-CPU samples.";
-        let notices = [(self.outside_namespace, ONLY_THIS_NAMESPACE), (has_changed, changed)];
-        notices.into_iter().filter(|notice| notice.0).map(|notice| notice.1.into())
+        self.outside_namespace.then(|| ONLY_THIS_NAMESPACE.into()).into_iter()
     }
-}
-
-fn online_cpus() -> String {
-    fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default()
 }

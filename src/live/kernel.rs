@@ -38,9 +38,42 @@ impl Kernel {
         self.btf.type_by_name::<Struct<'_>>("bpf_map_memory").is_some()
     }
 
+    /// Whether reserving space in a BPF ring buffer takes a lock that may sleep. It does on
+    /// PREEMPT_RT, where a `spinlock_t` is a mutex, until Linux 6.12 and its backports.
+    pub fn ring_buffers_may_sleep(&self) -> bool {
+        let Some(ring) = self.btf.type_by_name::<Struct<'_>>("bpf_ringbuf") else { return false };
+        let Some(member) = ring.iter().find(|member| member.name == Some("spinlock".as_ref()))
+        else {
+            return false;
+        };
+        let Some(lock) = self.btf.type_by_id::<BtfType<'_>>(member.ty) else { return false };
+        let lock = lock.skip_mods_and_typedefs();
+        // One that spins wraps a raw spinlock, named `rlock`.
+        lock.name() == Some("spinlock".as_ref()) && self.member_offset(&lock, "rlock").is_none()
+    }
+
+    /// Whether bpf/kernel_locks.h can find the waiters of this kernel's sleeping locks.
+    pub fn has_known_lock_layouts(&self) -> bool {
+        let lists_waiters = |lock, waiter| {
+            (self.has_member(lock, "wait_list") || self.has_member(lock, "first_waiter"))
+                && self.has_member(waiter, "list")
+                && self.has_member(waiter, "task")
+        };
+        let mutexes_are_known = if self.has_member("mutex", "rtmutex") {
+            self.has_member("rwbase_rt", "readers") && self.has_member("rt_mutex_base", "owner")
+        } else {
+            lists_waiters("mutex", "mutex_waiter") && lists_waiters("rw_semaphore", "rwsem_waiter")
+        };
+        mutexes_are_known && lists_waiters("semaphore", "semaphore_waiter")
+    }
+
+    fn has_member(&self, struct_name: &str, member: &str) -> bool {
+        let owner = self.btf.type_by_name::<Struct<'_>>(struct_name);
+        owner.is_some_and(|owner| self.member_offset(&owner, member).is_some())
+    }
+
     pub fn has_quotas(&self) -> bool {
-        let queue = self.btf.type_by_name::<Struct<'_>>("cfs_rq");
-        queue.is_some_and(|queue| self.member_offset(&queue, "throttle_count").is_some())
+        self.has_member("cfs_rq", "throttle_count")
     }
 
     /// The bits of the preempt count that count hard interrupts and NMIs. They moved up a byte

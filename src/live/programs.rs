@@ -2,14 +2,16 @@
 
 use std::io::Read;
 use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow};
 use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
-use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, OpenObject, PrintLevel};
+use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, OpenObject, PrintLevel, libbpf_sys};
 use plain::Plain;
 
 use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
 use super::kernel::Kernel;
+use super::shared::read_global;
 use super::{Options, cgroups, host, privilege, stacks, targets};
 use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
 
@@ -70,6 +72,16 @@ impl Programs {
         self.skeleton.maps.bss_data.as_deref().expect("the object has a .bss")
     }
 
+    /// The wakes that broke into another wake's hook. Either the kernel skipped their own hook, or
+    /// that could not write to the ring.
+    pub fn lost_wakes(&self) -> u64 {
+        let programs = &self.skeleton.progs;
+        let hooks = [&programs.on_waking, &programs.on_wakeup];
+        let loaded = hooks.into_iter().filter(|hook| hook.autoload());
+        let skipped: u64 = loaded.map(|hook| recursion_misses(hook.as_fd())).sum();
+        skipped + read_global(&self.counters().lost_nested_events)
+    }
+
     pub fn open_window(&mut self, start: Timestamp) {
         self.window().window_start = start.0;
     }
@@ -96,6 +108,17 @@ impl Programs {
     pub fn list_open_waits(&self) -> Result<Vec<types::sample>> {
         self.skeleton.links.list_open_waits.as_ref().map_or(Ok(Vec::new()), walk)
     }
+}
+
+/// How often the kernel has skipped a program because it was already running on that CPU.
+fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
+    let mut info = libbpf_sys::bpf_prog_info::default();
+    let mut size = size_of_val(&info) as u32;
+    // SAFETY: The kernel writes at most `size` bytes to `info`, whose pointers are all null.
+    let status =
+        unsafe { libbpf_sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut size) };
+    assert_eq!(status, 0, "the owner of a loaded program can read its statistics");
+    info.recursion_misses
 }
 
 fn walk<T: Plain + Default>(iterator: &Link) -> Result<Vec<T>> {
@@ -167,6 +190,8 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     config.streams_calls = events.calls;
     config.follows_contention = events.kernel_locks && kernel.has_contention_tracepoints();
     let follows_contention = config.follows_contention;
+    config.hooks_contention_end = follows_contention && !kernel.has_known_lock_layouts();
+    let hooks_contention_end = config.hooks_contention_end;
     config.switch_has_state = kernel.tracepoint_arguments("sched_switch") == Some(4);
     if events.wakings {
         config.hard_interrupt_mask = kernel.hard_interrupt_mask();
@@ -183,7 +208,7 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     open.progs.on_waking.set_autoload(events.wakings || at_waking);
     open.progs.on_local_packet.set_autoload(events.wakings && has_network());
     open.progs.on_contention.set_autoload(follows_contention);
-    open.progs.on_contention_end.set_autoload(follows_contention);
+    open.progs.on_contention_end.set_autoload(hooks_contention_end);
     let programs = &mut open.progs;
     for marker in [
         &mut programs.on_hrtimer_expire_entry,

@@ -8,6 +8,7 @@ mod counts;
 mod doctor;
 mod files;
 mod guest;
+mod hooks;
 mod hostile;
 mod identity;
 mod lifecycle;

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
 use memmap2::{MmapOptions, MmapRaw};
+use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mmap_page};
 
-use super::hooks::open_on_cpus;
+use crate::live::pmu::{self, Scope};
 use crate::model::{Cpu, Pid, Tid, Timestamp};
 use crate::symbols::{FileId, Mapping};
 
@@ -19,18 +20,26 @@ const REFUSED: &str = "stacks need perf_event_open; run as root, or have CAP_PER
                        kernel.perf_event_paranoid below 3";
 
 pub enum Change {
-    Forked { parent: Pid, child: Pid },
+    Forked {
+        parent: Pid,
+        child: Pid,
+    },
     Executed(Pid),
     Mapped(Pid, Tid, Mapping),
+    /// A buffer has overflowed.
     Lost,
+    /// A CPU was not logged for a moment, as it went offline or came online.
+    Unlogged,
 }
 
+/// The changes that are made on one CPU, until it goes offline.
 pub struct ChangeLog {
-    buffers: Vec<Buffer>,
+    buffer: Buffer,
 }
 
 impl ChangeLog {
-    pub fn open(cpus: usize) -> Result<Self> {
+    /// Returns `None` if the CPU is offline.
+    pub fn open(cpu: Cpu) -> Result<Option<Self>> {
         let mut attributes = perf_event_attr {
             type_: perf::PERF_TYPE_SOFTWARE,
             config: perf::PERF_COUNT_SW_DUMMY.into(),
@@ -38,26 +47,28 @@ impl ChangeLog {
             clockid: libc::CLOCK_MONOTONIC,
             ..Default::default()
         };
-        use perf_event_attr as A;
-        let flags = [A::set_mmap, A::set_mmap2, A::set_comm, A::set_task, A::set_sample_id_all];
-        flags.into_iter().for_each(|set| set(&mut attributes, 1));
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_comm(1);
+        attributes.set_task(1);
+        attributes.set_sample_id_all(1);
         attributes.set_use_clockid(1);
-        let events = open_on_cpus(attributes, (0..cpus as u16).map(Cpu));
-        let buffers = events.and_then(|events| events.into_iter().map(Buffer::map).collect());
-        Ok(Self { buffers: buffers.context(REFUSED)? })
+        let event = match pmu::open(attributes, Scope::Cpu(cpu)) {
+            Err(Errno::ENODEV) => return Ok(None),
+            opened => opened.map_err(std::io::Error::from).context(REFUSED)?,
+        };
+        Ok(Some(Self { buffer: Buffer::map(event).context(REFUSED)? }))
     }
 
-    pub fn drain(&mut self, mut take: impl FnMut(Timestamp, Change)) {
-        for buffer in &mut self.buffers {
-            let bytes = buffer.take();
-            let mut rest = bytes.as_slice();
-            while let Some(size) = field(rest, 6).map(u16::from_ne_bytes) {
-                let (record, after) = rest.split_at(size.into());
-                if let Some((time, change)) = decode(record) {
-                    take(time, change);
-                }
-                rest = after;
+    pub fn drain(&mut self, take: &mut impl FnMut(Timestamp, Change)) {
+        let bytes = self.buffer.take();
+        let mut rest = bytes.as_slice();
+        while let Some(size) = field(rest, 6).map(u16::from_ne_bytes) {
+            let (record, after) = rest.split_at(size.into());
+            if let Some((time, change)) = decode(record) {
+                take(time, change);
             }
+            rest = after;
         }
     }
 }

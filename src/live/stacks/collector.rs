@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use super::changes::{Change, ChangeLog};
+use super::changes::Change;
+use super::cpus::CpuEvents;
 use super::memory::Remote;
 use super::python::Runtimes;
 use super::ring::{Record, SampleRing};
@@ -41,7 +42,7 @@ enum Item {
 
 pub struct Collector {
     ring: SampleRing,
-    changes: ChangeLog,
+    cpus: CpuEvents,
     runtimes: Runtimes,
     processes: SharedProcesses,
     notices: Notices,
@@ -56,7 +57,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(
         ring: SampleRing,
-        changes: ChangeLog,
+        cpus: CpuEvents,
         runtimes: Runtimes,
         processes: SharedProcesses,
         notices: Notices,
@@ -68,7 +69,7 @@ impl Collector {
         let starts_calm = request.gives_way && !target.command;
         Self {
             ring,
-            changes,
+            cpus,
             runtimes,
             processes,
             notices,
@@ -103,7 +104,7 @@ impl Collector {
     fn drain(&mut self) -> bool {
         let before = self.held.len();
         self.held.extend(self.ring.drain().map(|record| (record.time(), Item::Record(record))));
-        self.changes.drain(|time, change| self.held.push((time, Item::Change(change))));
+        self.cpus.drain(|time, change| self.held.push((time, Item::Change(change))));
         let new = &self.held[before..];
         let is_urgent = |item: &Item| matches!(item, Item::Change(change) if self.concerns(change));
         new.len() > BUSY_ITEMS || new.iter().any(|(_, item)| is_urgent(item))
@@ -116,7 +117,7 @@ impl Collector {
             | Change::Mapped(pid, ..) => {
                 !self.knows_targets || lock(&self.processes).get(pid).is_some()
             }
-            Change::Lost => true,
+            Change::Lost | Change::Unlogged => true,
         }
     }
 
@@ -139,6 +140,7 @@ impl Collector {
                 Item::Change(Change::Forked { parent, child }) => processes.forked(parent, child),
                 Item::Change(Change::Executed(pid)) => processes.executed(pid),
                 Item::Change(Change::Mapped(pid, tid, new)) => processes.mapped(pid, tid, &new),
+                Item::Change(Change::Unlogged) => processes.forget_all(),
                 Item::Change(Change::Lost) => {
                     processes.forget_all();
                     self.notices.add("Some mappings were lost: short processes may lack stacks.");

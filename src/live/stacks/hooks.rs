@@ -1,23 +1,21 @@
 //! Chooses and attaches the programs of bpf/stacks.h.
 
-use std::io;
-use std::os::fd::{IntoRawFd, OwnedFd};
-
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use libbpf_rs::Link;
-use nix::errno::Errno;
-use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+use perf_event_open_sys::bindings as perf;
 
-use crate::live::abi::{OpenPeekaSkel, PeekaSkel};
+use super::cpu_sampler::sampled_event;
+use crate::live::abi::{OpenPeekaSkel, PeekaSkel, types};
 use crate::live::kernel::Kernel;
-use crate::live::pmu::{self, Scope};
-use crate::model::{Cpu, Nanos, Request, SampledEvent};
+use crate::model::Request;
 use crate::symbols::Notices;
 
 /// Holds about 3,000 usual samples.
 const RING_BYTES: u32 = 16 << 20;
 /// An eighth of the rate. A stack delays its thread by some 15 µs, just as a lock passes to it.
 const THRIFT: u64 = 3;
+/// The starts and ends of garbage collections that can wait to be read.
+const QUEUED_COLLECTIONS: u32 = 1 << 16;
 const MAX_PYTHON_PROCESSES: u32 = 4096;
 const CACHED_PYTHON_THREADS: u32 = 8192;
 
@@ -30,14 +28,28 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
     open.progs.on_cpu_sample.set_autoload(sampled_event(request).is_some());
     open.progs.on_collection_start.set_autoload(request.events.collections);
     open.progs.on_collection_done.set_autoload(request.events.collections);
+    let has_hotplug = request.takes_stacks() && kernel.tracepoint_arguments("cpuhp_exit").is_some();
+    open.progs.on_hotplug_step.set_autoload(has_hotplug);
 
+    let queues_samples = request.takes_stacks() && kernel.ring_buffers_may_sleep();
+    // A hardware event's NMI could find peeka itself holding the queue's lock.
+    let could_deadlock = queues_samples
+        && sampled_event(request).is_some_and(|event| event.kind != perf::PERF_TYPE_SOFTWARE);
     let config = open.maps.rodata_data.as_deref_mut().expect("the object has a .rodata");
     config.takes_stacks = request.takes_stacks();
-    config.samples_own_threads = request.cpu_sampling.own_threads;
+    config.samples_own_threads = request.cpu_sampling.own_threads && !could_deadlock;
+    config.queues_samples = queues_samples;
     let globals = open.maps.bss_data.as_deref_mut().expect("the object has a .bss");
     globals.timed_budget.thrift = if request.spares_stacks { THRIFT } else { 0 };
-    if request.takes_stacks() {
+    if queues_samples {
+        open.maps.sample_queue.set_max_entries(RING_BYTES / size_of::<types::sample>() as u32)?;
+    } else if request.takes_stacks() {
         open.maps.samples.set_max_entries(RING_BYTES)?;
+    }
+    if request.events.collections {
+        open.maps.collections.set_max_entries(QUEUED_COLLECTIONS)?;
+    }
+    if request.takes_stacks() {
         open.maps.python_runtimes.set_max_entries(MAX_PYTHON_PROCESSES)?;
         open.maps.python_threads.set_max_entries(CACHED_PYTHON_THREADS)?;
         open.maps.python_thread_ids.set_max_entries(CACHED_PYTHON_THREADS)?;
@@ -45,13 +57,8 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
     Ok(())
 }
 
-/// Attaches the programs that do not attach themselves.
-pub fn attach(
-    skeleton: &PeekaSkel<'_>,
-    request: &Request,
-    cpus: usize,
-    notices: &Notices,
-) -> Result<Vec<Link>> {
+/// Attaches the kprobe that samples waits, where the kernel has no tracepoint for that.
+pub fn attach(skeleton: &PeekaSkel<'_>, notices: &Notices) -> Vec<Link> {
     let mut links = Vec::new();
     let probe = &skeleton.progs.on_switch_finished;
     if probe.autoload() {
@@ -63,42 +70,7 @@ pub fn attach(
             );
         }
     }
-    if let Some(event) = sampled_event(request) {
-        sampling_notice(event).into_iter().for_each(|notice| notices.add(notice));
-        let mut attributes =
-            perf_event_attr { type_: event.kind, config: event.config, ..Default::default() };
-        attributes.sample_period = event.period;
-        attributes.set_disabled(1);
-        let cpus = (0..cpus as u16).map(Cpu).filter(|&cpu| request.target.has_cpu(cpu));
-        for event in open_on_cpus(attributes, cpus).map_err(explain)? {
-            // The link enables the event, and closes it.
-            links.push(skeleton.progs.on_cpu_sample.attach_perf_event(event.into_raw_fd())?);
-        }
-    }
-    Ok(links)
-}
-
-fn sampled_event(request: &Request) -> Option<SampledEvent> {
-    let clock = request.events.cpu_sample_interval.map(|interval| SampledEvent {
-        kind: perf::PERF_TYPE_SOFTWARE,
-        config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
-        period: interval.0,
-    });
-    request.cpu_sampling.event.or(clock)
-}
-
-fn sampling_notice(event: SampledEvent) -> Option<String> {
-    let clock = (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
-    ((event.kind, event.config) == clock).then(|| pmu::throttling_notice(Nanos(event.period)))?
-}
-
-fn explain(error: io::Error) -> anyhow::Error {
-    match error.raw_os_error() {
-        Some(libc::ENOENT | libc::EOPNOTSUPP | libc::EINVAL) => anyhow!(
-            "sampling this event is not supported on this machine; `peeka events` lists what is"
-        ),
-        _ => anyhow!("cannot open the event to sample ({error}); run as root"),
-    }
+    links
 }
 
 /// Compilers add suffixes such as `.isra.0`.
@@ -107,16 +79,6 @@ fn switch_functions() -> Vec<String> {
     let names = symbols.lines().filter_map(|line| line.split(' ').nth(2));
     let is_it = |name: &&str| name.split('.').next() == Some("finish_task_switch");
     names.filter(is_it).filter(|name| !name.contains(".cold")).map(str::to_owned).collect()
-}
-
-/// Opens an event on each of the CPUs that is online.
-pub fn open_on_cpus(
-    attributes: perf_event_attr,
-    cpus: impl Iterator<Item = Cpu>,
-) -> io::Result<Vec<OwnedFd>> {
-    let events = cpus.map(|cpu| pmu::open(attributes, Scope::Cpu(cpu)));
-    let online = events.filter(|event| !matches!(event, Err(Errno::ENODEV)));
-    Ok(online.collect::<Result<_, _>>()?)
 }
 
 #[cfg(test)]

@@ -6,12 +6,16 @@
 
 mod changes;
 mod collector;
+mod cpu_sampler;
+mod cpus;
+mod gaps;
 mod hooks;
 mod memory;
 mod probes;
 mod python;
 mod ring;
 mod sample;
+mod target_cpus;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
@@ -21,8 +25,9 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, anyhow, ensure};
 use libbpf_rs::Link;
 
-use self::changes::ChangeLog;
 use self::collector::{Collector, SharedProcesses, lock};
+use self::cpus::CpuEvents;
+use self::gaps::Gaps;
 pub use self::hooks::configure;
 use self::memory::Remote;
 use self::probes::Probes;
@@ -63,6 +68,7 @@ pub struct Stacks {
     probes: Probes,
     processes: SharedProcesses,
     notices: Notices,
+    gaps: Gaps,
     /// Until the capture ends.
     collecting: Option<Collecting>,
     named: Receiver<Delivery<Event>>,
@@ -85,17 +91,20 @@ impl Stacks {
     pub fn start(
         skeleton: &PeekaSkel<'_>,
         request: &Request,
-        cpus: usize,
         slots: impl Iterator<Item = types::slot>,
     ) -> Result<Self> {
         let notices = Notices::default();
         let processes = Arc::new(Mutex::new(Processes::new(notices.clone())?));
-        let (ring, changes) = (SampleRing::map(&skeleton.maps.samples)?, ChangeLog::open(cpus)?);
-        let links = hooks::attach(skeleton, request, cpus, &notices)?;
+        let ring = SampleRing::map(skeleton)?;
+        let targets: Vec<_> = slots.filter(|slot| abi::role(slot.role) == Role::Target).collect();
+        let threads: Vec<_> = targets.iter().map(|slot| Tid(slot.tid)).collect();
+        let cpus = CpuEvents::open(skeleton, request, &threads, notices.clone())?;
+        let gaps = cpus.gaps();
+        let links = hooks::attach(skeleton, &notices);
         if request.target.command {
             lock(&processes).follow(Pid::own(), Tid(Pid::own().0));
         }
-        for slot in slots.filter(|slot| abi::role(slot.role) == Role::Target) {
+        for slot in targets {
             lock(&processes).follow(Pid(slot.identity.pid), Tid(slot.tid));
         }
 
@@ -106,7 +115,7 @@ impl Stacks {
         probes.attach_new(skeleton);
 
         let shared = Arc::clone(&processes);
-        let collector = Collector::new(ring, changes, runtimes, shared, notices.clone(), request);
+        let collector = Collector::new(ring, cpus, runtimes, shared, notices.clone(), request);
         let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
         let feed_done = Arc::new(Mark(now().0.into()));
         let collecting =
@@ -116,6 +125,7 @@ impl Stacks {
             probes,
             processes,
             notices,
+            gaps,
             collecting: Some(collecting),
             named,
             pending: Vec::new(),
@@ -180,7 +190,7 @@ impl Stacks {
     }
 
     pub fn notices(&self) -> Vec<String> {
-        self.notices.list()
+        [self.notices.list(), self.gaps.notices()].concat()
     }
 
     /// The address of the GIL that an address is in, in the process of a live thread.

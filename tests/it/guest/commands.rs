@@ -65,21 +65,6 @@ fn is_before(major: u8, minor: u8) -> bool {
 
 #[test]
 #[ignore = "for guest kernels"]
-fn kernel_locks_are_listed_or_said_to_be_missing() {
-    let _guest = guest();
-    // On one CPU a waiter must sleep, rather than spin until a write to memory is done.
-    let writers = peeka("locks --kernel -d 2 -- taskset 1").arg(build("neighbours.c"));
-    let report = writers.args(["journal", "writer"]).json();
-    let is_old = is_before(5, 19);
-    assert_eq!(notices(&report).contains("Kernel locks are missing"), is_old, "{report}");
-    let is_it = |lock: &Value| {
-        lock["kind"] == "kernel_mutex" && lock["waiters"].to_string().contains("append_entries")
-    };
-    assert_eq!(report["locks"].as_array().unwrap().iter().any(is_it), !is_old, "{report}");
-}
-
-#[test]
-#[ignore = "for guest kernels"]
 fn hist_by_cpu_counts_every_slice() {
     let _guest = guest();
     let mut workers = pattern("workers");

@@ -4,6 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use super::cpus::SECOND_CPU;
 use super::{assert_waits_in, notices, stacks_of};
 use crate::doctor::check;
 use crate::privileges::{maps_are_locked_memory, to_trace};
@@ -26,8 +27,6 @@ impl Drop for Setting {
     }
 }
 
-const SECOND_CPU: &str = "/sys/devices/system/cpu/cpu1/online";
-
 #[test]
 #[ignore = "for guest kernels"]
 fn cpus_go_offline_before_and_during_a_capture() {
@@ -41,8 +40,10 @@ fn cpus_go_offline_before_and_during_a_capture() {
     let during = during.stop();
     drop(offline);
 
-    for recorded in [during, before.stop()].map(Outcome::success) {
-        assert_mentions(&recorded.stderr, &["CPUs that are online have changed"]);
+    for (recorded, saw_it_return) in [(during, false), (before.stop(), true)] {
+        let recorded = recorded.success();
+        let has_gap = recorded.stderr.contains("CPU 1 came online");
+        assert_eq!(has_gap, saw_it_return, "{}", recorded.stderr);
         let read = |command| peeka(command).run_with_stdin(&recorded.stdout_bytes).json();
         kernel.assert_switches_match(&read("sched lat --per-thread --json -i -"));
         assert_waits_in(&read("offcpu --json -i -"), "pt-late", &["usleep"]);

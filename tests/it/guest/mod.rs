@@ -2,7 +2,9 @@
 //! start is made to answer several questions.
 
 mod commands;
+mod cpus;
 mod machine;
+mod realtime;
 
 use serde_json::Value;
 
