@@ -15,6 +15,8 @@ pub enum Phase {
     Off,
     /// Events are missing, so nothing is known until the next switch.
     Lost,
+    /// What it has done since its last switch is unknown, but a wake from here on starts a delay.
+    Doubted,
 }
 
 /// The time from one switch of a thread to its next, in two parts: what the thread did first,
@@ -46,6 +48,15 @@ impl Interval {
             (self.first, Window::new(self.start, self.split)),
             (self.second, Window::new(self.split, self.end)),
         ]
+    }
+
+    /// Makes the part of a run before `time` unknown.
+    pub fn running_only_from(self, time: Timestamp) -> Self {
+        if time <= self.start {
+            return self;
+        }
+        let split = time.min(self.end);
+        Self { first: Activity::Unknown, split, second: Activity::Running, ..self }
     }
 
     pub fn wait(&self) -> Option<Nanos> {
@@ -91,6 +102,15 @@ impl Clock {
         self.phase == Phase::Unseen
     }
 
+    /// Whether neither an event nor a listing has told anything of the thread.
+    pub fn is_unlisted(&self) -> bool {
+        self.is_unseen() && self.activity == Activity::Unknown
+    }
+
+    pub fn is_on_cpu(&self) -> bool {
+        self.phase == Phase::On
+    }
+
     /// Takes a listing's word for a thread that has not switched.
     pub fn listed(&mut self, activity: Activity) {
         if self.is_unseen() && !self.woken_off_cpu {
@@ -101,6 +121,13 @@ impl Clock {
     /// Makes everything from the last switch to the next unknown.
     pub fn lose_track(&mut self) {
         *self = Self::new(Phase::Lost, self.since, Activity::Unknown);
+    }
+
+    /// Makes everything from the last switch to now unknown.
+    pub fn doubt(&mut self) {
+        if self.phase != Phase::Lost {
+            *self = Self::new(Phase::Doubted, self.since, Activity::Unknown);
+        }
     }
 
     pub fn wake(&mut self, now: Timestamp, throttled: bool) {
@@ -163,7 +190,7 @@ impl Clock {
                 || self.activity.is_blocked()
                 || (self.phase == Phase::Unseen && self.activity.is_queued()),
             whole: self.phase != Phase::Unseen,
-            damaged: false,
+            damaged: self.phase == Phase::Doubted,
             ..self.unknown(now)
         };
         match (self.phase, self.woken_in_wait()) {
@@ -213,7 +240,8 @@ impl Clock {
         self.woken.filter(|_| self.woken_off_cpu).map(|woken| woken.max(self.since))
     }
 
-    fn unknown(&self, now: Timestamp) -> Interval {
+    /// The interval that is under way, if nothing is known of it.
+    pub fn unknown(&self, now: Timestamp) -> Interval {
         let end = now.max(self.since);
         Interval {
             start: self.since,

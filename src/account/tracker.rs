@@ -24,6 +24,10 @@ pub struct Tracked<T> {
     pub damaged: bool,
     /// When a listing last found it on a CPU.
     found_on_cpu: Option<Timestamp>,
+    /// The CPU that it was last switched to, until it is switched out.
+    entered: Option<Cpu>,
+    /// Another task has been seen on the CPU that it entered, so its switch-out is missing.
+    displaced: bool,
     pub data: T,
 }
 
@@ -35,14 +39,21 @@ pub trait Observer<T> {
     fn retired(&mut self, thread: Tracked<T>);
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+struct CpuState {
+    /// Nothing is known of the CPU before this, unless a listing tells.
+    first_event: Option<Timestamp>,
+    /// Whom it last switched to.
+    occupant: Option<Tid>,
+}
+
 #[derive(Debug)]
 pub struct Tracker<T> {
     /// The clock of a thread that has had no event.
     first_clock: Clock,
     ready: Option<Ready>,
     threads: FxHashMap<Tid, Tracked<T>>,
-    /// Whom each CPU last switched to.
-    on_cpu: Vec<Option<Tid>>,
+    cpus: Vec<CpuState>,
     /// Events are missing until then.
     lossy_until: Option<Timestamp>,
     /// The previous description of the thread that was described last.
@@ -58,7 +69,7 @@ impl<T: Default> Tracker<T> {
             first_clock: Clock::unseen(start),
             ready,
             threads: FxHashMap::default(),
-            on_cpu: Vec::new(),
+            cpus: Vec::new(),
             lossy_until: None,
             replaced: None,
             next_serial: 0,
@@ -86,6 +97,13 @@ impl<T: Default> Tracker<T> {
         if self.lossy_until.is_some_and(|until| event.time > until) {
             self.lossy_until = None;
         }
+        if let EventKind::Listed { tid, activity: Activity::Unknown } = event.kind {
+            if tid.is_thread() {
+                self.track(tid).clock.doubt();
+            }
+            return;
+        }
+        self.cpu(event.cpu).first_event.get_or_insert(event.time);
         match &event.kind {
             EventKind::Switch(switch) => self.switch(event, switch, observer),
             EventKind::Wake(wake) if wake.tid.is_thread() => self.wake(event.time, wake, observer),
@@ -121,15 +139,24 @@ impl<T: Default> Tracker<T> {
     }
 
     fn switch(&mut self, event: &Event, switch: &Switch, observer: &mut impl Observer<T>) {
-        let cpu = usize::from(event.cpu.0);
-        if cpu >= self.on_cpu.len() {
-            self.on_cpu.resize(cpu + 1, None);
+        let CpuState { first_event, occupant } = *self.cpu(event.cpu);
+        self.cpu(event.cpu).occupant = Some(switch.next);
+        let on_cpu = occupant.map(|tid| tid == switch.prev);
+        if let Some(other) = occupant.filter(|&tid| tid != switch.prev)
+            && let Some(other) = self.threads.get_mut(&other)
+        {
+            other.displaced |= other.entered == Some(event.cpu);
         }
-        let on_cpu = self.on_cpu[cpu].replace(switch.next).map(|tid| tid == switch.prev);
         let (ready, lossy) = (self.ready, self.lossy_until.is_some());
         if switch.prev.is_thread() {
             let prev = self.track(switch.prev);
-            let run = prev.clock.switch_out(event.time, switch.state, on_cpu);
+            let is_unlisted = prev.clock.is_unlisted();
+            let mut run = prev.clock.switch_out(event.time, switch.state, on_cpu);
+            if is_unlisted && run.first == Activity::Running {
+                run = run.running_only_from(first_event.unwrap_or(event.time));
+            }
+            prev.entered = None;
+            prev.displaced = false;
             prev.cpu = event.cpu;
             prev.damaged |= run.damaged;
             observer.switched_out(prev, &run, switch);
@@ -145,6 +172,8 @@ impl<T: Default> Tracker<T> {
             let next = self.track(switch.next);
             let wait = next.clock.switch_in(event.time, ready);
             (next.cpu, next.damaged) = (event.cpu, wait.damaged);
+            next.entered = Some(event.cpu);
+            next.displaced = false;
             observer.switched_in(next, &wait);
             if lossy || next.thread.role == Role::Bystander {
                 next.clock.lose_track();
@@ -190,6 +219,15 @@ impl<T: Default> Tracker<T> {
         self.crowded_at = self.threads.len() + KEPT_BYSTANDERS.max(self.threads.len() / 2);
     }
 
+    #[inline]
+    fn cpu(&mut self, Cpu(number): Cpu) -> &mut CpuState {
+        let index = usize::from(number);
+        if index >= self.cpus.len() {
+            self.cpus.resize(index + 1, CpuState::default());
+        }
+        &mut self.cpus[index]
+    }
+
     #[inline(always)]
     fn track(&mut self, tid: Tid) -> &mut Tracked<T> {
         match self.threads.entry(tid) {
@@ -202,6 +240,9 @@ impl<T: Default> Tracker<T> {
 impl<T> Tracked<T> {
     /// The interval that the end of a report cuts.
     pub fn open_at_end(&self, end: Timestamp) -> Interval {
+        if self.displaced && self.clock.is_on_cpu() {
+            return self.clock.unknown(end);
+        }
         self.clock.open_as_listed(end, self.found_on_cpu == Some(end))
     }
 }
@@ -218,6 +259,8 @@ impl<T: Default> Tracked<T> {
             cpu: Cpu::default(),
             damaged: false,
             found_on_cpu: None,
+            entered: None,
+            displaced: false,
             data: T::default(),
         })
     }

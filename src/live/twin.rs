@@ -18,6 +18,7 @@ use crate::model::*;
 
 /// As in tests/account_host.c.
 const TIDS: usize = 16;
+const CPUS: u16 = 3;
 const START: Timestamp = Timestamp(1_000);
 
 /// Something that happens to one of the live threads, whether or not a kernel could do it.
@@ -47,7 +48,7 @@ fn step() -> impl Strategy<Value = Step> {
     let unseen = prop::option::weighted(0.15, thread());
     let stage = select(&[WakeStage::Waking, WakeStage::Wakeup][..]);
     prop_oneof![
-        6 => (0..3u16, unseen, select(&State::ALL[..]), thread())
+        6 => (0..CPUS, unseen, select(&State::ALL[..]), thread())
             .prop_map(|(cpu, unseen, state, next)| Step::Switch { cpu, unseen, state, next }),
         6 => (thread(), stage, any::<bool>())
             .prop_map(|(thread, stage, throttled)| Step::Wake { thread, stage, throttled }),
@@ -67,7 +68,9 @@ fn events_of(steps: &[(u64, Step)]) -> Vec<Event> {
     let mut alive: Vec<_> = (0..5).map(Tid).collect();
     let mut unborn = (5..TIDS as i32).map(Tid);
     let (mut time, mut on_cpu) = (START, BTreeMap::new());
-    let opening = alive.iter().map(|&tid| Event { time, cpu: Cpu(0), kind: introduce(tid) });
+    // The kernel's accounting has every CPU from the start, so each gets an event there.
+    let opening = alive.iter().zip((0..CPUS).cycle());
+    let opening = opening.map(|(&tid, cpu)| Event { time, cpu: Cpu(cpu), kind: introduce(tid) });
     let mut events: Vec<_> = opening.collect();
     for (pause, step) in steps {
         time = time + Nanos(*pause);
@@ -130,6 +133,23 @@ fn by_rust(case: &Case) -> Outcome {
     Outcome { slices: slices.collect(), unknown_slices, totals }
 }
 
+/// Whether the thread's last switch is onto a CPU that another task then leaves. The kernel's
+/// accounting ends no interval there, and leaves the open one to user space.
+fn is_displaced(tid: Tid, events: &[Event]) -> bool {
+    let mut switched_later = Vec::new();
+    for event in events.iter().rev() {
+        match event.kind {
+            EventKind::Switch(switch) if switch.next == tid => {
+                return switched_later.contains(&event.cpu);
+            }
+            EventKind::Switch(switch) if switch.prev == tid => return false,
+            EventKind::Switch(_) => switched_later.push(event.cpu),
+            _ => {}
+        }
+    }
+    false
+}
+
 struct Host(TempDir);
 
 impl Host {
@@ -183,7 +203,11 @@ impl Host {
             let slot = &slots[thread.tid.0 as usize];
             let mut totals = totals_of(&slot.totals, START);
             if let Some(clock) = abi::clock(&slot.clock, START) {
-                ledger.add_open(&mut totals, &clock.open(case.end));
+                let is_displaced = thread.tid.is_thread() && is_displaced(thread.tid, &case.events);
+                let open =
+                    if is_displaced { clock.unknown(case.end) } else { clock.open(case.end) };
+                outcome.unknown_slices += u64::from(open.damaged);
+                ledger.add_open(&mut totals, &open);
             }
             if thread.tid.is_thread() && totals != Totals::default() {
                 outcome.totals.insert(thread.tid, totals);

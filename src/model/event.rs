@@ -33,7 +33,8 @@ pub enum EventKind {
     /// A reused tid is introduced again, just before its [`WakeStage::New`].
     Thread(Arc<Thread>),
     /// What a thread was doing at an edge of the capture, so that one without events is known.
-    /// The event's CPU is the thread's.
+    /// The event's CPU is the thread's. [`Activity::Unknown`] may come at any time, has no CPU, and
+    /// says that what the thread has done since its last switch is unknown.
     Listed {
         tid: Tid,
         activity: Activity,

@@ -13,6 +13,10 @@ pub const NAMESPACE_NOTICE: &str =
 
 pub const HOW_TO_RECORD: &str = "record with `peeka sched record` or `perf sched record`";
 
+/// A switch belongs to the task that leaves, so a file of some tasks cannot tell when a wait ended.
+pub const PER_TASK_REMEDY: &str = "and so lacks most switches to them; record with perf's -a and \
+                                   without -p or -t, then give --pid to peeka";
+
 /// The tracepoints that are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tracepoint {
@@ -117,6 +121,10 @@ impl Gaps {
         gap.lost = gap.lost.saturating_add(events.try_into().unwrap_or(u32::MAX));
     }
 
+    pub fn has_begun(&mut self, cpu: Cpu) -> bool {
+        self.of(cpu).since.is_some()
+    }
+
     /// Notes an event, and returns the loss that it ends.
     pub fn pass(&mut self, cpu: Cpu, time: Timestamp) -> Option<Raw> {
         let gap = std::mem::replace(self.of(cpu), Gap { since: Some(time), lost: 0 });
@@ -168,6 +176,10 @@ impl Importer {
         let name = Name(self.names.len() as u32);
         self.ids.insert(bytes.into(), name);
         name
+    }
+
+    pub fn name_count(&self) -> usize {
+        self.names.len()
     }
 
     pub fn forget_threads(&mut self) {

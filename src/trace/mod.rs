@@ -1,9 +1,12 @@
 //! Files as sources: peeka's own recordings, perf.data, and the text of perf, ftrace and trace-cmd.
 
+mod audit;
+mod flaws;
 mod import;
 mod perf;
 pub mod recording;
 mod replay;
+mod roamers;
 mod scene;
 mod selection;
 mod state;
@@ -18,6 +21,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::model::text::printable;
 use crate::model::{Cpu, Event, Feed, Header, Request, Tid, Timestamp, Window};
+use audit::Audited;
 use replay::Replay;
 
 /// Events per read: few enough to stay in the first-level cache on their way to a report.
@@ -84,10 +88,14 @@ pub fn replay(
     request: &Request,
     time: Window,
 ) -> Result<Box<dyn Feed>> {
-    Ok(Box::new(Replay::new(recognise(input, request)?, request, time)))
+    Ok(Box::new(Replay::new(recognise(input, request, time)?, request, time)))
 }
 
-fn recognise(mut input: impl Read + Seek + 'static, request: &Request) -> Result<Box<dyn Source>> {
+fn recognise(
+    mut input: impl Read + Seek + 'static,
+    request: &Request,
+    time: Window,
+) -> Result<Box<dyn Source>> {
     let mut head = Vec::new();
     input.by_ref().take(16).read_to_end(&mut head)?;
     if head.is_empty() {
@@ -97,10 +105,14 @@ fn recognise(mut input: impl Read + Seek + 'static, request: &Request) -> Result
         bail!("{remedy}");
     }
     Ok(if head.starts_with(perf::MAGIC) {
-        Box::new(perf::Reader::new(&head, input)?)
+        let reader = perf::Reader::new(&head, input)?;
+        let flaws = reader.flaws();
+        Box::new(Audited::new(reader, flaws, time.end))
     } else if head.starts_with(recording::MAGIC) {
         Box::new(recording::Reader::new(Cursor::new(head).chain(input), request)?)
     } else {
-        Box::new(text::Reader::new(Cursor::new(head).chain(input))?)
+        let reader = text::Reader::new(Cursor::new(head).chain(input))?;
+        let flaws = reader.flaws();
+        Box::new(Audited::new(reader, flaws, time.end))
     })
 }

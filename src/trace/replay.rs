@@ -17,7 +17,8 @@ pub struct Replay {
     ready: Option<Ready>,
     time: Window,
     selection: Selection,
-    accountant: Option<Accountant>,
+    /// It runs for every report, as each one states the number of unknown slices.
+    accountant: Accountant,
     /// Kept until the window begins.
     scene: Option<Scene>,
     events: Vec<Event>,
@@ -34,7 +35,9 @@ impl Replay {
         let first = source.header().start;
         let start = first.max(time.start);
         let ready = source.header().contents.ready(request.ready);
-        let accounts = request.totals.is_some() || request.slices.is_some();
+        // A report without delays counts the unknown slices as `sched lat` does by default.
+        let counted_from = if shows_delays(request) { request.ready } else { Ready::default() };
+        let counted_from = source.header().contents.ready(counted_from);
         Self {
             header: Header { start, ..source.header().clone() },
             source,
@@ -42,7 +45,7 @@ impl Replay {
             ready,
             time,
             selection: Selection::new(&request.target),
-            accountant: accounts.then(|| Accountant::new(request, ready, first, start)),
+            accountant: Accountant::new(request, counted_from, first, start),
             scene: (first < start).then(|| Scene::new(first, ready)),
             events: Vec::new(),
             now: first,
@@ -75,8 +78,8 @@ impl Replay {
         } else if let Some(scene) = &mut self.scene {
             scene.apply(event);
         }
-        if let (true, Some(accountant)) = (inside, &mut self.accountant) {
-            accountant.apply(event, batch);
+        if inside {
+            self.accountant.apply(event, batch);
         }
     }
 
@@ -133,7 +136,7 @@ impl Replay {
             notices.push(format!("--time begins after the file ends, at {end_of_file}."));
         }
         let substitute = match self.ready {
-            _ if self.accountant.is_none() || self.ready == Some(self.request.ready) => None,
+            _ if !shows_delays(&self.request) || self.ready == Some(self.request.ready) => None,
             None => Some("no wake events, so wakeup delay is unavailable: only preemptions count"),
             Some(Ready::Waking) => Some("only sched_waking, so delays include the waking itself"),
             Some(Ready::Wakeup) => Some("no sched_waking, so delays begin at sched_wakeup"),
@@ -182,13 +185,12 @@ impl Feed for Replay {
     fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture> {
         let end = self.now.min(self.time.end).max(self.checkpoint);
         let start = std::mem::replace(&mut self.checkpoint, end);
-        let accountant = self.accountant.as_mut();
         Ok(Capture {
             source: self.header.source,
             window: Window::new(start, end),
             ready: self.ready,
             lost_events: std::mem::take(&mut self.lost_since_checkpoint),
-            unknown_slices: accountant.map_or(0, |accountant| accountant.checkpoint(end, batch)),
+            unknown_slices: self.accountant.checkpoint(end, batch),
             ..Capture::default()
         })
     }
@@ -210,6 +212,10 @@ impl Feed for Replay {
             ..capture
         })
     }
+}
+
+fn shows_delays(request: &Request) -> bool {
+    request.totals.is_some() || request.slices.is_some()
 }
 
 /// Whoever asks for one kind of wake event gets the other from a file that has only that.

@@ -56,10 +56,11 @@ impl Scene {
         threads.sort_by_key(|tracked| tracked.serial);
         let mut events: Vec<_> =
             self.futex_names.values().map(|name| Event { time, ..name.clone() }).collect();
-        for Tracked { thread, clock, cpu, data, .. } in threads {
+        for tracked in threads {
+            let open = tracked.open_at_end(time);
+            let Tracked { thread, cpu, data, .. } = tracked;
             let mut push = |kind| events.push(Event { time, cpu: *cpu, kind });
             push(EventKind::Thread(Arc::clone(thread)));
-            let open = clock.open(time);
             let activity = if open.has_delay { open.second } else { open.first };
             if activity != Activity::Unknown && thread.role != Role::Bystander {
                 push(EventKind::Listed { tid: thread.tid, activity });

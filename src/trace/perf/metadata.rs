@@ -11,7 +11,7 @@ use super::attr::Attr;
 use super::bytes::Bytes;
 use super::tracepoints::Format;
 use crate::model::Header;
-use crate::trace::import::HOW_TO_RECORD;
+use crate::trace::import::{HOW_TO_RECORD, Tracepoint};
 
 /// Of tracing data, the formats come first; the rest may be long, and is not needed.
 pub const MAX_SECTION_BYTES: u64 = 16 << 20;
@@ -25,6 +25,7 @@ const CUT_SHORT: &str = "this perf.data lacks its end, where perf describes the 
 #[derive(Default)]
 pub struct Metadata {
     pub header: Header,
+    pub online_cpus: Option<usize>,
     attrs: Vec<Attr>,
     attr_of_id: FxHashMap<u64, usize>,
     formats: Option<FxHashMap<u64, Format>>,
@@ -79,7 +80,10 @@ impl Metadata {
             Feature::TRACING_DATA => self.formats = Format::parse_all(data),
             Feature::HOSTNAME => self.header.host = string(),
             Feature::OSRELEASE => self.header.kernel = string(),
-            Feature::NRCPUS => self.header.cpus = bytes.u32().and_then(|n| n.try_into().ok()),
+            Feature::NRCPUS => {
+                self.header.cpus = bytes.u32().and_then(|present| present.try_into().ok());
+                self.online_cpus = bytes.u32().and_then(|online| online.try_into().ok());
+            }
             Feature::CLOCK_DATA => {
                 let (_version, clock) = (bytes.u32(), bytes.i32());
                 let (wall, own) = (bytes.u64(), bytes.u64());
@@ -118,6 +122,16 @@ impl Metadata {
         let switches = self.header.contents.switches;
         ensure!(switches, "this perf.data has no sched_switch events; {HOW_TO_RECORD}");
         Ok(())
+    }
+
+    /// perf opens an event once for each CPU, and each opening has an id.
+    pub fn recorded_cpus(&self) -> Option<usize> {
+        let is_switch = |attr: &Attr| {
+            attr.format.as_ref().is_some_and(|format| format.tracepoint == Tracepoint::Switch)
+        };
+        let switch_attr = self.attrs.iter().position(is_switch)?;
+        let ids = self.attr_of_id.values().filter(|&&attr| attr == switch_attr).count();
+        (ids > 0).then_some(ids)
     }
 
     /// The event that a record belongs to. Those that perf makes up have id 0, and are the first's.

@@ -17,7 +17,8 @@ use anyhow::{Context, Result, bail, ensure};
 use linux_perf_data::linux_perf_event_reader::RecordType;
 use linux_perf_data::{Feature, UserRecordType};
 
-use super::import::{HOW_TO_RECORD, NAMESPACE_NOTICE, Raw, RawKind};
+use super::flaws::Flaws;
+use super::import::{HOW_TO_RECORD, NAMESPACE_NOTICE, PER_TASK_REMEDY, Raw, RawKind};
 use super::{BATCH_EVENTS, Source, Summary};
 use crate::model::text::counted;
 use crate::model::{Event, Header, Timestamp};
@@ -28,10 +29,6 @@ use records::Records;
 
 pub const MAGIC: &[u8] = b"PERFILE2";
 const PIPE_HEAD: &[u8] = b"PERFILE2\x10\0\0\0\0\0\0\0";
-
-/// A switch belongs to the task that leaves, so such a file cannot tell when a wait ended.
-const PER_TASK: &str = "this perf.data follows only some tasks, and so lacks most switches to them; \
-                        record with perf's -a and without -p or -t, then give --pid to peeka";
 
 pub struct Reader {
     records: Records,
@@ -77,6 +74,18 @@ impl Reader {
         reader.now = reader.find_start()?;
         reader.metadata.header.start = reader.now;
         Ok(reader)
+    }
+
+    /// What the header and the first events show.
+    pub fn flaws(&self) -> Flaws {
+        let mut flaws = Flaws::default();
+        flaws.check_states(self.decoder.order.unconsumed());
+        if let Some((recorded, online)) =
+            self.metadata.recorded_cpus().zip(self.metadata.online_cpus)
+        {
+            flaws.check_cpu_count(recorded, online);
+        }
+        flaws
     }
 
     /// Reads up to the first event.
@@ -128,7 +137,7 @@ impl Reader {
         };
         if record.kind == RecordType::SAMPLE && !self.described {
             self.metadata.complete()?;
-            ensure!(!self.is_per_task, PER_TASK);
+            ensure!(!self.is_per_task, "this perf.data follows only some tasks, {PER_TASK_REMEDY}");
             self.described = true;
         }
         match UserRecordType::try_from(record.kind) {

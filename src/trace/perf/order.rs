@@ -43,6 +43,11 @@ impl Order {
         &self.held[self.taken..self.sorted]
     }
 
+    /// The ready events, and those that are still to be sorted.
+    pub fn unconsumed(&self) -> &[Raw] {
+        &self.held[self.taken..]
+    }
+
     pub fn consume(&mut self, count: usize) {
         self.taken += count;
     }

@@ -34,7 +34,7 @@ pub struct Columns<'a> {
 
 pub(super) fn parse(line: &str, importer: &mut Importer, clues: &mut Clues) -> Line {
     if line.starts_with('#') {
-        clues.overwritten |= line.contains("buffer started");
+        clues.overwritten |= tells_of_overwriting(line);
         return Line::Other;
     }
     let mut unread = false;
@@ -101,13 +101,34 @@ fn columns(text: &str) -> Option<Columns<'_>> {
             )
         }
     };
-    let context = match flags.as_bytes().get(2) {
-        Some(b'.') => WakeContext::Task,
-        Some(b'h' | b'H' | b'z' | b'Z') => WakeContext::HardIrq,
-        Some(b's') => WakeContext::SoftIrq,
+    Some(Columns { task: task.trim(), cpu: cpu_id(cpu)?, context: context(flags), time })
+}
+
+/// The interrupt column is the third, or on some real-time kernels the fourth. No other column uses
+/// its letters.
+fn context(flags: &str) -> WakeContext {
+    match flags.get(2..) {
+        Some(rest) if rest.contains(['h', 'H', 'z', 'Z']) => WakeContext::HardIrq,
+        Some(rest) if rest.contains('s') => WakeContext::SoftIrq,
+        Some(rest) if rest.contains('.') => WakeContext::Task,
         _ => WakeContext::Unknown,
+    }
+}
+
+/// `##### CPU 1 buffer started ####`, or `# entries-in-buffer/entries-written: 900/2500`.
+fn tells_of_overwriting(comment: &str) -> bool {
+    let has_fewer_than_written = || {
+        let (_, counts) = comment.split_once("entries-written:")?;
+        let (kept, written) = counts.split_whitespace().next()?.split_once('/')?;
+        Some(kept.parse::<u64>().ok()? < written.parse().ok()?)
     };
-    Some(Columns { task: task.trim(), cpu: cpu_id(cpu)?, context, time })
+    comment.contains("buffer started") || has_fewer_than_written() == Some(true)
+}
+
+/// Whether the line has the CPU and the time of some event, of the scheduler or not.
+pub(super) fn is_any_event(line: &str) -> bool {
+    // A name and its ids come first, and are short.
+    line.match_indices(':').take(NAME_COLUMN).any(|(at, _)| columns(&line[..=at]).is_some())
 }
 
 /// `name tid` or `name pid/tid`.

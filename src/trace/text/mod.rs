@@ -4,13 +4,15 @@
 
 mod body;
 mod line;
+mod refusals;
 
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustc_hash::FxHashMap;
 
+use super::flaws::Flaws;
 use super::import::{Gaps, HOW_TO_RECORD, Importer, NAMESPACE_NOTICE, Raw, RawKind, Task};
 use super::{BATCH_EVENTS, Source, Summary};
 use crate::model::{Event, Header, State, Tid, WakeStage};
@@ -18,6 +20,18 @@ use line::Line;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_TEXT_BYTES: u64 = 4 << 30;
+/// A trace has some event within so many lines and bytes, even after a viewer's whole source.
+const MAX_OPENING_LINES: u64 = 1 << 20;
+const MAX_OPENING_BYTES: u64 = 64 << 20;
+
+/// Memory is checked each time that so much more text has been read.
+const BYTES_PER_MEMORY_CHECK: u64 = 4 << 20;
+/// What must be left for the text up to the next check, and for the report.
+const SPARE_MEMORY: usize = 64 << 20;
+/// What each name takes anew when the tables of names grow.
+const GROWTH_PER_NAME: usize = 128;
+const OUT_OF_MEMORY: &str = "a text trace is sorted in memory, and there is not enough for this \
+                             one; cut it, or give the perf.data itself";
 
 const NOT_A_CAPTURE: &str = "it is not a peeka recording, a perf.data, or the text of a trace";
 
@@ -28,6 +42,7 @@ pub struct Reader {
     importer: Importer,
     events: Vec<Raw>,
     delivered: usize,
+    has_wrapped: bool,
 }
 
 /// What the lines tell about the trace as a whole.
@@ -57,10 +72,38 @@ impl Reader {
             }
             None => bail!("this trace has no sched_switch events; {HOW_TO_RECORD}"),
         }
-        reader.events.sort_by_key(|raw| raw.time);
+        reader.sort()?;
+        refusals::check_all_tasks(&reader.events)?;
         reader.header.start = reader.events[0].time;
         reader.follow(&clues);
         Ok(reader)
+    }
+
+    pub fn flaws(&self) -> Flaws {
+        let mut flaws = Flaws::default();
+        flaws.check_states(&self.events);
+        flaws.check_cpus(&self.events, self.has_wrapped);
+        flaws
+    }
+
+    fn sort(&mut self) -> Result<()> {
+        if self.events.is_sorted_by_key(|raw| raw.time) {
+            return Ok(());
+        }
+        let breaks_as_written = refusals::count_breaks(&self.events);
+        // The sort borrows half as much again.
+        ensure_memory(size_of_val(&self.events[..]) / 2)?;
+        self.events.sort_by_key(|raw| raw.time);
+        refusals::check_times(&self.events, breaks_as_written)
+    }
+
+    /// Makes room for an event and a loss. Doubling would give up with half of the memory unused.
+    fn reserve_event(&mut self) -> Result<()> {
+        if self.events.capacity() - self.events.len() < 2 {
+            let more = BATCH_EVENTS.max(self.events.len() / 8);
+            self.events.try_reserve_exact(more).map_err(|_| anyhow!(OUT_OF_MEMORY))?;
+        }
+        Ok(())
     }
 
     fn read_lines(&mut self, mut text: impl BufRead) -> Result<Clues> {
@@ -69,6 +112,8 @@ impl Reader {
         }
         let (mut clues, mut gaps) = (Clues::default(), Gaps::default());
         let (mut bytes, mut total) = (Vec::new(), 0);
+        let mut has_any_event = false;
+        let mut next_memory_check = BYTES_PER_MEMORY_CHECK;
         for number in 1.. {
             bytes.clear();
             let length = text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64;
@@ -79,16 +124,28 @@ impl Reader {
                 bail!("line {number} is over 1 MiB long, so {NOT_A_CAPTURE}");
             } else if total > MAX_TEXT_BYTES {
                 bail!("text traces are limited to 4 GiB; cut it, or give the perf.data itself");
+            } else if !has_any_event && (number > MAX_OPENING_LINES || total > MAX_OPENING_BYTES) {
+                bail!("its first {} lines have no event, so {NOT_A_CAPTURE}", number - 1);
+            }
+            if total >= next_memory_check {
+                next_memory_check = total + BYTES_PER_MEMORY_CHECK;
+                ensure_memory(SPARE_MEMORY + GROWTH_PER_NAME * self.importer.name_count())?;
             }
             for line in String::from_utf8_lossy(&bytes).split('\r') {
+                has_any_event = has_any_event || line::is_any_event(line);
                 match line::parse(line, &mut self.importer, &mut clues) {
                     Line::Event(tracepoint, raw) => {
+                        self.reserve_event()?;
                         tracepoint.add_to(&mut self.header.contents);
                         self.summary.end = self.summary.end.max(raw.time);
                         self.events.extend(gaps.pass(raw.cpu, raw.time));
                         self.events.push(raw);
                     }
-                    Line::Lost(cpu, events) => gaps.lose(cpu, events),
+                    Line::Lost(cpu, events) => {
+                        // This is how trace-cmd tells of overwritten events.
+                        clues.overwritten |= !gaps.has_begun(cpu);
+                        gaps.lose(cpu, events);
+                    }
                     Line::Unread => {
                         self.summary.unread_lines += 1;
                         clues.first_unread_line.get_or_insert(number);
@@ -97,18 +154,17 @@ impl Reader {
                 }
             }
         }
-        self.events.extend(gaps.close(self.summary.end));
+        for loss in gaps.close(self.summary.end) {
+            self.reserve_event()?;
+            self.events.push(loss);
+        }
         Ok(clues)
     }
 
     fn follow(&mut self, clues: &Clues) {
         let notices = &mut self.summary.notices;
         notices.extend(clues.first_unread_line.map(|n| format!("The first unread line is {n}.")));
-        if clues.overwritten {
-            notices.push(
-                "ftrace overwrote its oldest events, so some CPUs begin later than others.".into(),
-            );
-        }
+        self.has_wrapped = clues.overwritten;
         if clues.old_state_numbers {
             let parked = RawKind::Switch(State::Parked);
             for raw in self.events.iter_mut().filter(|raw| raw.kind == parked) {
@@ -140,6 +196,15 @@ impl Source for Reader {
     fn summary(&self) -> Summary {
         self.summary.clone()
     }
+}
+
+/// Fails if so many more bytes cannot be had. An ordinary allocation would abort the process.
+fn ensure_memory(bytes: usize) -> Result<()> {
+    let mut probe = Vec::<u8>::new();
+    probe.try_reserve_exact(bytes).map_err(|_| anyhow!(OUT_OF_MEMORY))?;
+    // The compiler may otherwise leave out an allocation that nothing uses.
+    std::hint::black_box(&probe);
+    Ok(())
 }
 
 /// Takes each event's current task from its CPU's last switch.

@@ -115,6 +115,34 @@ fn a_mere_sample_of_the_switches_or_of_the_tasks_is_refused() {
 }
 
 #[test]
+fn perfs_text_of_some_tasks_or_of_time_differences_is_refused() {
+    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let perf = "perf record --no-buildid --no-buildid-cache --no-bpf-event --sample-cpu -c 1";
+    let naps = "for nap in 1 2 3 4 5 6 7 8 9; do sleep 0.005; done";
+    let script = format!(r#"{perf} -e sched:sched_switch -o "$2" -- sh -c "{naps}; $1""#);
+    let text = text_of(r#"perf script -i "$0""#, &record(&script).0);
+    assert!(text.read_by("why").run().error(1).contains("only some tasks"));
+
+    let (whole, _) = record(&format!(r#"{PERF_RECORD} -o "$2" -- sh -c "$1""#));
+    let differences = text_of(r#"perf script --deltatime -i "$0""#, &whole);
+    assert!(differences.read_by("sched lat").run().error(1).contains("--deltatime"));
+}
+
+#[test]
+fn a_perf_data_of_one_cpu_says_so_and_has_no_starving_threads() {
+    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let &[traced, other, ..] = &allowed_cpus()[..] else { return unavailable("it needs two CPUs") };
+    // The sleeper leaves the traced CPU runnable, and then runs where perf does not look.
+    let sleeper = format!("taskset -c {traced} taskset -c {other} sleep 0.2");
+    let (file, _) =
+        record(&format!(r#"{PERF_RECORD} -C {traced} -o "$2" -- sh -c "{sleeper}; $1""#));
+    let report = file.read_by("sched lat --per-thread --comm taskset").json();
+    assert!(notices(&report).contains("CPUs are missing"), "{report}");
+    let unknown = tasks(&report).iter().map(|task| task["unknown_ns"].as_u64().unwrap()).max();
+    assert!(unknown > Some(200_000_000), "{report}");
+}
+
+#[test]
 fn a_tracepoint_that_perf_was_given_twice_counts_once() {
     let Some(_live) = has_tool("perf").then(live).flatten() else { return };
     let (file, truth) =

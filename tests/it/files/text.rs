@@ -1,5 +1,8 @@
 //! The text of perf script, ftrace and trace-cmd, and `sched script` and `sched map`.
 
+mod gaps;
+mod machine;
+
 use super::story::{NAMES, PID, Traced, What, perf_script, story};
 use super::*;
 
@@ -26,6 +29,12 @@ fn ftrace_with_pids(event: &Traced) -> String {
 
 fn trace_cmd(event: &Traced) -> String {
     ftrace_line(event, &format!("[{:03}]", event.cpu), &format!("     {}", event.compact()))
+}
+
+/// Some real-time kernels have a column for lazy preemption before that of interrupts.
+fn ftrace_with_lazy_flags(event: &Traced) -> String {
+    let lazy = if event.in_interrupt { "d.Lh2.." } else { "d.L.2.." };
+    ftrace(event).replace(flags(event), lazy)
 }
 
 const DIALECTS: [(&str, Dialect); 10] = [
@@ -188,10 +197,30 @@ fn what_is_no_capture_gets_its_cause_named() {
 }
 
 #[test]
+fn an_endless_stream_of_something_else_is_refused() {
+    let endless = peeka("sched lat -i -").under(["sh", "-c", r#"yes | timeout 60 "$@""#, "sh"]);
+    assert!(endless.run().error(1).contains("lines have no event"));
+}
+
+#[test]
+fn a_text_that_outgrows_the_memory_gets_an_error() {
+    if !has_tool("prlimit") {
+        return;
+    }
+    let line = ftrace(&story(1)[0]);
+    let script = r#"yes "$LINE" | prlimit --data=90000000 "$@""#;
+    let endless = peeka("sched lat -i -").env("LINE", line.trim_end());
+    let message = endless.under(["sh", "-c", script, "sh"]).run().error(1);
+    assert!(message.contains("sorted in memory"), "{message}");
+}
+
+#[test]
 fn wakeups_tell_interrupts_from_tasks() {
     let events = story(100);
-    let timehist =
-        Sample::of(written(ftrace, &events)).read_by("sched timehist -w -M").json_lines();
+    let [timehist, with_lazy_flags] = [ftrace, ftrace_with_lazy_flags].map(|dialect| {
+        Sample::of(written(dialect, &events)).read_by("sched timehist -w -M").json_lines()
+    });
+    assert_eq!(timehist, with_lazy_flags);
     let wakers = of_type("wakeup", timehist.clone()).into_iter();
     let wakers: Vec<_> = wakers.map(|row| json!([row["tid"], row["waker"]["tid"]])).collect();
     let wakings = events.iter().filter(|event| event.what == What::Waking);
