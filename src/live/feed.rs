@@ -362,6 +362,7 @@ fn header(request: &Request, kernel: &Kernel, cpus: usize, start: Timestamp) -> 
         clock: Some("monotonic".into()),
         wall_clock_offset: since_epoch.map(|wall| wall.0 as i64 - now().0 as i64),
         start,
+        target: request.target.clone(),
         contents: Contents {
             exact_states: true,
             kernel_locks: request.events.kernel_locks && kernel.has_contention_tracepoints(),

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Nanos, Timestamp, Window};
+use super::{Nanos, Target, Timestamp, Window};
 
 /// The wake event at which a blocked thread's delay begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -80,6 +80,8 @@ pub struct Header {
     /// No event is earlier.
     pub start: Timestamp,
     pub contents: Contents,
+    /// What the capture is about. A replay has the file's, unless its report names another.
+    pub target: Target,
 }
 
 /// The window of a report, and everything that it could not see.

@@ -28,6 +28,21 @@ impl Target {
         *self == Self { children: self.children, ..Self::default() }
     }
 
+    /// Takes from a recording's target what this one leaves open. Other threads replace all of it.
+    pub fn or_recorded(&self, recorded: &Self) -> Self {
+        if self.selects_threads() {
+            self.clone()
+        } else if self.cpus.is_empty() {
+            recorded.clone()
+        } else {
+            Self { cpus: self.cpus.clone(), ..recorded.clone() }
+        }
+    }
+
+    pub fn selects_threads(&self) -> bool {
+        self.lists_ids() || self.comm.is_some() || self.cgroup.is_some()
+    }
+
     pub fn lists_ids(&self) -> bool {
         !self.pids.is_empty() || !self.tids.is_empty() || self.command
     }

@@ -38,8 +38,13 @@ impl Replay {
         // A report without delays counts the unknown slices as `sched lat` does by default.
         let counted_from = if shows_delays(request) { request.ready } else { Ready::default() };
         let counted_from = source.header().contents.ready(counted_from);
+        // The threads of a recording have their roles already, but its CPUs are still to be applied.
+        let target = request.target.or_recorded(&source.header().target);
+        let mut request = request.clone();
+        request.target.cpus.clone_from(&target.cpus);
+        let request = &request;
         Self {
-            header: Header { start, ..source.header().clone() },
+            header: Header { start, target, ..source.header().clone() },
             source,
             request: request.clone(),
             ready,

@@ -36,7 +36,7 @@ impl Selection {
     pub fn assign(&mut self, thread: &mut Arc<Thread>) {
         self.saw_pids |= thread.pid.is_some();
         self.saw_cgroups |= thread.cgroup.is_some();
-        if self.filters() {
+        if self.target.selects_threads() {
             let role = if self.matches(thread) { Role::Target } else { Role::Context };
             if thread.role != Role::Bystander {
                 Arc::make_mut(thread).role = role;
@@ -60,14 +60,13 @@ impl Selection {
         [
             (no_pids, "This file has no process ids, so --pid matches thread ids."),
             (no_cgroups, "This file has no cgroups; `peeka sched record` saves them."),
-            (self.filters() && !self.matched, "No thread traced in this file matches the filter."),
+            (
+                self.target.selects_threads() && !self.matched,
+                "No thread traced in this file matches the filter.",
+            ),
         ]
         .into_iter()
         .filter_map(|(applies, notice)| applies.then_some(notice))
-    }
-
-    fn filters(&self) -> bool {
-        self.target.lists_ids() || self.target.comm.is_some() || self.target.cgroup.is_some()
     }
 
     fn matches(&mut self, thread: &Thread) -> bool {

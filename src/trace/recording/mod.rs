@@ -5,6 +5,7 @@ mod fields;
 mod flight;
 mod reader;
 mod records;
+mod target;
 #[cfg(test)]
 mod tests;
 mod writer;

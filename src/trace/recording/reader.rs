@@ -8,6 +8,7 @@ use super::chunk::{Chunk, Chunks, Found};
 use super::fields::{Definitions, Input, take_record, take_varint};
 use super::records::{BACKUP, CONTENTS, FRAME, FUTEX_NAME, HEADER, STACK, SUMMARY, THREAD};
 use super::records::{WAKEUP, WAKING, take_definition, take_event};
+use super::target::TARGET;
 use super::{MAGIC, VERSION};
 use crate::model::Ready;
 use crate::model::text::counted;
@@ -146,6 +147,7 @@ impl<R: BufRead> Reader<R> {
                     self.header = Some(Header { source: "recording", ..input.take()? });
                 }
                 CONTENTS => self.header.as_mut()?.contents = input.take()?,
+                TARGET => self.header.as_mut()?.target = input.take()?,
                 SUMMARY => self.summary = Some(input.take()?),
                 FRAME | STACK => {
                     self.definition_bytes += bytes.len() + DEFINITION_OVERHEAD;

@@ -35,6 +35,15 @@ fn header() -> Header {
         wall_clock_offset: Some(-5),
         start: Timestamp(1_000),
         contents: EVERYTHING,
+        target: Target {
+            pids: vec![Pid(7)],
+            tids: vec![Tid(8), Tid(9)],
+            children: true,
+            command: false,
+            comm: Some("db".into()),
+            cgroup: Some("/a".into()),
+            cpus: vec![Cpu(3)],
+        },
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::chunk::{Chunk, Compressor};
 use super::fields::{Field, Output, put_varint};
 use super::records::{BACKUP, CONTENTS, HEADER, SUMMARY, put_event};
+use super::target::TARGET;
 use super::{MAGIC, VERSION};
 use crate::model::{Capture, Event, EventKind, Header, Stack, Timestamp, Window};
 use crate::trace::Summary;
@@ -123,6 +124,7 @@ impl<W: Write> Writer<W> {
         writer.append(&[MAGIC, &VERSION.to_le_bytes()].concat())?;
         writer.packer.output.note(HEADER, |output| header.put(output));
         writer.packer.output.note(CONTENTS, |output| header.contents.put(output));
+        writer.packer.output.note(TARGET, |output| header.target.put(output));
         writer.close_chunk()?;
         Ok(writer)
     }
