@@ -141,8 +141,8 @@ struct words {
     u64 word[4];
 };
 
-/* Written by one CPU with interrupts off, apart from `tail`, which is user space's, and
- * `hotplugged_at`. */
+/* Written by one CPU with interrupts off, apart from `hotplugged_at` and user space's `tail`,
+ * `first_cell` and `ring_cells`. The hooks of a switch touch only the first two cache lines. */
 struct cpu_state {
     u64 on_cpu; /* the task that it last switched to; 0 before its first switch */
     u64 head;
@@ -157,13 +157,16 @@ struct cpu_state {
     u8 prev_state; /* of the switch that is under way */
     u8 in_hook;    /* it may have read the clock for an event that it has yet to write */
     u64 tail;
+    u32 first_cell;
+    u32 ring_cells; /* a power of two */
     struct words slice; /* the times of that switch's slice */
     u32 announcements;  /* of threads, in the ring */
     u8 in_hard_irq;     /* these two only with `traces_interrupts` */
     u8 in_soft_irq;
     u8 pad[2];
-    u64 hotplugged_at;     /* when it last went offline or came online; else 0 */
     u64 target_arrived_at; /* when it first switched to a target; else 0 */
+    u64 hotplugged_at;     /* when it last went offline or came online; else 0 */
+    u8 pad_to_line[56];
 };
 
 enum event_kind {

@@ -32,9 +32,8 @@ const volatile bool takes_stacks;
 const volatile u64 slice_min_wait;
 const volatile u64 slice_min_delay;
 
-/* Sizes, each a power of two. */
+/* A power of two. */
 const volatile u32 slot_count = 1;
-const volatile u32 ring_cells = 1;
 
 /* The machine. */
 const volatile bool in_root_pid_namespace;

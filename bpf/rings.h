@@ -64,19 +64,21 @@ INLINE void end_moment(const struct moment *moment) {
 #define MOMENT(name) struct moment name __attribute__((cleanup(end_moment))) = {}
 
 INLINE void *cell_at(const struct moment *moment, u64 position) {
-    u32 index = moment->cpu * ring_cells + (position & (ring_cells - 1));
+    u32 index = moment->state->first_cell + (position & (moment->state->ring_cells - 1));
     return bpf_map_lookup_elem(&cells, &index);
 }
 
 /* For an event with its words. Once one is refused so is any other, until user space makes room. */
 INLINE bool has_room(struct cpu_state *state) {
-    return state->head + 2 - ONCE(state->tail) <= ring_cells;
+    return state->head + 2 - ONCE(state->tail) <= state->ring_cells;
 }
 
 /* A ring is larger than the cache, and a busy program makes the CPU forget to read ahead in it.
  * Each new line would then stall the scheduler's next lock. These misses overlap instead. */
 __noinline u32 fetch_cells(u64 first) {
-    struct moment moment = {.cpu = bpf_get_smp_processor_id()};
+    struct moment moment;
+    if (!locate(&moment))
+        return 0;
 #pragma nounroll
     for (u32 offset = 0; offset < CELLS_FETCHED_AT_ONCE; offset += CELLS_A_CACHE_LINE) {
         struct event *cell = cell_at(&moment, first + offset);

@@ -4,7 +4,7 @@
 //! waiters. Unlike a low priority, a yield needs no privilege, works across cgroups, and cannot
 //! starve a thread for long.
 
-use super::now;
+use super::{now, pressure};
 use crate::model::{Nanos, Timestamp};
 
 /// The work between two yields.
@@ -24,7 +24,9 @@ pub struct Courtesy {
 }
 
 impl Courtesy {
+    /// It never yields while peeka itself is short of CPU time.
     pub fn new(is_wanted: bool, pause: Nanos) -> Self {
+        let is_wanted = is_wanted && !pressure::is_high();
         Self { is_wanted, pause, began: now(), ..Self::default() }
     }
 
@@ -42,7 +44,7 @@ impl Courtesy {
         self.spent
     }
 
-    pub fn left(&self) -> Nanos {
+    fn left(&self) -> Nanos {
         self.pause - self.spent
     }
 

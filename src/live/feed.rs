@@ -9,28 +9,34 @@ use super::futexes::Futexes;
 use super::host::{self, BlindSpots, now};
 use super::identity::Describer;
 use super::kernel::Kernel;
+use super::pressure::{Backlog, Pressure};
 use super::programs::{Admit, Programs};
 use super::rings::{Rings, SETTLING};
 use super::shared::read_global;
 use super::stacks::Stacks;
 use super::table::Table;
-use super::{Options, calls, heap, privilege, realtime, targets};
+use super::{Options, calls, heap, priority, privilege, targets};
 use crate::model::{Address, Ready, Request, Role, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
 
 const POLL_MAPS: Nanos = Nanos::millis(100);
 /// While tasks exit so fast that slots are freed at least once in `POLL_MAPS`.
 const POLL_BUSY_TABLE: Nanos = Nanos::millis(5);
+/// These two are for rings of the full size. Smaller ones are polled as much sooner.
 const POLL_RINGS: Nanos = Nanos::millis(25);
 const POLL_QUIET_RINGS: Nanos = Nanos::millis(50);
 const POLL_BUSY_RINGS: Nanos = Nanos::millis(2);
 /// A ring that was this full is polled sooner, and one this empty later.
 const BUSY: f64 = 0.25;
 const QUIET: f64 = 0.05;
+/// Events are a flood if they would fill a ring in this time.
+const FLOOD_FILLS_RING_IN: Nanos = Nanos::millis(400);
 /// While this many events wait for slow stacks, the rings are left to fill and count their losses.
 const MAX_HELD_EVENTS: usize = 1 << 21;
 /// Some microseconds of analysis: a batch, while the feed gives way.
 const FEW_EVENTS: usize = 64;
+/// Some milliseconds of analysis: the largest batch, as the rings are not polled during one.
+const MANY_EVENTS: usize = 1 << 14;
 /// Slots are freed when this share of them is retired: a harvest reads them all.
 const HARVEST_AT_ONE_IN: u64 = 64;
 /// How long the queues keep the size of their largest backlog.
@@ -56,8 +62,11 @@ pub struct LiveFeed {
     ready: Ready,
     streams: bool,
     gives_way: bool,
-    /// The pause after the last round of polling, which lasts while its events are delivered.
-    pause: Courtesy,
+    pressure: Pressure,
+    polled_at: Timestamp,
+    poll_due: Timestamp,
+    /// It lasts while the events of one poll are delivered, and at most until the next is due.
+    courtesy: Courtesy,
     /// The events up to then are ready, and not all delivered.
     ready_until: Option<Timestamp>,
     /// The introductions of the threads that were there at the start, until the first poll.
@@ -72,10 +81,14 @@ pub struct LiveFeed {
 
 impl LiveFeed {
     pub fn start(request: &Request, options: &Options) -> Result<Self> {
+        if options.realtime {
+            privilege::check()?;
+            priority::enter_real_time()?;
+        }
+        let pressure = Pressure::watch();
         let cpus = libbpf_rs::num_possible_cpus()?;
         targets::check(&request.target, cpus)?;
         privilege::check()?;
-        options.realtime.then(realtime::enter).transpose()?;
         privilege::check_lockdown()?;
         if request.takes_stacks() {
             host::check_proc()?;
@@ -83,7 +96,7 @@ impl LiveFeed {
         let kernel = Kernel::probe()?;
         let mut programs = Programs::attach(request, options, &kernel, cpus)?;
         let table = Table::map(programs.skeleton(), request)?;
-        let rings = Rings::map(programs.skeleton())?;
+        let rings = Rings::map(programs.skeleton(), programs.ring_cells())?;
 
         // The second walk also finds what was created behind the first by a task ahead of it.
         programs.list_tasks(Admit::Targets)?;
@@ -92,7 +105,10 @@ impl LiveFeed {
         let slots = listings.iter().filter_map(|listing| table.listed(listing));
         let start_stacks = || Stacks::start(programs.skeleton(), request, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
-        options.realtime.then(realtime::keep_to_ourselves).transpose()?;
+        pressure.include_new_threads();
+        if options.realtime {
+            priority::stop_passing_on_real_time()?;
+        }
         let start = now();
         programs.open_window(start);
         // A thread may have moved on meanwhile, and have no event to say so.
@@ -110,7 +126,10 @@ impl LiveFeed {
             ready: request.ready,
             streams: request.streams(),
             gives_way: request.gives_way,
-            pause: Courtesy::default(),
+            pressure,
+            polled_at: start,
+            poll_due: start,
+            courtesy: Courtesy::default(),
             ready_until: None,
             opening: Vec::new(),
             untracked_at_start: untracked_at_start as u64,
@@ -129,7 +148,8 @@ impl LiveFeed {
         if !self.streams {
             return;
         }
-        self.rings.poll(&mut self.describer);
+        let fullness = self.rings.poll(&mut self.describer);
+        self.review_pressure(fullness);
         let ran: FxHashSet<Tid> = self.rings.first_to_leave(&mut self.describer).collect();
         let is_queued = |activity| abi::activity(activity).is_queued();
         for listing in listings {
@@ -216,6 +236,7 @@ impl LiveFeed {
             stacks.probe_collectors(self.programs.skeleton());
         }
         let fullness = self.gather_events()?;
+        self.review_pressure(fullness);
         self.table.collect_carries()?;
         let retired =
             read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
@@ -223,14 +244,28 @@ impl LiveFeed {
             self.harvest(batch)?;
             self.crowded_at = now();
         }
+        let for_rings = |pause: Nanos| pause.scaled(self.rings.smallest_in_use());
         let pause = match self.streams {
             true if fullness > BUSY => POLL_BUSY_RINGS,
-            _ if now() - self.crowded_at < POLL_MAPS => POLL_BUSY_TABLE,
-            true if fullness < QUIET => POLL_QUIET_RINGS,
-            true => POLL_RINGS,
+            true if fullness < QUIET => for_rings(POLL_QUIET_RINGS).max(POLL_BUSY_RINGS),
+            true => for_rings(POLL_RINGS).max(POLL_BUSY_RINGS),
             false => POLL_MAPS,
         };
-        Ok(pause)
+        let is_table_busy = now() - self.crowded_at < POLL_MAPS;
+        Ok(if is_table_busy { pause.min(POLL_BUSY_TABLE) } else { pause })
+    }
+
+    /// `fullness` is the share of a ring that has filled since the last call.
+    fn review_pressure(&mut self, fullness: f64) {
+        let time = now();
+        let previous_poll = std::mem::replace(&mut self.polled_at, time);
+        let interval = (time - previous_poll).max(POLL_BUSY_RINGS);
+        let ready_until = self.ready_until.unwrap_or(time).max(self.header.start);
+        self.pressure.review(Backlog {
+            lag: time - previous_poll.min(ready_until),
+            is_flooded: FLOOD_FILLS_RING_IN.scaled(fullness) > interval
+                || self.rings.spilled() > MAX_HELD_EVENTS / 4,
+        });
     }
 
     fn stacks_until(&mut self) -> Result<Timestamp> {
@@ -283,12 +318,16 @@ impl Feed for LiveFeed {
     }
 
     fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
-        if self.ready_until.is_none() {
-            self.pause = Courtesy::new(self.gives_way, self.poll_kernel(batch)?);
+        let is_caught_up = self.ready_until.is_none();
+        if is_caught_up || now() >= self.poll_due {
+            let pause = self.poll_kernel(batch)?;
+            self.poll_due = now() + pause;
+            self.courtesy = Courtesy::new(self.gives_way && is_caught_up, pause);
         }
-        self.pause.give_way();
-        self.deliver_ready(if self.pause.lasts() { FEW_EVENTS } else { usize::MAX }, batch);
-        Ok(Next::After(if self.ready_until.is_some() { Nanos::ZERO } else { self.pause.left() }))
+        self.courtesy.give_way();
+        self.deliver_ready(if self.courtesy.lasts() { FEW_EVENTS } else { MANY_EVENTS }, batch);
+        let has_more = self.ready_until.is_some();
+        Ok(Next::After(if has_more { Nanos::ZERO } else { self.poll_due - now() }))
     }
 
     fn checkpoint(&mut self, batch: &mut Batch) -> Result<Capture> {

@@ -1,5 +1,6 @@
-//! Where peeka runs: its namespaces, and its clock.
+//! Where peeka runs: its namespaces, its CPUs, and its clock.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
@@ -7,7 +8,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 use nix::time::{ClockId, clock_gettime};
 
-use crate::model::{Nanos, Request, Tid, Timestamp};
+use crate::model::{Cpu, Nanos, Request, Timestamp};
 use crate::symbols::status_of;
 
 /// The kernel gives the first namespaces these inode numbers.
@@ -19,10 +20,6 @@ pub const ONLY_THIS_NAMESPACE: &str =
 
 fn namespace(kind: &str) -> Option<u64> {
     fs::metadata(format!("/proc/self/ns/{kind}")).ok().map(|file| file.ino())
-}
-
-pub fn own_tid() -> Tid {
-    Tid(nix::unistd::gettid().as_raw())
 }
 
 pub fn in_root_pid_namespace() -> bool {
@@ -56,6 +53,20 @@ fn clock_offset() -> Option<i64> {
     Some(numbers.next()?? * 1_000_000_000 + numbers.next()??)
 }
 
+/// The CPUs that are online now. The set is empty if /sys does not tell.
+pub fn online_cpus() -> BTreeSet<Cpu> {
+    parse_cpu_list(&fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default())
+}
+
+/// Reads the kernel's notation, such as `2,4-7`. An empty list may also be spelled `(null)`.
+pub fn parse_cpu_list(text: &str) -> BTreeSet<Cpu> {
+    let parse_range = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse::<u16>().ok()?..=last.parse().ok()?)
+    };
+    text.trim().split(',').filter_map(parse_range).flatten().map(Cpu).collect()
+}
+
 /// What the surroundings keep from one capture.
 pub struct BlindSpots {
     outside_namespace: bool,
@@ -68,5 +79,17 @@ impl BlindSpots {
 
     pub fn notices(&self) -> impl Iterator<Item = String> {
         self.outside_namespace.then(|| ONLY_THIS_NAMESPACE.into()).into_iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernels_lists_are_read() {
+        assert_eq!(parse_cpu_list("1,4-6\n"), [1, 4, 5, 6].map(Cpu).into());
+        assert_eq!(parse_cpu_list("  (null)\n"), BTreeSet::new());
+        assert_eq!(parse_cpu_list("\n"), BTreeSet::new());
     }
 }

@@ -12,18 +12,15 @@ use plain::Plain;
 use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
 use super::kernel::Kernel;
 use super::shared::read_global;
-use super::{Options, cgroups, host, privilege, stacks, targets};
+use super::{Options, cgroups, host, privilege, ring_sizes, stacks, targets};
 use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
-
-/// The event rings of all CPUs share this much, within the bounds below.
-const RINGS_BYTES: usize = 16 << 20;
-const RING_BYTES: std::ops::RangeInclusive<usize> = 256 << 10..=4 << 20;
 
 /// The loaded BPF object. Dropping it removes everything from the kernel.
 pub struct Programs {
     // Declared first, so dropped before the storage that it borrows.
     skeleton: PeekaSkel<'static>,
     _storage: Box<MaybeUninit<OpenObject>>,
+    ring_cells: Vec<u32>,
 }
 
 /// Which tasks a walk gives slots to.
@@ -55,17 +52,25 @@ impl Programs {
         configure_output(&mut open, request, kernel);
         stacks::configure(&mut open, request, kernel)?;
         size_maps(&mut open, request, options, cpus, ids.len())?;
+        let ring_cells =
+            if request.streams() { ring_sizes::ring_cells(cpus) } else { vec![1; cpus] };
+        open.maps.cells.set_max_entries(ring_cells.iter().sum())?;
 
         let mut skeleton = open.load().map_err(explain)?;
         for id in ids {
             skeleton.maps.listed_ids.update(&id.to_ne_bytes(), &[1], MapFlags::ANY)?;
         }
         skeleton.attach().map_err(explain)?;
-        Ok(Self { skeleton, _storage: storage })
+        Ok(Self { skeleton, _storage: storage, ring_cells })
     }
 
     pub fn skeleton(&self) -> &PeekaSkel<'_> {
         &self.skeleton
+    }
+
+    /// The size of each CPU's ring of events.
+    pub fn ring_cells(&self) -> &[u32] {
+        &self.ring_cells
     }
 
     pub fn counters(&self) -> &types::bss {
@@ -231,22 +236,17 @@ fn size_maps(
     ids: usize,
 ) -> Result<()> {
     let slots = options.max_tasks.next_power_of_two();
-    let ring_bytes =
-        (RINGS_BYTES / cpus.next_power_of_two()).clamp(*RING_BYTES.start(), *RING_BYTES.end());
-    let ring_cells = if request.streams() { ring_bytes / size_of::<types::event>() } else { 1 };
     let rows = match request.totals.as_ref().and_then(|totals| totals.distribution) {
         Some((_, Per::Thread)) => slots,
         Some((_, Per::Cpu)) => cpus as u32,
         None => 1,
     };
-    let config = constants(open);
-    (config.slot_count, config.ring_cells) = (slots, ring_cells as u32);
+    constants(open).slot_count = slots;
     open.maps.slots.set_max_entries(slots)?;
     open.maps.contentions.set_max_entries(if request.events.kernel_locks { slots } else { 1 })?;
     open.maps.slots_by_task.set_max_entries(slots)?;
     open.maps.distributions.set_max_entries(rows)?;
     open.maps.cpu_states.set_max_entries(cpus as u32)?;
-    open.maps.cells.set_max_entries((cpus * ring_cells).try_into()?)?;
     open.maps.listed_ids.set_max_entries(ids.max(1).try_into()?)?;
     Ok(())
 }

@@ -14,6 +14,7 @@ use super::abi::{self, PeekaSkel, types};
 use super::cells::{decode, is_call, length, switch};
 use super::host::now;
 use super::identity::Describer;
+use super::ring_sizes::FULL_RING_BYTES;
 use super::shared::{SharedArray, field};
 use crate::model::{Cpu, Event, EventKind, Nanos, Tid, Timestamp};
 
@@ -33,6 +34,8 @@ struct Lane {
     /// The rest are at these positions.
     tail: u64,
     head: u64,
+    /// Where its ring lies among the cells of all CPUs.
+    first_cell: u64,
     ring_cells: u64,
     /// The cell at the tail has given its call, and has yet to give its switch.
     is_past_call: bool,
@@ -48,8 +51,7 @@ struct Lane {
 
 impl Lane {
     fn cell(&self, cells: &Cells, position: u64) -> types::event {
-        let first = u64::from(self.cpu.0) * self.ring_cells;
-        cells.get((first + (position & (self.ring_cells - 1))) as usize)
+        cells.get((self.first_cell + (position & (self.ring_cells - 1))) as usize)
     }
 
     fn oldest_in_ring(&self, cells: &Cells) -> Option<Timestamp> {
@@ -89,18 +91,34 @@ pub struct Rings {
     cells: Cells,
     lanes: Vec<Lane>,
     samples: VecDeque<Event>,
-    kept_cells: u64,
 }
 
 impl Rings {
-    pub fn map(skeleton: &PeekaSkel<'_>) -> Result<Self> {
+    /// Lays out rings of these sizes, one for each CPU. No event can be written before that.
+    pub fn map(skeleton: &PeekaSkel<'_>, sizes: &[u32]) -> Result<Self> {
         let states = SharedArray::map(&skeleton.maps.cpu_states)?;
         let cells = Cells::map(&skeleton.maps.cells)?;
-        let ring_cells = (cells.len() / states.len()) as u64;
-        let lane = |cpu| Lane { cpu: Cpu(cpu as u16), ring_cells, ..Lane::default() };
-        let lanes = (0..states.len()).map(lane).collect();
-        let kept_cells = ring_cells / KEPT_ONE_IN;
-        Ok(Self { states, cells, lanes, samples: VecDeque::new(), kept_cells })
+        let mut lanes = Vec::new();
+        let mut first_cell = 0;
+        for (cpu, &ring_cells) in sizes.iter().enumerate() {
+            states.store(cpu, field!(types::cpu_state, first_cell), first_cell);
+            states.store(cpu, field!(types::cpu_state, ring_cells), ring_cells);
+            lanes.push(Lane {
+                cpu: Cpu(cpu as u16),
+                first_cell: first_cell.into(),
+                ring_cells: ring_cells.into(),
+                ..Lane::default()
+            });
+            first_cell += ring_cells;
+        }
+        Ok(Self { states, cells, lanes, samples: VecDeque::new() })
+    }
+
+    /// The size of the smallest ring that has had an event, as a share of the full size.
+    pub fn smallest_in_use(&self) -> f64 {
+        let in_use = self.lanes.iter().filter(|lane| lane.head > 0);
+        let full_cells = FULL_RING_BYTES / size_of::<types::event>();
+        in_use.map(|lane| lane.ring_cells as f64 / full_cells as f64).fold(1.0, f64::min)
     }
 
     pub fn lost_events(&self) -> u64 {
@@ -177,7 +195,7 @@ impl Rings {
             states.store(cpu, field!(types::cpu_state, tail), lane.tail);
             states.load(cpu, field!(types::cpu_state, lost_events))
         };
-        let is_crowded = lane.head - lane.tail > self.kept_cells;
+        let is_crowded = lane.head - lane.tail > lane.ring_cells / KEPT_ONE_IN;
         // A new thread's cgroup has to be looked up while it exists.
         let has_new_thread = lane.announcements != lane.spilled_announcements;
         let was_in_hook = lane.complete_until < settled;

@@ -14,6 +14,7 @@ mod identity;
 mod lifecycle;
 mod limits;
 mod live_reports;
+mod load;
 mod owners;
 mod perf_live;
 mod privileges;

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity};
 
+use crate::live::host::parse_cpu_list;
 use crate::model::{Cpu, Target, Tid};
 
 /// The CPUs that are set aside to run without a timer tick.
@@ -45,26 +46,10 @@ fn cpus_of_newcomers(target: &Target, cpus: &[Cpu], nohz_full: &BTreeSet<Cpu>) -
     cpus.iter().copied().filter(|cpu| !nohz_full.contains(cpu)).collect()
 }
 
-/// Reads the kernel's notation, such as `2,4-7`. An empty list may also be spelled `(null)`.
-fn parse_cpu_list(text: &str) -> BTreeSet<Cpu> {
-    let parse_range = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(first.parse::<u16>().ok()?..=last.parse().ok()?)
-    };
-    text.trim().split(',').filter_map(parse_range).flatten().map(Cpu).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::model::Pid;
-
-    #[test]
-    fn the_kernels_lists_are_read() {
-        assert_eq!(parse_cpu_list("1,4-6\n"), [1, 4, 5, 6].map(Cpu).into());
-        assert_eq!(parse_cpu_list("  (null)\n"), BTreeSet::new());
-        assert_eq!(parse_cpu_list("\n"), BTreeSet::new());
-    }
 
     #[test]
     fn newcomers_are_expected_on_all_but_the_nohz_full_cpus() {
