@@ -158,7 +158,7 @@ struct cpu_state {
     u8 in_hook;    /* it may have read the clock for an event that it has yet to write */
     u64 tail;
     u32 first_cell;
-    u32 ring_cells; /* a power of two */
+    u32 ring_cells;     /* a power of two */
     struct words slice; /* the times of that switch's slice */
     u32 announcements;  /* of threads, in the ring */
     u8 in_hard_irq;     /* these two only with `traces_interrupts` */
