@@ -127,6 +127,7 @@ struct task_struct {
     unsigned int __state;
     unsigned int flags;
     int on_cpu;
+    int on_rq;
     int prio;
     struct sched_entity se;
     struct task_group *sched_task_group;

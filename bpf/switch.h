@@ -127,8 +127,8 @@ INLINE void emit_exit(const struct moment *moment, struct slot *slot, struct tas
 
 SEC("tp_btf/sched_switch")
 int on_switch(u64 *arguments) {
-    bool preempted = (u8)arguments[0];
     struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
+    bool preempted = was_preempted(prev, (u8)arguments[0]);
     MOMENT(moment);
     if (!begin(&moment))
         return 0;

@@ -54,6 +54,14 @@ INLINE bool is_killed(struct task_struct *task) {
     return task->pending.signal.sig[0] & 1 << (sigkill - 1);
 }
 
+/* `says_preempted` is the switch's own word. Linux 5.10 with PREEMPT_RT says so too of a task that
+ * has left the run queue to wait for a sleeping spinlock. */
+INLINE bool was_preempted(struct task_struct *task, bool says_preempted) {
+    bool is_old_realtime =
+        bpf_core_field_exists(task->softirq_disable_cnt) && !bpf_core_field_exists(task->__state);
+    return says_preempted && (!is_old_realtime || task->on_rq);
+}
+
 INLINE u8 other_state_of(struct task_struct *task, u32 raw, bool preempted) {
     if (preempted || !raw)
         return is_throttled(task) ? STATE_THROTTLED : preempted ? STATE_PREEMPTED : STATE_RUNNABLE;

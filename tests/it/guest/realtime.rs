@@ -67,3 +67,18 @@ fn a_timed_lock_has_its_holder_and_stacks_without_a_sleeping_lock() {
     let is_old = KernelVersion::current().unwrap() < KernelVersion::new(6, 1, 0);
     assert_eq!(reservations.calls() == 0, is_preempt_rt() && is_old);
 }
+
+/// On PREEMPT_RT a task also blocks on spinlocks, which Linux 5.10 reports as a preemption.
+#[test]
+#[ignore = "for guest kernels"]
+fn waits_for_sleeping_spinlocks_are_voluntary_switches() {
+    let _guest = guest();
+    if !is_preempt_rt() {
+        return;
+    }
+    let mut workload = start_workload(&mut Command::new(build("spinlock_waits.c")));
+    Snapshot::at_rest(workload.pid());
+    let tracer = peeka("sched lat --per-thread --json -d 100").pid(workload.pid()).start();
+    let kernel = play(&mut workload);
+    kernel.assert_switches_match(&tracer.stop().json());
+}
