@@ -16,25 +16,36 @@
 #define SYS_RESTART 219
 #define USER_CODE_SEGMENT_64 0x33
 #endif
+/* The newer futex calls have the same numbers everywhere. */
+#define SYS_FUTEX_WAITV 449
+#define SYS_FUTEX_WAIT 455
+/* They wait as this operation of the old call does, and share its flag for a private futex. */
+#define FUTEX_WAIT_BITSET 9
+#define FUTEX_PRIVATE 128
 
 /* Locks that have been waited for, by hash. A collision only costs another stack. */
 u64 seen_locks[1 << 12];
 
-/* The number is NO_CALL in a fault, an interrupt or a 32-bit program. */
-INLINE void read_system_call(struct task_struct *task, struct call *call) {
+struct system_call {
+    u64 number;
+    u64 arguments[5];
+};
+
+/* The number is out of range in a fault, an interrupt or a 32-bit program. */
+INLINE struct system_call saved_system_call(struct task_struct *task) {
     const u64 *registers = user_registers(task);
 #ifdef __TARGET_ARCH_arm64
-    struct {
-        u64 arguments[4];
-    } first = {};
+    struct system_call call = {};
+    /* These follow the user's registers, as the result overwrites the first argument there. */
     struct {
         u64 first_argument;
         s32 number;
     } saved = {.number = -1};
-    bpf_probe_read_kernel(&first, sizeof first, registers);
+    bpf_probe_read_kernel(call.arguments, sizeof call.arguments, registers);
     bpf_probe_read_kernel(&saved, sizeof saved, registers + USER_REGISTERS);
-    u64 number = saved.number, address = saved.first_argument, operation = first.arguments[1],
-        value = first.arguments[2], timeout = first.arguments[3];
+    call.number = saved.number;
+    call.arguments[0] = saved.first_argument;
+    return call;
 #else
     struct {
         u64 r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip;
@@ -44,20 +55,60 @@ INLINE void read_system_call(struct task_struct *task, struct call *call) {
         bpf_probe_read_kernel(&copy, sizeof copy, saved);
         saved = &copy;
     }
-    u64 number = unless(saved->cs != USER_CODE_SEGMENT_64, NO_CALL, saved->orig_ax);
-    u64 address = saved->di, operation = saved->si, value = saved->dx, timeout = saved->r10;
+    /* A worker of io_uring or vhost has a copy of its creator's registers, with `ip` cleared. */
+    bool is_no_call = (saved->cs != USER_CODE_SEGMENT_64) | !saved->ip;
+    return (struct system_call){unless(is_no_call, NO_CALL, saved->orig_ax),
+                                {saved->di, saved->si, saved->dx, saved->r10, saved->r8}};
 #endif
-    /* After a stop, a timed wait goes on as restart_syscall, with its arguments intact. */
-    if (UNLIKELY(number == SYS_RESTART) && (u64)task->restart_block.futex.uaddr == address &&
-        task->restart_block.futex.val == (u32)value)
-        number = SYS_FUTEX;
+}
+
+/* After a stop, a timed wait on a futex goes on as restart_syscall, with its arguments intact. */
+INLINE u64 restarted_call(struct task_struct *task, const u64 *arguments) {
+    if ((u64)task->restart_block.futex.uaddr != arguments[0])
+        return SYS_RESTART;
+    u32 value = task->restart_block.futex.val;
+    if (value == (u32)arguments[2])
+        return SYS_FUTEX;
+    return value == arguments[1] ? SYS_FUTEX_WAIT : SYS_RESTART;
+}
+
+/* For futex_waitv, the address is still that of its vector. */
+INLINE void read_system_call(struct task_struct *task, struct call *call) {
+    struct system_call saved = saved_system_call(task);
+    const u64 *arguments = saved.arguments;
+    u64 number =
+        UNLIKELY(saved.number == SYS_RESTART) ? restarted_call(task, arguments) : saved.number;
     call->number = unless(number >= KERNEL_LOCK, NO_CALL, number);
-    call->operation = operation;
+    call->operation = arguments[1];
     if (number == SYS_FUTEX) {
-        call->address = address;
-        call->value = value;
-        call->timed = timeout != 0;
+        call->address = arguments[0];
+        call->value = arguments[2];
+        call->timed = arguments[3] != 0;
+    } else if (UNLIKELY(number == SYS_FUTEX_WAIT)) {
+        call->number = SYS_FUTEX;
+        call->address = arguments[0];
+        call->value = arguments[1];
+        call->operation = FUTEX_WAIT_BITSET | (arguments[3] & FUTEX_PRIVATE);
+        call->timed = arguments[4] != 0;
+    } else if (UNLIKELY(number == SYS_FUTEX_WAITV)) {
+        call->address = arguments[0];
+        call->timed = arguments[3] != 0;
     }
+}
+
+/* Turns the current task's futex_waitv into a wait on the first futex of its vector. */
+INLINE void read_first_of_vector(const struct slot *slot, struct call *call) {
+    struct {
+        u64 value, address;
+        u32 flags;
+    } first = {};
+    /* Only a target's memory is read. */
+    if (slot->role == ROLE_TARGET)
+        bpf_probe_read_user(&first, sizeof first, (void *)call->address);
+    call->number = SYS_FUTEX;
+    call->address = first.address;
+    call->value = first.value;
+    call->operation = FUTEX_WAIT_BITSET | (first.flags & FUTEX_PRIVATE);
 }
 
 INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, struct call *call) {
@@ -79,6 +130,8 @@ INLINE bool observe_call(struct task_struct *task, struct slot *slot, u32 index,
     read_call(task, slot, index, call);
     if (call->number == NO_CALL)
         return false;
+    if (UNLIKELY(call->number == SYS_FUTEX_WAITV))
+        read_first_of_vector(slot, call);
 
     if (call->address && slot->role == ROLE_TARGET) {
         /* Now or never: by the wakeup, a lock's owner field is 0. */

@@ -4,6 +4,7 @@ mod account;
 mod analysis;
 mod cli;
 mod demo;
+mod known_frames;
 mod live;
 mod model;
 mod render;

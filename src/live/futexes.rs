@@ -6,7 +6,7 @@ use procfs::process::Process;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::model::{Address, Blocking, Event, EventKind, Futex, FutexName, Layout, Nanos, Pid};
-use crate::model::{SharedPlace, Tid, Timestamp};
+use crate::model::{SharedPlace, Thread, Tid, Timestamp, WakeStage};
 use crate::symbols::{FileId, Mapping, status_of};
 
 /// Past this many, what is known is forgotten and looked up again.
@@ -17,6 +17,7 @@ const REREAD_AFTER: Nanos = Nanos::millis(200);
 /// What was last read of a process.
 #[derive(Default)]
 struct Known {
+    named: FxHashSet<Address>,
     shared_mappings: Reread<Vec<Mapping>>,
     numbering: Reread<Numbering>,
 }
@@ -55,8 +56,9 @@ impl<T> Reread<T> {
 
 #[derive(Default)]
 pub struct Futexes {
-    targets: FxHashMap<Tid, Option<Pid>>,
-    named: FxHashSet<(Pid, Address)>,
+    targets: FxHashMap<Tid, Arc<Thread>>,
+    /// The addresses that have been named since everything was last forgotten.
+    named_count: usize,
     processes: FxHashMap<Pid, Known>,
 }
 
@@ -72,11 +74,15 @@ impl Futexes {
         for (index, event) in events.iter_mut().enumerate().skip(from) {
             match &mut event.kind {
                 EventKind::Thread(thread) if thread.is_target() => {
-                    _ = self.targets.insert(thread.tid, thread.pid)
+                    _ = self.targets.insert(thread.tid, Arc::clone(thread))
                 }
                 EventKind::Thread(thread) => _ = self.targets.remove(&thread.tid),
                 EventKind::Switch(switch) if switch.state.is_final() => {
                     _ = self.targets.remove(&switch.prev)
+                }
+                // A new process may have the pid of an earlier one.
+                EventKind::Wake(wake) if wake.stage == WakeStage::New => {
+                    _ = self.processes.remove(&Pid(wake.tid.0))
                 }
                 EventKind::Blocking(Blocking { tid, futex: Some(futex), .. })
                     if self.targets.contains_key(tid) =>
@@ -104,26 +110,23 @@ impl Futexes {
         variable: impl Fn(Pid, Address) -> Option<String>,
     ) -> Option<FutexName> {
         let Futex { pid, address, .. } = *futex;
-        if self.named.len() > REMEMBERED {
-            self.named.clear();
+        if self.named_count > REMEMBERED {
+            self.named_count = 0;
             self.processes.clear();
         }
         let is_gil = futex.layout == Some(Layout::Gil);
         if let Some(owner) = futex.owner.filter(|_| !is_gil) {
-            let renumber = |known: &Numbering| {
-                known.is_ours.then_some(owner).or(known.tids.get(&owner).copied())
-            };
-            let numbering = &mut self.processes.entry(pid).or_default().numbering;
-            futex.owner = numbering.find(now, |known| known.update(pid), renumber).or_else(|| {
-                // The process has gone from /proc, but its events show a thread with that id.
-                let is_its_own = self.targets.get(&owner) == Some(&Some(pid));
-                (is_its_own && numbering.value.tids.is_empty()).then_some(owner)
-            });
+            // After a fork, a lock may still name a thread of the parent.
+            let parent = self.targets.get(&Tid(pid.0)).and_then(|leader| leader.parent);
+            futex.owner =
+                self.renumber(owner, pid, now).or_else(|| self.renumber(owner, parent?, now));
         }
-        if futex.layout == Some(Layout::Join) || !self.named.insert((pid, address)) {
+        let known = self.processes.entry(pid).or_default();
+        if !known.named.insert(address) {
             return None;
         }
-        let mappings = &mut self.processes.entry(pid).or_default().shared_mappings;
+        self.named_count += 1;
+        let mappings = &mut known.shared_mappings;
         let shared = (futex.shared)
             .then(|| {
                 mappings.find(
@@ -139,6 +142,18 @@ impl Futexes {
             address,
             variable,
             shared,
+        })
+    }
+
+    /// Our id for a thread that a process knows by this one.
+    fn renumber(&mut self, tid: Tid, pid: Pid, now: Timestamp) -> Option<Tid> {
+        let look_up =
+            |known: &Numbering| known.is_ours.then_some(tid).or(known.tids.get(&tid).copied());
+        let numbering = &mut self.processes.entry(pid).or_default().numbering;
+        numbering.find(now, |known| known.update(pid), look_up).or_else(|| {
+            // The process has gone from /proc, but its events show a thread with that id.
+            let is_its_own = self.targets.get(&tid).is_some_and(|thread| thread.pid == Some(pid));
+            (is_its_own && numbering.value.tids.is_empty()).then_some(tid)
         })
     }
 }
@@ -183,7 +198,8 @@ mod tests {
     fn an_owner_outlasts_its_process_if_it_was_one_of_its_threads() {
         let gone = Pid(i32::MAX);
         let mut futexes = Futexes::default();
-        futexes.targets.extend([(Tid(7), Some(gone)), (Tid(8), Some(Pid(8)))]);
+        let thread_of = |pid| Arc::new(Thread { pid: Some(pid), ..Thread::default() });
+        futexes.targets.extend([(Tid(7), thread_of(gone)), (Tid(8), thread_of(Pid(8)))]);
         let owners = [7, 8, 9].map(|owner| {
             let mut futex = Futex {
                 pid: gone,

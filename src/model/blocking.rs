@@ -89,7 +89,8 @@ pub enum FutexOperation {
     LockPi,
 }
 
-/// The primitives of glibc that their memory gives away.
+/// What the memory around a futex looks like. Any data may look so by chance, so a C library's
+/// layout holds only if that library made the call. The first four are glibc's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
     Mutex,
@@ -100,6 +101,8 @@ pub enum Layout {
     Gil,
     /// The address is the lock's, and not that of the semaphore on which this waiter is parked.
     PythonLock,
+    /// Only its recursive, error-checking and robust types name their owner.
+    MuslMutex,
 }
 
 /// A byte of a file or of shared memory: the same in every process that maps it.

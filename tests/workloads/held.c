@@ -32,9 +32,9 @@ static int is(const char *name) {
     return !strcmp(kind, name);
 }
 
-static long long now(void) {
+static long long now(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
@@ -90,9 +90,9 @@ FRAME void take(int file, int is_waiter) {
         do {
             if (is_waiter)
                 give_way();
-            long long soon = now() + 7000000;
+            long long soon = now(CLOCK_REALTIME) + 7000000;
             until = (struct timespec){soon / 1000000000, soon % 1000000000};
-        } while (pthread_mutex_clocklock(&shared->mutex, CLOCK_MONOTONIC, &until));
+        } while (pthread_mutex_timedlock(&shared->mutex, &until));
     } else {
         pthread_mutex_lock(&shared->mutex);
     }
@@ -111,9 +111,9 @@ FRAME void *waiter(void *unused) {
     long long waited = 0;
     for (int round = 0, file = reopen(); round < 10; round++) {
         sem_wait(&shared->is_held);
-        long long start = now();
+        long long start = now(CLOCK_MONOTONIC);
         take(file, 1);
-        waited += now() - start;
+        waited += now(CLOCK_MONOTONIC) - start;
         release(file);
         sem_post(&shared->was_taken);
     }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::split_layers;
+use crate::known_frames::is_in_libc;
 use crate::model::{Frame, Layer};
 
 /// The beginnings of the file names of the C and C++ runtimes.
-const RUNTIME_MODULES: [&str; 9] = [
+const RUNTIME_MODULES: [&str; 10] = [
     "libc.so",
+    "libc.musl",
     "libc-",
     "libpthread",
     "ld-linux",
@@ -78,6 +80,7 @@ pub fn is_runtime(frame: &Frame) -> bool {
     frame.layer == Layer::Interpreter
         || frame.layer == Layer::Native
             && (name == "_start"
+                || is_in_libc(frame)
                 || RUNTIME_MODULES.iter().any(|module| file_name.starts_with(module))
                 || RUNTIME_NAMES.iter().any(|prefix| name.starts_with(prefix)))
 }

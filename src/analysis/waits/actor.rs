@@ -6,22 +6,26 @@ use std::sync::Arc;
 
 use super::history::History;
 use super::locks::LockId;
-use crate::account::Interval;
+use crate::account::{Interval, Tracked};
 use crate::model::{
-    Activity, Call, Cpu, Nanos, Pid, Priority, Stack, Thread, Tid, TimeSpent, Timestamp,
+    Activity, Call, Cpu, Nanos, Priority, Serial, Stack, Thread, Tid, TimeSpent, Timestamp,
     WakeContext, Window,
 };
 
 /// On-CPU samples that are kept of each thread.
 const SAMPLES: usize = 64;
 
-/// A thread as a key: the same whatever it is called at the time.
+/// A thread as a key: the same whatever it is called at the time, and not the next with its tid.
 #[derive(Clone, Debug)]
-pub struct Who(pub Arc<Thread>);
+pub struct Who(pub Arc<Thread>, pub Serial);
 
 impl Who {
-    pub fn id(&self) -> (Tid, Option<Pid>) {
-        (self.0.tid, self.0.pid)
+    pub fn of(tracked: &Tracked<Actor>) -> Self {
+        Self(Arc::clone(&tracked.thread), tracked.serial)
+    }
+
+    pub fn id(&self) -> (Tid, Serial) {
+        (self.0.tid, self.1)
     }
 }
 
@@ -141,6 +145,8 @@ pub struct Actor {
     pub priority: Option<Priority>,
     pub samples: VecDeque<(Timestamp, Arc<Stack>)>,
     pub time: TimeSpent,
+    /// The waits in which its stack has shown it to be a runtime's thread without work.
+    pub rests_in: Vec<Via>,
 }
 
 impl Actor {

@@ -197,9 +197,14 @@ impl Books {
             wait.doing.via.call,
             Some(Call::Sleep | Call::Child | Call::Signal | Call::Accept)
         );
+        let rests =
+            world.tracked(who.0.tid).is_some_and(|it| it.data.rests_in.contains(&wait.doing.via));
         if wait.doing.is_disk() {
             book.disk.add(wait.blocked_window(), wait);
-        } else if !is_idle && let Some(factor) = book.chains_pace.due(wait.blocked_window()) {
+        } else if !is_idle
+            && !rests
+            && let Some(factor) = book.chains_pace.due(wait.blocked_window())
+        {
             book.add_chains(world, who, wait, factor);
         }
     }

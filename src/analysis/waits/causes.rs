@@ -67,7 +67,7 @@ impl<'a, F: FnMut(&[Link], Window, &Doing)> Trail<'a, F> {
         {
             followed |= self.enter(block.via, releaser, span);
         }
-        let last = block.waker.or_else(|| Some(lock?.owner?.0));
+        let last = block.waker.or_else(|| Some(world.owner_of(lock?)?.0));
         followed
             | last.is_some_and(|tid| self.enter(block.via, tid, Window::new(released, window.end)))
     }
@@ -82,11 +82,11 @@ impl<'a, F: FnMut(&[Link], Window, &Doing)> Trail<'a, F> {
         let Some(tracked) = tracked.filter(|_| !is_on_trail && window.start < window.end) else {
             return false;
         };
-        let link = Link { via, who: Who(Arc::clone(&tracked.thread)) };
+        let link = Link { via, who: Who::of(tracked) };
         for (span, doing) in self.world.doings(tid, window) {
             let Some(fuel) = self.fuel.checked_sub(1) else { break };
             self.fuel = fuel;
-            if via.lock.is_some() && doing.via.lock == via.lock {
+            if self.world.locks.are_same(via.lock, doing.via.lock) {
                 // It was only a fellow waiter then.
                 if let Some(waker) = doing.waker.filter(|_| self.handovers < HANDOVERS) {
                     self.handovers += 1;

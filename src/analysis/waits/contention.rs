@@ -13,7 +13,7 @@ use super::parties::{Conduct, Party, Tally, usual_stack};
 use super::primitives::Primitive;
 use super::world::World;
 use crate::analysis::profile::is_runtime;
-use crate::model::{Address, Call, Distribution, Layer, Nanos, Pid, Stack, Tid};
+use crate::model::{Address, Call, Distribution, Layer, Nanos, Pid, Serial, Stack, Thread};
 
 /// A culprit causes at least this share of the waiting,
 const CULPRIT_SHARE: f64 = 0.2;
@@ -39,6 +39,8 @@ pub struct Contended {
     pub waiters: Vec<Party>,
     pub holders: Vec<Party>,
     pub culprits: Vec<Party>,
+    /// It was copied by a fork while this thread held it, so nobody is there to release it.
+    pub inherited_from: Option<Arc<Thread>>,
     /// Some holders look like culprits, but so few waits were examined that it may be chance.
     pub is_undecided: bool,
     pub(super) examined: Estimate,
@@ -84,10 +86,10 @@ impl Contended {
         let deeds = deeds.filter(|_| is_lock);
         let holders = world.parties(deeds.clone(), whole);
 
-        let waited: FxHashMap<Tid, Nanos> =
-            waiters.iter().map(|party| (party.thread.tid, party.time)).collect();
+        let waited: FxHashMap<Serial, Nanos> =
+            waiters.iter().map(|party| (party.serial, party.time)).collect();
         let is_culprit = |holder: &&Party| {
-            let suffered = waited.get(&holder.thread.tid).copied().unwrap_or_default();
+            let suffered = waited.get(&holder.serial).copied().unwrap_or_default();
             // Whoever computes with the GIL is the cause of the others' waiting, however it fares itself.
             let gains =
                 lock.primitive() == Primitive::Gil || holder.time.0 / CULPRIT_RATIO >= suffered.0;
@@ -102,14 +104,14 @@ impl Contended {
         if !is_proven {
             culprits.clear();
         }
-        let is_user = |tid| {
-            waited.contains_key(&tid) || holders.iter().any(|holder| holder.thread.tid == tid)
+        let is_user = |serial| {
+            waited.contains_key(&serial) || holders.iter().any(|holder| holder.serial == serial)
         };
         let starvers = book
             .starvers
             .backed()
             .map(scaled)
-            .filter(|(deed, _)| deed.key.who.0.tid.is_thread() && !is_user(deed.key.who.0.tid));
+            .filter(|(deed, _)| deed.key.who.0.tid.is_thread() && !is_user(deed.key.who.1));
 
         let stack = usual_stack(book.waiters.iter().map(|(deed, time)| (&deed.stack, time)));
         let site = stack
@@ -126,6 +128,7 @@ impl Contended {
             pid: lock.pid,
             primitive: lock.primitive(),
             is_lock,
+            inherited_from: world.inherited_from(lock),
             waits: book.waits.clone(),
             is_estimated: book.is_estimated,
             is_undecided: looks_caused && !is_proven,
@@ -188,8 +191,8 @@ impl Deadlock {
     pub fn new(world: &World, cycle: &Cycle, locks: &[Arc<Contended>]) -> Option<Self> {
         let step = |(who, id): &(super::actor::Who, LockId)| {
             let id = world.locks.first_word_of(*id).unwrap_or(*id);
-            let lock = locks.iter().find(|lock| lock.id == id)?;
-            let waiter = lock.waiters.iter().find(|waiter| waiter.thread.tid == who.0.tid)?;
+            let lock = locks.iter().find(|lock| lock.id == id && lock.is_lock)?;
+            let waiter = lock.waiters.iter().find(|waiter| waiter.serial == who.1)?;
             Some((waiter.clone(), Arc::clone(lock)))
         };
         Some(Self { steps: cycle.iter().map(step).collect::<Option<_>>()? })

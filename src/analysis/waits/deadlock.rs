@@ -22,7 +22,7 @@ pub fn cycle_through(world: &World, first: Tid, now: Timestamp) -> Option<Cycle>
             .lock
             .filter(|_| wait.ready == now && wait.blocked >= AGE && !wait.has_timeout)?;
         cycle.push((world.who(tid), id));
-        tid = world.locks.get(id).filter(|lock| lock.is_lock())?.owner?.0;
+        tid = world.owner_of(world.locks.get(id).filter(|lock| lock.is_lock())?)?.0;
         if tid == first {
             let lowest = (0..cycle.len()).min_by_key(|&index| cycle[index].0.id())?;
             cycle.rotate_left(lowest);

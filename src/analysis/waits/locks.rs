@@ -9,6 +9,7 @@ use super::actor::{Doing, Via};
 use super::history::History;
 use super::primitives::{CONTENDED, Primitive, Reading};
 use crate::analysis::profile::is_runtime;
+use crate::known_frames::FutexCaller;
 use crate::model::{
     Address, Blocking, Call, FutexName, FutexOperation, Layer, Layout, Pid, SharedPlace, Stack,
     Tid, Timestamp, WaitSample, Window,
@@ -22,9 +23,9 @@ const NAMES: usize = 1 << 18;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LockId(NonZeroU64);
 
+/// Identifies a lock that is not in the private memory of one process.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Key {
-    Private(Pid, Address),
     Shared(SharedPlace),
     Kernel(Address),
     /// All locks that are taken at one place in the code.
@@ -40,15 +41,20 @@ pub struct Lock {
     pub name: Option<Arc<str>>,
     /// A program's own lock parks its waiters on it.
     pub is_beneath_custom: bool,
-    /// Whom its memory names, and since when.
+    /// Only the threads of `pid` can take or release it.
+    pub is_private: bool,
+    /// Whom its memory seems to name, and since when. [`super::World::owner_of`] checks that.
     pub owner: Option<(Tid, Timestamp)>,
     /// Who ended each stretch between two releases.
     pub releasers: History<Tid>,
     pub released: Timestamp,
     operation: Option<FutexOperation>,
-    by_futex: Option<Primitive>,
+    /// What the latest waiter expected the word to hold.
+    expected: u32,
+    layout: Option<Layout>,
+    by_kernel: Option<Primitive>,
     by_stack: Option<Primitive>,
-    is_glibcs: bool,
+    caller: FutexCaller,
     waiters: FxHashSet<Tid>,
     waits: u64,
     contended_waits: u64,
@@ -61,17 +67,37 @@ pub struct Lock {
 
 impl Lock {
     pub fn primitive(&self) -> Primitive {
-        match (self.by_stack, self.by_futex) {
+        match (self.by_stack, self.by_futex()) {
             // A condvar takes its mutex again before it returns.
             (Some(Primitive::Condvar | Primitive::Park), Some(Primitive::Mutex)) => {
                 Primitive::Mutex
             }
             // Such as malloc's, which name no owner.
-            (None, None) if self.is_glibcs && self.is_always_contended() => Primitive::Mutex,
+            (None, None) if self.is_glibcs_plain_lock() => Primitive::Mutex,
             (_, Some(Primitive::Gil)) => Primitive::Gil,
             (Some(Primitive::Semaphore), Some(Primitive::PythonLock)) => Primitive::PythonLock,
             (by_stack, by_futex) => by_stack.or(by_futex).unwrap_or(Primitive::Futex),
         }
+    }
+
+    /// What the arguments and the memory of its waits tell.
+    fn by_futex(&self) -> Option<Primitive> {
+        if self.operation == Some(FutexOperation::LockPi) {
+            return Some(Primitive::Mutex);
+        }
+        self.by_kernel.or_else(|| Primitive::of_layout(self.layout?, self.caller))
+    }
+
+    /// From glibc 2.43 a join expects the same value as these do, but it waits with a bit set.
+    fn is_glibcs_plain_lock(&self) -> bool {
+        self.caller == FutexCaller::Glibc
+            && self.operation == Some(FutexOperation::Wait)
+            && self.is_always_contended()
+    }
+
+    /// The thread that its memory names, if that memory is known to have such a field.
+    pub fn named_owner(&self) -> Option<(Tid, Timestamp)> {
+        self.owner.filter(|_| self.by_futex() == Some(self.primitive()))
     }
 
     /// Whether its waiters want something that another thread holds, as against being idle.
@@ -129,12 +155,20 @@ impl Lock {
     }
 }
 
+/// What the addresses of one process mean.
+#[derive(Debug, Default)]
+struct ProcessLocks {
+    ids: FxHashMap<Address, LockId>,
+    names: FxHashMap<Address, Arc<FutexName>>,
+}
+
 #[derive(Debug, Default)]
 pub struct Locks {
     ids: FxHashMap<Key, LockId>,
+    processes: FxHashMap<Pid, ProcessLocks>,
     locks: FxHashMap<LockId, Lock>,
     next_id: u64,
-    names: FxHashMap<(Pid, Address), Arc<FutexName>>,
+    learnt_names: usize,
     readings: FxHashMap<Arc<Stack>, Reading>,
 }
 
@@ -158,14 +192,25 @@ impl Locks {
     pub fn retain(&mut self, keeps: impl Fn(LockId) -> bool) {
         self.locks.retain(|&id, _| keeps(id));
         self.ids.retain(|_, &mut id| keeps(id));
+        for process in self.processes.values_mut() {
+            process.ids.retain(|_, &mut id| keeps(id));
+        }
+        self.processes.retain(|_, process| !process.ids.is_empty() || !process.names.is_empty());
+    }
+
+    /// A new process has taken this pid, so its addresses are of other locks.
+    pub fn forget_process(&mut self, pid: Pid) {
+        self.processes.remove(&pid);
     }
 
     pub fn learn(&mut self, name: &Arc<FutexName>) {
-        if self.names.len() >= NAMES {
-            self.names
-                .retain(|&(pid, address), _| self.ids.contains_key(&Key::Private(pid, address)));
+        self.learnt_names += 1;
+        if self.learnt_names.is_multiple_of(NAMES) {
+            for ProcessLocks { ids, names } in self.processes.values_mut() {
+                names.retain(|address, _| ids.contains_key(address));
+            }
         }
-        self.names.insert((name.pid, name.address), Arc::clone(name));
+        self.processes.entry(name.pid).or_default().names.insert(name.address, Arc::clone(name));
     }
 
     /// What a target blocks on. `is_new` is false when a listing repeats a wait that is known.
@@ -173,7 +218,7 @@ impl Locks {
         if let Some(kernel) = blocking.kernel_lock {
             let (id, lock) = self.find(Key::Kernel(kernel.address));
             lock.address = Some(kernel.address);
-            lock.by_futex = Some(if kernel.has_readers {
+            lock.by_kernel = Some(if kernel.has_readers {
                 Primitive::KernelRwsem
             } else {
                 Primitive::KernelMutex
@@ -181,17 +226,29 @@ impl Locks {
             return Some(id);
         }
         let futex = blocking.futex?;
-        let name = self.names.get(&(futex.pid, futex.address)).cloned();
-        let shared = name.as_ref().and_then(|name| name.shared).filter(|_| futex.shared);
-        let (id, lock) =
-            self.find(shared.map_or(Key::Private(futex.pid, futex.address), Key::Shared));
+        let process = self.processes.entry(futex.pid).or_default();
+        let name = process.names.get(&futex.address).cloned();
+        let (id, lock) = match name.as_ref().and_then(|name| name.shared).filter(|_| futex.shared) {
+            Some(place) => self.find(Key::Shared(place)),
+            None => {
+                let id =
+                    *process.ids.entry(futex.address).or_insert_with(|| new_id(&mut self.next_id));
+                (id, self.locks.entry(id).or_default())
+            }
+        };
+        lock.is_private = !futex.shared;
         if lock.address.is_none() {
             (lock.pid, lock.address) = (Some(futex.pid), Some(futex.address));
             lock.name = name.and_then(|name| name.variable.as_deref().map(Arc::from));
         }
         // The memory may have been freed, and now hold something else.
         let is_same = lock.operation.replace(futex.operation) == Some(futex.operation);
-        lock.by_futex = Primitive::of_futex(&futex).or(lock.by_futex.filter(|_| is_same));
+        lock.layout = futex.layout.or(lock.layout.filter(|_| is_same));
+        if futex.value > lock.expected {
+            // The word counts rounds, as a barrier's does, so its last waiter has held nothing.
+            lock.last_woken = None;
+        }
+        lock.expected = futex.value;
         if is_new {
             lock.add_waiter(blocking.tid);
             lock.contended_waits += u64::from(futex.value == CONTENDED);
@@ -236,7 +293,9 @@ impl Locks {
                     self.readings.entry(Arc::clone(stack)).or_insert_with(|| Reading::of(stack));
                 if let Some(lock) = id.and_then(|id| self.locks.get_mut(&id)) {
                     lock.by_stack = reading.primitive.or(lock.by_stack);
-                    lock.is_glibcs |= reading.is_glibcs;
+                    if reading.caller != FutexCaller::Unknown {
+                        lock.caller = reading.caller;
+                    }
                     if matches!(
                         lock.primitive(),
                         Primitive::Mutex | Primitive::RwLock | Primitive::Gil
@@ -260,20 +319,34 @@ impl Locks {
 
     /// The other word of the same rwlock or condvar, if that is waited on too and comes first.
     pub fn first_word_of(&self, id: LockId) -> Option<LockId> {
-        let lock = self
-            .get(id)
-            .filter(|lock| matches!(lock.primitive(), Primitive::RwLock | Primitive::Condvar))?;
-        let (pid, address) = (lock.pid?, Address(lock.address?.0.checked_sub(4)?));
-        let shared = self.names.get(&(pid, address)).and_then(|name| name.shared);
-        let first = *self.ids.get(&shared.map_or(Key::Private(pid, address), Key::Shared))?;
+        let lock = self.get(id).filter(|lock| match lock.primitive() {
+            Primitive::RwLock => true,
+            // Other condvars are one word, so their neighbour is another condvar.
+            Primitive::Condvar => lock.caller == FutexCaller::Glibc,
+            _ => false,
+        })?;
+        let process = self.processes.get(&lock.pid?)?;
+        let address = Address(lock.address?.0.checked_sub(4)?);
+        let first = match process.names.get(&address).and_then(|name| name.shared) {
+            Some(place) => *self.ids.get(&Key::Shared(place))?,
+            None => *process.ids.get(&address)?,
+        };
         (self.get(first)?.primitive() == lock.primitive()).then_some(first)
     }
 
+    /// Whether two waits are for one lock, if perhaps on different words of it.
+    pub fn are_same(&self, one: Option<LockId>, other: Option<LockId>) -> bool {
+        let whole = |id: LockId| self.first_word_of(id).unwrap_or(id);
+        one.zip(other).is_some_and(|(one, other)| one == other || whole(one) == whole(other))
+    }
+
     fn find(&mut self, key: Key) -> (LockId, &mut Lock) {
-        let id = *self.ids.entry(key).or_insert_with(|| {
-            self.next_id += 1;
-            LockId(NonZeroU64::MIN.saturating_add(self.next_id))
-        });
+        let id = *self.ids.entry(key).or_insert_with(|| new_id(&mut self.next_id));
         (id, self.locks.entry(id).or_default())
     }
+}
+
+fn new_id(last: &mut u64) -> LockId {
+    *last += 1;
+    LockId(NonZeroU64::MIN.saturating_add(*last))
 }

@@ -189,7 +189,7 @@ impl Waits {
         let mut times = world.log.exited.clone();
         for tracked in world.tracker.threads().filter(|tracked| self.focus.covers(&tracked.thread))
         {
-            let (who, mut time) = (Who(Arc::clone(&tracked.thread)), tracked.data.time);
+            let (who, mut time) = (Who::of(tracked), tracked.data.time);
             if self.focus.target.has_cpu(tracked.cpu) {
                 waits.extend(World::open_wait(tracked, end).map(|wait| (who.clone(), wait)));
                 for (part, doing) in tracked.data.unrecorded(&tracked.open_at_end(end), tracked.cpu)
@@ -229,16 +229,15 @@ impl Waits {
         locks.retain(|lock| is_shown(lock));
         times.retain(|(who, _)| self.focus.shows(&who.0));
 
-        let mut threads: Vec<_> =
-            times.iter().map(|(who, time)| (Arc::clone(&who.0), *time)).collect();
         let lost = findings::losses(&findings);
-        threads.sort_by_key(|(thread, time)| {
+        times.sort_by_key(|(who, time)| {
             (
-                Reverse(lost.get(&thread.tid).copied()),
+                Reverse(lost.get(&who.1).copied()),
                 time[crate::model::Activity::Sleep].share_of(time.total()).to_bits(),
-                thread.tid,
+                who.id(),
             )
         });
+        let threads = times.into_iter().map(|(who, time)| (who.0, time)).collect();
         let notices = self.notices(books.forgotten);
         Report {
             window,

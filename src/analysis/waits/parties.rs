@@ -9,7 +9,7 @@ use super::primitives::Primitive;
 use super::samples::{Sampled, Samples};
 use super::world::World;
 use crate::analysis::profile::{Brief, is_runtime};
-use crate::model::{Activity, Call, Nanos, Priority, Stack, Thread};
+use crate::model::{Activity, Call, Nanos, Priority, Serial, Stack, Thread};
 
 /// What a thread is blocked in.
 #[derive(Clone, Debug, Default)]
@@ -33,12 +33,19 @@ pub struct Conduct {
 #[derive(Clone, Debug)]
 pub struct Party {
     pub thread: Arc<Thread>,
+    pub serial: Serial,
     pub priority: Option<Priority>,
     pub time: Nanos,
     /// Of the cost.
     pub share: f64,
     /// What it did for most of `time`.
     pub conduct: Conduct,
+}
+
+impl Party {
+    pub(super) fn who(&self) -> Who {
+        Who(Arc::clone(&self.thread), self.serial)
+    }
 }
 
 /// One stack stands for the others from this share of their time.
@@ -116,9 +123,11 @@ impl World {
     }
 
     pub fn party(&self, who: &Who, time: Nanos, whole: Nanos, conduct: Conduct) -> Party {
-        let priority = self.tracked(who.0.tid).and_then(|tracked| tracked.data.priority);
+        let tracked = self.tracked(who.0.tid).filter(|tracked| tracked.serial == who.1);
+        let priority = tracked.and_then(|tracked| tracked.data.priority);
         Party {
             thread: self.latest(who),
+            serial: who.1,
             priority,
             time,
             share: time.share_of(whole).min(1.0),

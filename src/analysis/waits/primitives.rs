@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use super::python;
-use crate::model::{Frame, Futex, FutexOperation, Layer, Layout, Stack};
+use crate::known_frames::{FutexCaller, is_in_libc};
+use crate::model::{Frame, Layer, Layout, Stack};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Primitive {
@@ -62,14 +63,14 @@ const FUNCTIONS: [(Primitive, &[&str]); 7] = [
     ),
     (Primitive::RwLock, &["pthread_rwlock_", "::read_contended", "::write_contended"]),
     (Primitive::Semaphore, &["sem_wait", "sem_timedwait", "sem_clockwait"]),
-    (Primitive::Join, &["pthread_join", "pthread_clockjoin", "thread::join"]),
+    (Primitive::Join, &["pthread_join", "pthread_clockjoin", "pthread_timedjoin", "thread::join"]),
     (Primitive::Barrier, &["pthread_barrier_wait", "gomp_barrier_wait", "gomp_team_barrier_wait"]),
 ];
 const STDIO_FUNCTIONS: [&str; 10] =
     ["_IO_", "puts", "putc", "printf", "fwrite", "fflush", "fread", "fgets", "getc", "lockfile"];
 
-/// A function this many calls above the wait is still part of the waiting.
-const DEPTH: usize = 6;
+/// A function this many calls above the C library is still part of the waiting.
+const DEPTH: usize = 5;
 /// What the word of glibc's, Rust's and Go's mutexes holds while someone waits.
 pub const CONTENDED: u32 = 2;
 
@@ -94,17 +95,18 @@ impl Primitive {
         }
     }
 
-    /// What the arguments and the memory of a wait tell by themselves.
-    pub fn of_futex(futex: &Futex) -> Option<Self> {
-        match (futex.layout, futex.operation) {
-            (Some(Layout::Mutex), _) | (_, FutexOperation::LockPi) => Some(Self::Mutex),
-            (Some(Layout::Gil), _) => Some(Self::Gil),
-            (Some(Layout::PythonLock), _) => Some(Self::PythonLock),
-            (Some(Layout::RwLock), _) => Some(Self::RwLock),
-            (Some(Layout::Join), _) => Some(Self::Join),
-            (Some(Layout::Semaphore), _) => Some(Self::Semaphore),
-            (None, _) => None,
-        }
+    /// What a futex's memory tells, if the code that made the call is known to lay it out so.
+    pub fn of_layout(layout: Layout, caller: FutexCaller) -> Option<Self> {
+        let (primitive, library) = match layout {
+            Layout::Gil => return Some(Self::Gil),
+            Layout::PythonLock => return Some(Self::PythonLock),
+            Layout::Mutex => (Self::Mutex, FutexCaller::Glibc),
+            Layout::RwLock => (Self::RwLock, FutexCaller::Glibc),
+            Layout::Join => (Self::Join, FutexCaller::Glibc),
+            Layout::Semaphore => (Self::Semaphore, FutexCaller::Glibc),
+            Layout::MuslMutex => (Self::Mutex, FutexCaller::Musl),
+        };
+        (caller == library || caller == FutexCaller::Unknown).then_some(primitive)
     }
 
     /// Whether it only ever signals, and so is never held.
@@ -132,8 +134,7 @@ impl Serialize for Primitive {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
     pub primitive: Option<Primitive>,
-    /// The futex is glibc's own, rather than one that a program waits on through it.
-    pub is_glibcs: bool,
+    pub caller: FutexCaller,
     /// The name of a [`Primitive::Custom`] lock: the function that acquires it, and its caller.
     pub custom: Option<Arc<str>>,
 }
@@ -143,7 +144,9 @@ impl Reading {
         let named: Vec<&Frame> = (stack.frames.iter().map(|frame| &**frame))
             .filter(|frame| frame.layer == Layer::Native && frame.named)
             .collect();
-        let calls = named.iter().enumerate().filter(|(_, frame)| !frame.inlined);
+        // How many of the C library's frames have names depends on its debug symbols.
+        let in_libc = named.iter().take_while(|frame| is_in_libc(frame)).count();
+        let calls = named.iter().enumerate().skip(in_libc).filter(|(_, frame)| !frame.inlined);
         let near = calls.map(|(index, _)| index + 1).nth(DEPTH - 1).unwrap_or(named.len());
         let mut found = named[..near].iter().filter_map(|frame| primitive_of(frame));
         let primitive = match found.next() {
@@ -153,30 +156,25 @@ impl Reading {
             }
             innermost => innermost,
         };
-        let leaf = stack.frames.iter().find(|frame| frame.layer != Layer::Kernel);
-        let is_glibcs =
-            leaf.is_some_and(|leaf| leaf.module.ends_with("/libc.so.6") && leaf.name != "syscall");
         let may_be_pythons = matches!(primitive, None | Some(Primitive::Semaphore));
         let primitive = python::use_of_semaphore(stack).filter(|_| may_be_pythons).or(primitive);
 
         let is_plain_lock =
             primitive.is_some_and(|known| !known.is_signal() && !known.is_ambiguous());
-        let innermost = named[..near].iter().position(|frame| acquires(&frame.name));
+        let innermost = (in_libc..near).find(|&index| acquires(&named[index].name));
         let custom = innermost.filter(|_| !is_plain_lock).map(|innermost| {
             let count = named[innermost..].iter().take_while(|frame| acquires(&frame.name)).count();
             let names = named[innermost + count - 1..].iter().take(2).map(|frame| &*frame.name);
             names.collect::<Vec<_>>().join(" in ").into()
         });
-        Self { primitive, is_glibcs, custom }
+        Self { primitive, caller: FutexCaller::of(stack), custom }
     }
 }
 
 fn primitive_of(frame: &Frame) -> Option<Primitive> {
     let is_any = |names: &[&str]| names.iter().any(|name| frame.name.contains(name));
     let known = FUNCTIONS.iter().find(|(_, names)| is_any(names)).map(|entry| entry.0);
-    known.or_else(|| {
-        (frame.module.contains("libc.so") && is_any(&STDIO_FUNCTIONS)).then_some(Primitive::Stdio)
-    })
+    known.or_else(|| (is_in_libc(frame) && is_any(&STDIO_FUNCTIONS)).then_some(Primitive::Stdio))
 }
 
 /// Whether a function's name says that it waits for a lock, as `LWLockAcquire` does.
@@ -221,7 +219,11 @@ mod tests {
     #[test]
     fn the_innermost_runtime_function_decides() {
         let rust = "c:syscall < <std::sys::sync::mutex::futex::Mutex>::lock_contended < Condvar::wait < take";
-        assert_eq!(read(rust), Reading { primitive: Some(Primitive::Mutex), ..Reading::default() });
+        let mutex = Some(Primitive::Mutex);
+        assert_eq!(
+            read(rust),
+            Reading { primitive: mutex, caller: FutexCaller::Other, custom: None }
+        );
         assert_eq!(
             read("c:libc.so.6+0x1 < c:pthread_cond_wait < take").primitive,
             Some(Primitive::Condvar)
@@ -237,6 +239,21 @@ mod tests {
         assert_eq!(
             read(parked).custom.as_deref(),
             Some("parking_lot::raw_mutex::RawMutex::lock_slow in app::get")
+        );
+    }
+
+    #[test]
+    fn the_c_librarys_debug_symbols_change_no_reading() {
+        let monitor = "c:pthread_cond_wait < PlatformEvent::park < ObjectMonitor::EnterI < \
+                       ObjectMonitor::enter < SharedRuntime::monitor_enter_helper < [jit]";
+        let internals = "c:__syscall_cancel_arch < c:__internal_syscall_cancel < \
+                         c:__futex_abstimed_wait_common < c:__futex_abstimed_wait_cancelable64 < \
+                         c:__pthread_cond_wait_common";
+        assert!(read(monitor).custom.is_some());
+        assert_eq!(read(&format!("{internals} < {monitor}")), read(monitor));
+        assert_eq!(
+            read("c:__lll_lock_wait_private < c:malloc < main"),
+            read("c:libc.so.6+0x1 < c:malloc < main")
         );
     }
 

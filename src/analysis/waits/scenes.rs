@@ -34,11 +34,25 @@ impl Scene {
                 pid: Some(Pid(1)),
                 ..Thread::default()
             };
-            scene.push(tid, EventKind::Thread(Arc::new(thread)));
-            scene.list_on_cpu(tid);
+            scene.describe(thread).list_on_cpu(tid);
         }
         scene.pass(1);
         scene
+    }
+
+    pub fn describe(&mut self, thread: Thread) -> &mut Self {
+        self.push(thread.tid.0, EventKind::Thread(Arc::new(thread)))
+    }
+
+    /// Creates a process of one thread, with the tid of one that has exited, and queues it.
+    pub fn fork(&mut self, tid: i32, comm: &str) -> &mut Self {
+        let (comm, pid, parent) = (comm.into(), Some(Pid(tid)), Some(Pid(1)));
+        self.describe(Thread { comm, tid: Tid(tid), pid, parent, ..Thread::default() });
+        self.wake_stage(WakeStage::New, tid, 1)
+    }
+
+    pub fn exit(&mut self, tid: i32) -> &mut Self {
+        self.switch(tid, State::Dead, 0)
     }
 
     pub fn pass(&mut self, millis: u64) -> &mut Self {

@@ -1,7 +1,7 @@
 use super::scenes::{Scene, futex};
 use super::*;
 use crate::analysis::profile::fixtures::Script;
-use crate::model::{Activity, Call, Futex, Layout, Stack, State, WakeStage};
+use crate::model::{Activity, Call, Futex, Layout, Pid, Stack, State, WakeStage};
 use crate::render::waits::verdicts;
 
 fn mutex(owner: impl Into<Option<i32>>) -> Futex {
@@ -351,4 +351,88 @@ fn barriers_and_musls_condvars_are_not_locks() {
 fn a_lock_around_accept_is_idle() {
     let report = Scene::new(2).block(1, Call::Accept, None).wait(2, mutex(1)).pass(100).report();
     assert_eq!((report.locks[0].is_lock, report.findings.len()), (false, 0));
+}
+
+/// A process runs for 1 ms on thread 1's CPU, after it has waited there.
+fn short_life(scene: &mut Scene, comm: &str, delay_micros: u64) {
+    scene.fork(2, comm).pass_micros(delay_micros).switch(1, State::Preempted, 2);
+    scene.pass(1).switch(2, State::Dead, 1);
+}
+
+fn script(delay_micros: u64) -> Report {
+    let mut scene = Scene::new(2);
+    let hog = Thread { tid: Tid(1), role: crate::model::Role::Context, ..Thread::default() };
+    scene.describe(hog).exit(2).migrate(2, 1);
+    for _ in 0..300 {
+        short_life(&mut scene, "awk", delay_micros);
+    }
+    scene.report()
+}
+
+#[test]
+fn short_processes_that_each_lose_little_are_starved_together() {
+    let report = script(3_000);
+    assert_eq!(
+        (kinds(&report), millis(&report.findings[0].culprits)),
+        (vec!["cpu"], vec![(1, 900)])
+    );
+    assert_eq!(kinds(&script(200)), [""; 0]);
+}
+
+#[test]
+fn programs_that_have_one_pid_in_turn_keep_their_own_delays() {
+    let mut scene = Scene::new(2);
+    scene.exit(2).migrate(2, 1);
+    short_life(&mut scene, "first", 500_000);
+    short_life(&mut scene, "second", 10);
+    let report = scene.report();
+    let [victim] = &report.findings[0].victims[..] else { panic!("{report:?}") };
+    assert_eq!((&*victim.thread.comm, victim.time), ("first", Nanos::millis(500)));
+}
+
+#[test]
+fn programs_that_have_one_pid_in_turn_keep_their_own_locks() {
+    let mut scene = Scene::new(2);
+    for comm in ["first", "second"] {
+        scene.exit(2).fork(2, comm).switch(0, State::Runnable, 2);
+        scene.wait(2, Futex { pid: Pid(2), ..mutex(None) }).pass(30).wake(2, 0);
+    }
+    assert_eq!(scene.report().locks.len(), 2);
+}
+
+#[test]
+fn a_layout_is_trusted_only_if_its_library_made_the_call() {
+    let holders = |stack| {
+        let mut scene = Scene::new(2);
+        scene.wait(1, mutex(2)).pass(100).sample_wait(
+            1,
+            &Script::default().stack(stack),
+            Nanos::ZERO,
+        );
+        millis(&scene.report().locks[0].holders)
+    };
+    assert_eq!(holders("c:pthread_mutex_lock < main"), [(2, 100)]);
+    assert_eq!(holders("c:syscall < Mutex::lock_contended < main"), []);
+    assert_eq!(holders("wait_for_job < main < c:__libc_start_main"), []);
+}
+
+#[test]
+fn the_owner_of_a_private_lock_is_in_its_process() {
+    let mut scene = Scene::new(2);
+    scene.describe(Thread { tid: Tid(2), pid: Some(Pid(2)), ..Thread::default() });
+    let report = scene.wait(1, mutex(2)).pass(100).report();
+    assert!(report.locks[0].holders.is_empty() && report.locks[0].inherited_from.is_none());
+}
+
+#[test]
+fn a_runtimes_thread_without_work_is_in_no_chain() {
+    let findings = |stack| {
+        let (mut scene, stack) = (Scene::new(3), Script::default().stack(stack));
+        scene.block(3, Call::Futex, None).wait(2, mutex(1)).pass(50).wake(2, 1);
+        scene.wake(3, 2).sample_wait(3, &stack, Nanos::millis(50));
+        kinds(&scene.report()).join(" ")
+    };
+    assert_eq!(findings("await_reply < main"), "chain lock");
+    assert_eq!(findings("runtime.futex < runtime.notesleep < runtime.stopm"), "lock");
+    assert_eq!(findings("c:pthread_cond_wait < Monitor::wait < VMThread::run"), "lock");
 }

@@ -8,19 +8,24 @@ use rustc_hash::FxHashMap;
 use super::actor::{Actor, NextCall, Via, Wait, Who};
 use super::deadlock::{self, Cycle};
 use super::history::History;
-use super::locks::Locks;
+use super::locks::{Lock, Locks};
 use super::python::Collector;
 use crate::account::{Interval, Observer, Tracked, Tracker};
 use crate::analysis::abridge::Abridger;
-use crate::model::Pid;
+use crate::known_frames::is_runtime_at_rest;
 use crate::model::{
     Activity, Blocking, Cpu, Event, EventKind, Header, Ready, Switch, Target, Thread, Tid,
     TimeSpent, Timestamp,
 };
+use crate::model::{Pid, Serial};
 use crate::model::{WaitSample, Wake, WakeContext, WakeStage, Window};
 
 /// Threads that have exited are remembered up to this number, as one may have woken another last.
 const GRAVES: usize = 256;
+/// A lock is followed back through this many forks.
+const GENERATIONS: usize = 16;
+/// A runtime's thread rests on no more futexes than this.
+const RESTING_PLACES: usize = 4;
 
 /// Who has run on one CPU.
 #[derive(Debug, Default)]
@@ -91,9 +96,25 @@ impl World {
     }
 
     pub fn who(&self, tid: Tid) -> Who {
-        Who(self
-            .tracked(tid)
-            .map_or_else(|| Arc::new(Thread::unnamed(tid)), |tracked| Arc::clone(&tracked.thread)))
+        self.tracked(tid).map_or_else(|| Who(Arc::new(Thread::unnamed(tid)), Serial(0)), Who::of)
+    }
+
+    /// The thread that a lock's memory names, if it can be the owner, and since when.
+    pub fn owner_of(&self, lock: &Lock) -> Option<(Tid, Timestamp)> {
+        let (tid, since) = lock.named_owner()?;
+        let owner = &self.tracked(tid)?.thread;
+        let can_own = !owner.in_kernel && (!lock.is_private || owner.pid == lock.pid);
+        can_own.then_some((tid, since))
+    }
+
+    /// The thread of an ancestor process that held a private lock when it was copied by fork.
+    pub fn inherited_from(&self, lock: &Lock) -> Option<Arc<Thread>> {
+        let (tid, _) = lock.named_owner().filter(|_| lock.is_private)?;
+        let owner = &self.tracked(tid)?.thread;
+        let parent_of = |pid: &Pid| self.tracked(Tid(pid.0))?.thread.parent;
+        let mut ancestors =
+            std::iter::successors(parent_of(&lock.pid?), parent_of).take(GENERATIONS);
+        ancestors.any(|pid| Some(pid) == owner.pid).then(|| Arc::clone(owner))
     }
 
     /// The wait that a thread is in, as if it ended now.
@@ -111,6 +132,9 @@ impl World {
         match &event.kind {
             EventKind::Switch(switch) => self.switch(event, switch),
             EventKind::Wake(wake) if wake.stage == self.waker_stage => self.wake(now, wake),
+            EventKind::Wake(wake) if wake.stage == WakeStage::New => {
+                self.locks.forget_process(Pid(wake.tid.0));
+            }
             EventKind::Migration(migration) => {
                 // So that each part of a delay is laid to the CPU that caused it.
                 if let Some(tracked) = self.tracker.get_mut(migration.tid) {
@@ -196,7 +220,7 @@ impl World {
                 .for_each(|woken| woken.data.wait.is_handover = true);
             return;
         }
-        let owner = id.and_then(|id| self.locks.get(id)?.owner).filter(|_| !is_gil);
+        let owner = id.and_then(|id| self.owner_of(self.locks.get(id)?)).filter(|_| !is_gil);
         if owner.is_some_and(|(owner, since)| waker != Some(owner) && now - since >= deadlock::AGE)
         {
             // Only the owner can release it, so this is a signal, a timeout or the process's end.
@@ -252,6 +276,10 @@ impl World {
         };
         let doing = &mut wait.doing;
         doing.via.lock = self.locks.read_stack(stack, sample, doing);
+        if !actor.rests_in.contains(&doing.via) && is_runtime_at_rest(stack) {
+            actor.rests_in.truncate(RESTING_PLACES - 1);
+            actor.rests_in.insert(0, doing.via);
+        }
         let stack = &self.abridger.abridge(stack);
         (doing.stack, wait.weight) = (Some(Arc::clone(stack)), sample.weight);
         for recorded in actor.history.since_mut(start) {
@@ -265,7 +293,7 @@ impl Log {
     fn end_wait(&mut self, tracked: &mut Tracked<Actor>, interval: &Interval) {
         let wait = std::mem::take(&mut tracked.data.wait).over(interval, tracked.cpu);
         if tracked.thread.is_target() && self.target.has_cpu(tracked.cpu) {
-            self.ended.push((Who(Arc::clone(&tracked.thread)), wait));
+            self.ended.push((Who::of(tracked), wait));
         }
     }
 }
@@ -308,7 +336,7 @@ impl Observer<Actor> for Log {
             return;
         }
         if tracked.thread.is_target() {
-            self.exited.push((Who(Arc::clone(&tracked.thread)), tracked.data.time));
+            self.exited.push((Who::of(&tracked), tracked.data.time));
         }
         self.burials.push_back(tracked.thread.tid);
         self.graves.insert(tracked.thread.tid, tracked);

@@ -98,6 +98,7 @@ fn lock(lock: &Contended) -> Value {
         "estimated": lock.is_estimated,
         "waiters": waiters(&lock.waiters),
         "holders": causes(&lock.holders),
+        "inherited_from": lock.inherited_from,
     })
 }
 
@@ -131,7 +132,12 @@ fn finding(finding: &Finding) -> Value {
         Cause::Lock(lock) | Cause::Inversion(lock) | Cause::Gil(lock) => {
             let is_in_doubt = lock.is_undecided || !finding.suspects.is_empty();
             let undecided = is_in_doubt && finding.culprits.is_empty();
-            json!({"holders": causes(&lock.holders), "undecided": undecided, "estimated": lock.is_estimated})
+            json!({
+                "holders": causes(&lock.holders),
+                "undecided": undecided,
+                "estimated": lock.is_estimated,
+                "inherited_from": lock.inherited_from,
+            })
         }
         Cause::Chain { path, .. } => json!({"chain": links(path)}),
         Cause::Cpu { rivals, pinned_to, .. } => json!({"ran": causes(rivals), "cpu": pinned_to}),

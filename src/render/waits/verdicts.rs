@@ -23,7 +23,9 @@ pub fn cause(finding: &Finding) -> String {
             format!("{kind} {}", locks.join(", "))
         }
         Cause::Lock(lock) | Cause::Inversion(lock) => {
-            format!("{kind} {} ({})", printable(&lock.name), wording::primitive(lock.primitive))
+            let primitive = wording::primitive(lock.primitive);
+            let origin = if lock.inherited_from.is_some() { ", inherited across fork" } else { "" };
+            format!("{kind} {} ({primitive}{origin})", printable(&lock.name))
         }
         Cause::Cpu { pinned_to: Some(cpu), .. } => format!("{kind} {cpu}"),
         Cause::Quota(Some(quota)) => {

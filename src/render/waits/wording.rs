@@ -230,6 +230,13 @@ pub fn holders(lock: &Contended) -> Vec<Line> {
         );
         Line::new(text, &holder.conduct.stack)
     };
+    if let Some(owner) = &lock.inherited_from {
+        let text = format!(
+            "none, so it is never to be released: it was inherited across fork while {} held it",
+            name(owner)
+        );
+        return labelled("holder", [Line::new(text, &None)]);
+    }
     if !lock.culprits.is_empty() {
         return labelled("holder", lock.culprits.iter().map(culprit));
     }

@@ -78,7 +78,8 @@ codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter } else Na
 codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill } else Unknown);
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi } else Wait);
 optional_codes!(Layout {
-    0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock
+    0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock,
+    6 => MuslMutex
 });
 codes!(Call {
     0 => Other, 1 => Futex, 2 => Sleep, 3 => Poll, 4 => Read, 5 => Write, 6 => Accept, 7 => Sync,

@@ -1,13 +1,14 @@
 //! Each kind of lock, with its holder.
 
+use std::path::Path;
 use std::process::Command;
 
 use super::*;
 
 /// Ten holds of 100 ms: the report on the lock, checked against the waiter's own clock.
-fn held(program: &str, kind: &str) -> Value {
+fn held(program: &Path, kind: &str) -> Value {
     let (report, (waited, slow_retries)) = undisturbed(|| {
-        let mut workload = start_workload(Command::new(build(program)).arg(kind));
+        let mut workload = start_workload(Command::new(program).arg(kind));
         let locks = peeka("locks --json --children -d 20").pid(workload.pid()).start();
         let slices =
             (kind == "timed").then(|| peeka("sched timehist --json").pid(workload.pid()).start());
@@ -38,31 +39,36 @@ fn held(program: &str, kind: &str) -> Value {
 }
 
 #[test]
-fn the_c_librarys_locks() {
+fn the_locks_of_every_c_library() {
     let Some(_live) = live() else { return };
-    for (kind, shown) in [
-        ("mutex", "mutex"),
-        ("pi", "mutex"),
-        ("reader", "rwlock"),
-        ("writer", "rwlock"),
-        ("flock", "file"),
-    ] {
-        let lock = held("held.c", kind);
-        assert_eq!(lock["kind"], shown);
-        assert!(lock["name"].as_str().unwrap().ends_with(" in take"), "{lock:#}");
+    for libc in Libc::all() {
+        for (kind, shown) in
+            [("mutex", "mutex"), ("pi", "mutex"), ("reader", "rwlock"), ("writer", "rwlock")]
+        {
+            let lock = held(&libc.build("held.c"), kind);
+            assert_eq!(lock["kind"], shown, "{libc:?}");
+            assert!(lock["name"].as_str().unwrap().ends_with(" in take"), "{libc:?}: {lock:#}");
+        }
     }
+}
+
+#[test]
+fn a_file_lock() {
+    let Some(_live) = live() else { return };
+    let lock = held(&build("held.c"), "flock");
+    assert_eq!([&lock["kind"], &lock["name"]], ["file", "file lock in take"]);
 }
 
 #[test]
 fn timeouts_in_a_row_are_one_wait_though_preempted() {
     let Some(_live) = live() else { return };
-    assert_eq!(held("held.c", "timed")["kind"], "mutex");
+    assert_eq!(held(&build("held.c"), "timed")["kind"], "mutex");
 }
 
 #[test]
 fn a_mutex_in_shared_memory() {
     let Some(_live) = live() else { return };
-    let lock = held("held.c", "shared");
+    let lock = held(&build("held.c"), "shared");
     assert_ne!(lock["waiters"][0]["pid"], lock["holders"][0]["pid"]);
 }
 
@@ -74,7 +80,7 @@ fn rust_and_cpp_locks() {
         ("held_rust.rs", "rwlock", "held_rust::RWLOCK"),
         ("held_cpp.cpp", "rwlock", "catalogue_lock"),
     ] {
-        let lock = held(program, kind);
+        let lock = held(&build(program), kind);
         assert_eq!([&lock["kind"], &lock["name"]], [kind, name]);
     }
 }

@@ -3,6 +3,7 @@
 mod demo;
 mod giving_way;
 mod locks;
+mod lookalikes;
 mod neighbours;
 mod page;
 mod planted;

@@ -1,7 +1,5 @@
 //! Threads that wait for a thread that is itself held up.
 
-use std::sync::Arc;
-
 use super::{Cause, Evidence, Finding, SIGNIFICANT};
 use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::books::{Root, Route};
@@ -102,7 +100,7 @@ impl Evidence<'_> {
             self.locks.iter().find(|lock| lock.is_lock && Some(lock.id) == link.via.lock)
         });
         let cause = Cause::Chain { path, lock: lock.map(|lock| lock.name.clone()) };
-        let share = time.share_of(self.time_of(&Who(Arc::clone(&head.0))).total());
+        let share = time.share_of(self.time_of(&head).total());
         Some(Finding { cost, share, ..self.finding(cause, None, victims, culprits) })
     }
 }

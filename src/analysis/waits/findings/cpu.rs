@@ -7,7 +7,7 @@ use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::books::ThreadBook;
 use crate::analysis::waits::heaviest::grouped;
 use crate::analysis::waits::{Focus, Party};
-use crate::model::{Activity, Cpu, Nanos, Tid};
+use crate::model::{Activity, Cpu, Nanos, Serial, Tid};
 
 /// Any busy machine causes some delay. From this share of a thread's time it is a finding.
 const STARVED: f64 = 0.1;
@@ -30,7 +30,11 @@ impl Evidence<'_> {
     /// One for each CPU that victims are pinned to, and one for the others.
     pub(super) fn cpu_findings(&self) -> Vec<Finding> {
         let books = self.books.iter().map(|(who, book)| (who, &**book));
-        let victims = books.filter(|&victim| self.is_starved(victim));
+        // A new process often waits a moment for its parent to block.
+        let slowed =
+            books.clone().filter(|(_, book)| book.runnable.times.max() >= Some(SLOW_START));
+        let relay = self.hurt_together(STARVED, slowed.map(|(who, book)| (who, self.delay(book))));
+        let victims = books.filter(|&victim| relay.contains(victim.0) || self.is_starved(victim));
         let groups =
             grouped(victims.map(|victim| (victim, victim.1.runnable.times.total)), |&victim| {
                 self.pinned_cpu(victim)
@@ -41,16 +45,15 @@ impl Evidence<'_> {
             .collect()
     }
 
+    /// What peeka itself takes is no fault of the target's.
+    fn delay(&self, book: &ThreadBook) -> Nanos {
+        let own = book.rivals.iter().filter(|(deed, _)| self.focus.is_own(&deed.who.0));
+        let own: Nanos = own.map(|(_, time)| time).sum();
+        book.runnable.times.total.scaled(1.0 - own.share_of(book.rivals.total()))
+    }
+
     fn is_starved(&self, (who, book): Victim) -> bool {
-        let (delays, time) = (&book.runnable.times, self.time_of(who));
-        // What peeka itself takes is no fault of the target's.
-        let own: Nanos = book
-            .rivals
-            .iter()
-            .filter(|(deed, _)| self.focus.is_own(&deed.who.0))
-            .map(|entry| entry.1)
-            .sum();
-        let lost = delays.total.scaled(1.0 - own.share_of(book.rivals.total()));
+        let (delays, time, lost) = (&book.runnable.times, self.time_of(who), self.delay(book));
         let starts_slowly = lost >= time[Activity::Running] && delays.mean() >= Some(SLOW_START);
         self.is_at_least(if starts_slowly { SIGNIFICANT } else { STARVED }, lost, time.total())
             || delays.max().is_some_and(|worst| worst.min(lost) >= LONG_WAIT)
@@ -67,14 +70,14 @@ impl Evidence<'_> {
         let guilty = self.culprits(&all);
         let pinned_to = self.pinned_cpu(all[0]);
         let (mut culprits, mut victims): (Vec<_>, Vec<_>) =
-            all.into_iter().partition(|(who, _)| guilty.contains(&who.0.tid));
+            all.into_iter().partition(|(who, _)| guilty.contains(&who.1));
         if victims.is_empty() {
             std::mem::swap(&mut culprits, &mut victims);
         }
         let culprits_delay = culprits.iter().map(|(_, book)| book.runnable.times.total).sum();
         let rivals = self.rivals(&victims);
         let culprits =
-            rivals.iter().filter(|rival| guilty.contains(&rival.thread.tid)).cloned().collect();
+            rivals.iter().filter(|rival| guilty.contains(&rival.serial)).cloned().collect();
         let stalls = victims.iter().map(|&(who, book)| (who, &book.runnable));
         self.of_stalls(
             Cause::Cpu { rivals, pinned_to, culprits_delay },
@@ -89,12 +92,12 @@ impl Evidence<'_> {
         self.world.parties(victims.iter().flat_map(|(_, book)| book.rivals.backed()), whole)
     }
 
-    fn culprits(&self, victims: &[Victim]) -> FxHashSet<Tid> {
+    fn culprits(&self, victims: &[Victim]) -> FxHashSet<Serial> {
         let sleeps =
             |who: &Who| self.time_of(who).blocked().share_of(self.time_of(who).total()) >= SLEEPS;
         let any_sleeps = victims.iter().any(|(who, _)| self.focus.shows(&who.0) && sleeps(who));
         let is_worse = |rival: &Party| {
-            let as_victim = victims.iter().find(|(who, _)| who.0.tid == rival.thread.tid);
+            let as_victim = victims.iter().find(|(who, _)| who.1 == rival.serial);
             as_victim.is_none_or(|(who, book)| {
                 let causes_more = rival.time >= book.rivals.total().scaled(CULPRIT_RATIO);
                 !self.focus.tids.contains(&who.0.tid)
@@ -106,7 +109,7 @@ impl Evidence<'_> {
         };
         let culprits: Vec<Party> = self.rivals(victims).into_iter().filter(is_culprit).collect();
         let is_enough = culprits.iter().map(|culprit| culprit.share).sum::<f64>() >= CULPRITS_SHARE;
-        culprits.iter().filter(|_| is_enough).map(|culprit| culprit.thread.tid).collect()
+        culprits.iter().filter(|_| is_enough).map(|culprit| culprit.serial).collect()
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::{Cause, Evidence, Finding};
-use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::{Contended, Deadlock, Party, Primitive};
 use crate::model::{Activity, Nanos};
 
@@ -63,7 +62,7 @@ impl Evidence<'_> {
         let starved =
             lock.holders.iter().filter(|holder| holder.conduct.activity == Activity::Runnable);
         let delay = |holder: &Party| {
-            let own = self.time_of(&Who(Arc::clone(&holder.thread)))[Activity::Runnable];
+            let own = self.time_of(&holder.who())[Activity::Runnable];
             own.max(holder.conduct.time.min(self.window.length()))
         };
         finding.cost += starved.map(delay).sum::<Nanos>();

@@ -8,7 +8,7 @@ mod python;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Focus;
 use super::actor::Who;
@@ -20,12 +20,14 @@ use super::parties::{Conduct, Party, usual_stack};
 use super::python::Pauses;
 use super::world::World;
 use crate::model::Pid;
-use crate::model::{Activity, Cpu, Distribution, Nanos, Quota, Tid, TimeSpent, Window};
+use crate::model::{Activity, Cpu, Distribution, Nanos, Quota, Serial, TimeSpent, Window};
 
 /// A cost matters from this share of its victims' time,
 const SIGNIFICANT: f64 = 0.02;
 /// or with one wait this long.
 const LONG_WAIT: Nanos = Nanos::millis(25);
+/// A thread is short-lived if it lives for less than this share of the window.
+const SHORT_LIFE: f64 = 0.5;
 
 #[derive(Debug)]
 pub enum Cause {
@@ -99,10 +101,10 @@ impl Finding {
 }
 
 /// The most that each thread loses to any one finding.
-pub fn losses(findings: &[Finding]) -> FxHashMap<Tid, Nanos> {
-    let mut losses = FxHashMap::<Tid, Nanos>::default();
+pub fn losses(findings: &[Finding]) -> FxHashMap<Serial, Nanos> {
+    let mut losses = FxHashMap::<Serial, Nanos>::default();
     for victim in findings.iter().flat_map(|finding| &finding.victims) {
-        let loss = losses.entry(victim.thread.tid).or_default();
+        let loss = losses.entry(victim.serial).or_default();
         *loss = victim.time.max(*loss);
     }
     losses
@@ -163,7 +165,7 @@ impl Evidence<'_> {
     }
 
     fn lifetime(&self, parties: &[Party]) -> Nanos {
-        parties.iter().map(|party| self.time_of(&Who(Arc::clone(&party.thread))).total()).sum()
+        parties.iter().map(|party| self.time_of(&party.who()).total()).sum()
     }
 
     fn finding(
@@ -210,9 +212,31 @@ impl Evidence<'_> {
         self.finding(cause, Some(waits), victims, culprits)
     }
 
+    /// The threads whose stalls of one kind matter, alone or together with other short-lived ones.
     fn stalled(&self, stalls: fn(&ThreadBook) -> &Stalls) -> impl Iterator<Item = (&Who, &Stalls)> {
         let all = self.books.iter().map(move |(who, book)| (who, stalls(book)));
-        all.filter(|(who, stalls)| self.matters(&stalls.times, self.time_of(who).total()))
+        let losses = all.clone().map(|(who, stalls)| (who, stalls.times.total));
+        let relay = self.hurt_together(SIGNIFICANT, losses);
+        all.filter(move |(who, stalls)| {
+            relay.contains(who) || self.matters(&stalls.times, self.time_of(who).total())
+        })
+    }
+
+    /// Work may pass from one short-lived thread to the next, as in a script. Returns those that
+    /// each lose this share of their lives, if together they lose it of the window.
+    fn hurt_together<'a>(
+        &self,
+        share: f64,
+        losses: impl Iterator<Item = (&'a Who, Nanos)>,
+    ) -> FxHashSet<&'a Who> {
+        let is_hurt = |&(who, lost): &(&Who, Nanos)| {
+            let life = self.time_of(who).total();
+            life.share_of(self.window.length()) < SHORT_LIFE && lost.share_of(life) >= share
+        };
+        let hurt: Vec<_> = losses.filter(is_hurt).collect();
+        let lost: Nanos = hurt.iter().map(|&(_, lost)| lost).sum();
+        let matters = lost.share_of(self.window.length()) >= share;
+        hurt.into_iter().filter(|_| matters).map(|(who, _)| who).collect()
     }
 
     fn quota_findings(&self) -> Vec<Finding> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::lock::VICTIM;
 use super::{Cause, Evidence, Finding, SIGNIFICANT};
-use crate::analysis::waits::actor::Who;
 use crate::analysis::waits::{Contended, Party, Pauses};
 use crate::model::{Activity, Nanos, Pid};
 
@@ -12,7 +11,7 @@ impl Evidence<'_> {
     /// For a GIL whose waits would matter if none were the collector's.
     pub(super) fn gil_finding(&self, gil: &Arc<Contended>) -> Option<Finding> {
         let without_collector = |waiter: &Party| {
-            let book = self.books.get(&Who(Arc::clone(&waiter.thread)));
+            let book = self.books.get(&waiter.who());
             let stalled = book.map_or(Nanos::ZERO, |book| book.collected.times.total);
             Party { time: waiter.time - stalled, ..waiter.clone() }
         };

@@ -1,5 +1,7 @@
 //! Turns the kernel's account of a blocking system call (bpf/calls.h) into the model's.
 
+mod layout;
+
 use super::abi::types;
 use super::remote;
 use crate::model::{
@@ -8,16 +10,6 @@ use crate::model::{
 
 type Memory = types::call_memory;
 
-const FUTEX_TID_MASK: u32 = 0x3fff_ffff;
-const FUTEX_WAITERS: u32 = 0x8000_0000;
-/// The bits of a glibc mutex's word below its priority ceiling.
-const MUTEX_STATE_MASK: u32 = (1 << 19) - 1;
-const MUTEX_CONTENDED: u32 = 2;
-const MUTEX_ROBUST: u32 = 16;
-/// All bits that a mutex's kind may have.
-const MUTEX_KIND_MASK: u32 = 0x3f3;
-const RWLOCK_WRITE_HELD: u32 = 3;
-const SEMAPHORE_SHARED: u32 = 128;
 /// LCB_F_READ and LCB_F_WRITE.
 const CONTENTION_READS_OR_WRITES: u32 = 6;
 const TID_LIMIT: u32 = 1 << 22;
@@ -40,12 +32,12 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
     let futex = operation.map(|operation| {
         let shared = i32::from(raw.operation) & libc::FUTEX_PRIVATE_FLAG == 0;
         let found = match types::call_memory(raw.has_memory.into()) {
-            Memory::MEMORY_OF_FUTEX => layout(operation, shared, raw),
+            Memory::MEMORY_OF_FUTEX => layout::recognise(operation, shared, raw),
             Memory::MEMORY_OF_GIL => Some((Layout::Gil, raw.memory[0])),
             Memory::MEMORY_OF_PYTHON_LOCK => Some((Layout::PythonLock, 0)),
             _ => None,
         };
-        let owner = found.map(|found| found.1).filter(|owner| (1..TID_LIMIT).contains(owner));
+        let owner = found.map(|(_, owner)| owner).filter(|owner| (1..TID_LIMIT).contains(owner));
         Futex {
             pid,
             address: Address(raw.address),
@@ -53,10 +45,7 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
             value: raw.value,
             shared,
             timed: raw.timed != 0,
-            layout: found.map(|found| found.0).filter(|&layout| {
-                owner.is_some()
-                    || matches!(layout, Layout::Semaphore | Layout::Gil | Layout::PythonLock)
-            }),
+            layout: found.map(|(layout, _)| layout),
             owner: owner.map(|owner| Tid(owner as i32)),
         }
     });
@@ -74,6 +63,9 @@ pub fn listed(
     if number == types::call_number::NO_CALL {
         return None;
     }
+    if libc::c_long::from(raw.number) == libc::SYS_futex_waitv {
+        raw = first_of_vector(thread, raw).unwrap_or(types::call { address: 0, ..raw });
+    }
     if raw.address != 0 && number != types::call_number::KERNEL_LOCK && thread.is_target() {
         let mut memory = [[0; 4]; 5];
         let read = remote::read(thread.tid, raw.address, memory.as_flattened_mut());
@@ -86,31 +78,16 @@ pub fn listed(
     Some(blocking(thread.tid, thread.pid?, &raw))
 }
 
-/// The primitive that the memory looks like, and the tid in it, or 0.
-fn layout(operation: FutexOperation, shared: bool, raw: &types::call) -> Option<(Layout, u32)> {
-    let [word, at_4, at_8, at_12, at_16] = raw.memory;
-    let is_count = |word: u32| (1..1 << 16).contains(&word);
-    let is_mutex_kind = at_16 & !MUTEX_KIND_MASK == 0;
-    let is_robust = raw.value & FUTEX_WAITERS != 0 && is_mutex_kind && at_16 & MUTEX_ROBUST != 0;
-    if operation == FutexOperation::LockPi || is_robust {
-        Some((Layout::Mutex, word & FUTEX_TID_MASK))
-    } else if raw.value & MUTEX_STATE_MASK == MUTEX_CONTENDED && is_mutex_kind && is_count(at_12) {
-        // The owner, then the number of users, then the kind.
-        Some((Layout::Mutex, at_8))
-    } else if operation != FutexOperation::WaitBitset {
-        None
-    } else if raw.value == RWLOCK_WRITE_HELD && at_8 == 0 {
-        // Writers wait on a word that is four bytes nearer to the owner than the readers' is.
-        Some((Layout::RwLock, if at_12 == 0 { at_16 } else { at_12 }))
-    } else if raw.value == 0 && is_count(at_4) && at_8 == if shared { SEMAPHORE_SHARED } else { 0 }
-    {
-        // The value, then the number of waiters.
-        Some((Layout::Semaphore, 0))
-    } else {
-        // The kernel clears a thread's tid at its exit, and wakes it as a shared futex.
-        (shared && raw.value > RWLOCK_WRITE_HELD && word == raw.value)
-            .then_some((Layout::Join, word))
-    }
+/// The wait on the first futex in the argument of a target's `futex_waitv`.
+fn first_of_vector(thread: &Thread, raw: types::call) -> Option<types::call> {
+    // struct futex_waitv has the value, the address and the flags.
+    let mut entry = [[0; 8]; 3];
+    thread
+        .is_target()
+        .then(|| remote::read(thread.tid, raw.address, entry.as_flattened_mut()))??;
+    let [value, address, flags] = entry.map(u64::from_le_bytes);
+    let operation = libc::FUTEX_WAIT_BITSET | flags as i32 & libc::FUTEX_PRIVATE_FLAG;
+    Some(types::call { address, value: value as u32, operation: operation as u16, ..raw })
 }
 
 #[expect(non_upper_case_globals, reason = "libc names them")]
