@@ -9,6 +9,7 @@ mod page;
 mod planted;
 mod servers;
 mod single_waits;
+mod snapshots;
 
 use std::path::PathBuf;
 
