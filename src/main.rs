@@ -11,6 +11,7 @@ mod render;
 mod symbols;
 mod trace;
 mod tui;
+mod why;
 
 fn main() -> std::process::ExitCode {
     cli::main()

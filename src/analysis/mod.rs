@@ -1,6 +1,5 @@
 //! One fold over the model for each question.
 
-pub mod abridge;
 pub mod cast;
 mod exited;
 pub mod groups;
@@ -12,4 +11,3 @@ pub mod roster;
 pub mod run_summary;
 pub mod timeline;
 pub mod trigger;
-pub mod waits;

@@ -4,23 +4,24 @@ use std::io;
 
 use super::args::SourceArgs;
 use super::output::Output;
-use crate::analysis::waits::{Focus, Report, Waits};
 use crate::live;
 use crate::model::{Capture, Pid};
-use crate::render::waits::Layout;
+use crate::render::why::Layout;
+use crate::why::report::Report;
+use crate::why::{Analyzer, Scope};
 
 /// Off a terminal.
 const WIDTH: usize = 120;
 
-pub fn focus(source: &SourceArgs) -> Focus {
+pub fn scope(source: &SourceArgs) -> Scope {
     let is_live = source.input.input.is_none();
-    let focus = Focus::on(source.target(), is_live.then_some(live::process_of));
-    Focus { own: is_live.then(Pid::own), ..focus }
+    let scope = Scope::of(source.target(), is_live.then_some(live::process_of));
+    Scope { own: is_live.then(Pid::own), ..scope }
 }
 
 /// Draws the report, and adds to the capture what that could not tell.
-pub fn conclude(waits: &Waits, capture: &mut Capture) -> Report {
-    let mut report = waits.report(capture.window.end);
+pub fn conclude(analyzer: &mut Analyzer, capture: &mut Capture) -> Report {
+    let mut report = analyzer.take_window(capture.window.end);
     capture.notices.append(&mut report.notices);
     report
 }

@@ -6,6 +6,10 @@ mod capture;
 mod distribution;
 mod event;
 mod feed;
+#[cfg(test)]
+pub mod fixtures;
+mod frame_filter;
+pub mod names;
 mod perf_event;
 mod stack;
 mod target;
@@ -20,6 +24,7 @@ pub use capture::*;
 pub use distribution::*;
 pub use event::*;
 pub use feed::*;
+pub use frame_filter::*;
 pub use perf_event::*;
 pub use stack::*;
 pub use target::*;

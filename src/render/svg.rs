@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::names::shortened;
 use super::text::markup;
+use crate::model::names::shortened;
 
 /// Of a 12-pixel monospace font.
 pub const CHARACTER_WIDTH: f64 = 7.3;

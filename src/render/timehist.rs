@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::json;
-use crate::analysis::profile::Brief;
 use crate::analysis::timeline::Row;
+use crate::known_frames::Brief;
 use crate::model::text::{counted, printable};
 use crate::model::{Cpu, Nanos, Priority, Stack, Thread, Tid, Timestamp, WakeContext};
 

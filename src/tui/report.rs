@@ -5,10 +5,10 @@ use super::sheet::Sheet;
 use super::views::{View, latency, stacks, top, waits};
 use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
 use crate::analysis::roster::Roster;
-use crate::analysis::waits::{Focus, Waits};
 use crate::live;
 use crate::model::{Batch, Capture, Contents, Event, Header, Metric, Per, Request};
 use crate::model::{EventKind, Nanos, Tid, Timestamp, TotalsRequest};
+use crate::why::{self, Analyzer};
 
 /// A wait this long is always sampled when it ends, so one without that sample is still open.
 const LONG_WAIT: Nanos = Nanos::millis(200);
@@ -37,7 +37,7 @@ pub struct Analyses {
     on_cpu: Profiler,
     off_cpu: Profiler,
     threads: Roster,
-    causes: Option<Waits>,
+    causes: Option<Analyzer>,
     /// The threads to show if their whole processes are traced for the causes; else empty.
     tids: Vec<Tid>,
     /// Events may run a little ahead of the totals.
@@ -47,7 +47,7 @@ pub struct Analyses {
 impl Analyses {
     /// Adds what the views need to the plan's request for on-CPU samples.
     pub fn request(plan: &Plan) -> Request {
-        let base = if plan.finds_causes { focus(plan).request() } else { plan.request.clone() };
+        let base = if plan.finds_causes { why_scope(plan).request() } else { plan.request.clone() };
         let cpu_sample_interval = plan.request.events.cpu_sample_interval;
         Request {
             totals: Some(TotalsRequest::with(Some((Metric::Delay, Per::Thread)))),
@@ -61,8 +61,8 @@ impl Analyses {
     pub fn new(plan: &Plan, header: &Header) -> Self {
         let Plan { scope, native, .. } = plan;
         let period = scope.period.clone().or(header.contents.cpu_sample_interval.map(Period::Time));
-        let focus = plan.finds_causes.then(|| focus(plan));
-        let tids = focus.as_ref().map_or_else(Vec::new, |focus| focus.tids.clone());
+        let why_scope = plan.finds_causes.then(|| why_scope(plan));
+        let tids = why_scope.as_ref().map_or_else(Vec::new, |why_scope| why_scope.tids.clone());
         let profiler = |period, waits| {
             Profiler::new(Scope { period, waits, tids: tids.clone(), ..*scope })
                 .with_native(*native)
@@ -73,7 +73,7 @@ impl Analyses {
             on_cpu: profiler(period, None),
             off_cpu: profiler(None, Some(WaitFilter::default())),
             threads: Roster::default(),
-            causes: focus.map(|focus| Waits::new(header, focus)),
+            causes: why_scope.map(|why_scope| Analyzer::new(header, why_scope)),
             tids,
             latest_event: header.start,
         }
@@ -126,10 +126,12 @@ impl Analyses {
     }
 }
 
-fn focus(plan: &Plan) -> Focus {
-    let focus =
-        Focus::on(plan.request.target.clone(), plan.input.is_none().then_some(live::process_of));
-    Focus { own: plan.scope.without, ..focus }
+fn why_scope(plan: &Plan) -> why::Scope {
+    let why_scope = why::Scope::of(
+        plan.request.target.clone(),
+        plan.input.is_none().then_some(live::process_of),
+    );
+    why::Scope { own: plan.scope.without, ..why_scope }
 }
 
 fn is_long_wait(event: &&Event) -> bool {

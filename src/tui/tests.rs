@@ -10,10 +10,10 @@ use super::report::{Analyses, End, Report};
 use super::views::picker::Process;
 use super::{Plan, screen};
 use crate::analysis::profile::fixtures::{Script, bank, capture};
-use crate::analysis::waits::Focus;
-use crate::analysis::waits::scenes::{Scene, futex};
 use crate::model::{Activity, Capture, Contents, Header, Nanos, Pid, Timestamp};
 use crate::model::{Layout, Tid, Window};
+use crate::why::Scope;
+use crate::why::tests::{TraceBuilder, futex};
 
 fn with_stacks() -> Contents {
     let cpu_sample_interval = Some(Nanos::millis(10));
@@ -90,14 +90,14 @@ fn every_screen_at_80_by_24() {
 #[test]
 fn locks_and_their_verdicts_at_80_by_24() {
     let mutex = |address, owner| futex(address, Layout::Mutex, Some(owner));
-    let mut scene = Scene::new(5);
-    scene.wait(4, mutex(0x2000, 5)).wait(5, mutex(0x3000, 4));
-    scene.sleep(1).wait(2, mutex(0x1000, 1)).wait(3, mutex(0x1000, 1));
-    scene.pass(400).wake(1, 0).wake(2, 1).wake(3, 2).pass(99);
-    let capture = Capture { window: Window::new(Timestamp(0), scene.now()), ..capture() };
-    let contents = Contents { exact_states: true, ..Focus::default().request().events };
+    let mut trace = TraceBuilder::new(5);
+    trace.wait(4, mutex(0x2000, 5)).wait(5, mutex(0x3000, 4));
+    trace.sleep(1).wait(2, mutex(0x1000, 1)).wait(3, mutex(0x1000, 1));
+    trace.pass(400).wake(1, 0).wake(2, 1).wake(3, 2).pass(99);
+    let capture = Capture { window: Window::new(Timestamp(0), trace.now()), ..capture() };
+    let contents = Contents { exact_states: true, ..Scope::default().request().events };
     let mut script = Script::default();
-    script.batch.events = scene.events;
+    script.batch.events = trace.events;
 
     let app = &mut App::new(true);
     app.receive(report(script, contents, capture, Some(End::OfFile)));

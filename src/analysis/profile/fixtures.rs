@@ -1,20 +1,19 @@
 //! Made-up captures for the tests of profiles and their renderers.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Period, Profile, Profiler, Scope, WaitFilter, placeholder};
-use crate::model::{Activity, Batch, Capture, Cpu, CpuSample, Event, EventKind, Frame, Layer};
-use crate::model::{Nanos, Pid, Ready, Serial, Stack, StackId, Thread, ThreadTotals, Threads};
+use super::{Period, Profile, Profiler, Scope, WaitFilter};
+use crate::model::fixtures::Stacks;
+use crate::model::{Activity, Batch, Capture, Cpu, CpuSample, Event, EventKind};
+use crate::model::{Nanos, Pid, Ready, Serial, Stack, Thread, ThreadTotals, Threads};
 use crate::model::{Tid, Timestamp, Totals, WaitSample, Window};
 
-/// Stacks are written leaf first, as `k:futex_wait < c:pthread_mutex_lock < main`, where `k:`
-/// marks the kernel, `c:` the C library and `i:` an inlined call. Times are milliseconds.
+/// Stacks are written as for [`Stacks::get`]. Times are milliseconds.
 #[derive(Default)]
 pub struct Script {
     pub batch: Batch,
     threads: Threads,
-    stacks: HashMap<String, Arc<Stack>>,
+    stacks: Stacks,
 }
 
 impl Script {
@@ -84,21 +83,7 @@ impl Script {
     }
 
     pub fn stack(&mut self, text: &str) -> Arc<Stack> {
-        let frame = |name: &str| {
-            let inlined = name.starts_with("i:");
-            let (layer, module, name) = match name.split_at_checked(2) {
-                Some(("k:", name)) => (Layer::Kernel, "[kernel]", name),
-                Some(("c:", name)) => (Layer::Native, "/lib/libc.so.6", name),
-                Some(("i:", name)) => (Layer::Native, "/bin/bank", name),
-                _ => (Layer::Native, "/bin/bank", name),
-            };
-            let (named, module) = (!name.contains("+0x"), module.into());
-            Arc::new(Frame { named, layer, module, inlined, ..Frame::clone(&placeholder(name)) })
-        };
-        let id = StackId(self.stacks.len() as u32);
-        let frames = text.split(" < ").map(frame).collect();
-        let stack = Arc::new(Stack { id, frames, whole: true });
-        Arc::clone(self.stacks.entry(text.into()).or_insert(stack))
+        self.stacks.get(text)
     }
 
     fn profile(&self, running: bool, waiting: bool) -> Profile {

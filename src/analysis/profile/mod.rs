@@ -1,6 +1,5 @@
 //! Where threads run and wait, by stack: what `offcpu`, `top` and `top --wall` share.
 
-mod brief;
 #[cfg(test)]
 pub mod fixtures;
 mod functions;
@@ -12,11 +11,11 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashSet;
 
-pub use brief::{Brief, is_runtime};
 pub use functions::{Function, FunctionOrder};
 pub use profiler::{Profiler, Scope, WaitFilter};
 pub use ranking::Ranked;
 
+use crate::known_frames::{from_application, split_layers};
 use crate::model::{Activity, Frame, Layer, Nanos, Stack, Thread, TimeSpent};
 
 /// The ways of being off the CPU, in the order of reports.
@@ -126,7 +125,7 @@ impl Profile {
         let (shown, missing) = match self.layers {
             Layers::User if !all.is_empty() => (user, &NO_USER),
             Layers::Kernel if !all.is_empty() => (kernel, &NO_KERNEL),
-            Layers::Application if !user.is_empty() => (brief::from_application(user), &NO_USER),
+            Layers::Application if !user.is_empty() => (from_application(user), &NO_USER),
             _ => (all, &NO_STACK),
         };
         if shown.is_empty() { std::slice::from_ref(missing) } else { shown }
@@ -178,10 +177,6 @@ impl Profile {
 }
 
 /// The kernel's frames, and the rest.
-fn split_layers(frames: &[Arc<Frame>]) -> (&[Arc<Frame>], &[Arc<Frame>]) {
-    frames.split_at(frames.iter().take_while(|frame| frame.layer == Layer::Kernel).count())
-}
-
 fn placeholder(name: &str) -> Arc<Frame> {
     Arc::new(Frame {
         name: name.into(),

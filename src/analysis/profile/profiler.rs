@@ -10,8 +10,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Entry, Layers, Period, Profile, WAITING, Waits};
-use crate::analysis::abridge::Abridger;
 use crate::analysis::exited::{Exited, Sum};
+use crate::model::RuntimeFrameFilter;
 use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
 use crate::model::{Serial, Tid, TimeSpent, Timestamp, WaitSample};
 
@@ -51,7 +51,7 @@ impl Default for WaitFilter {
 #[derive(Clone, Debug, Default)]
 pub struct Profiler {
     scope: Scope,
-    abridger: Abridger,
+    frame_filter: RuntimeFrameFilter,
     threads: Threads,
     /// The pid tells apart threads that had the same tid.
     accounts: FxHashMap<(Tid, Option<Pid>), Account>,
@@ -94,7 +94,7 @@ impl Profiler {
 
     /// Keeps a Python interpreter's own frames.
     pub fn with_native(self, native: bool) -> Self {
-        Self { abridger: Abridger::unless(native), ..self }
+        Self { frame_filter: RuntimeFrameFilter::unless(native), ..self }
     }
 
     pub fn add(&mut self, batch: &Batch) {
@@ -201,7 +201,7 @@ impl Profiler {
 
     fn tally(&mut self, tid: Tid, stack: &Option<Arc<Stack>>) -> Option<&mut Tally> {
         let thread = Arc::clone(self.threads.get(tid));
-        let stack = stack.as_ref().map(|stack| self.abridger.abridge(stack));
+        let stack = stack.as_ref().map(|stack| self.frame_filter.apply(stack));
         Some(self.account(&thread)?.stacks.entry(stack).or_default())
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Brief, Entry, Profile, Waits};
+use super::{Entry, Profile, Waits};
+use crate::known_frames::Brief;
 use crate::model::{Activity, Frame, Nanos, Thread, TimeSpent};
 
 /// The waits of all threads in one place.

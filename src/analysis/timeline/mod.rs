@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::held::HeldRow;
 use self::held::HeldRows;
-use super::abridge::Abridger;
+use crate::model::RuntimeFrameFilter;
 use crate::model::{Contents, Event, EventKind, Migration, Slice, Target, Thread, Threads, Tid};
 use crate::model::{Stack, Timestamp, WakeContext, WakeStage};
 
@@ -53,7 +53,7 @@ pub struct Timeline {
     stage: WakeStage,
     target: Target,
     threads: Threads,
-    abridger: Abridger,
+    frame_filter: RuntimeFrameFilter,
     /// Each thread's latest sampled wait, with its end.
     waits: FxHashMap<Tid, (Timestamp, Option<Arc<Stack>>)>,
     held: HeldRows,
@@ -64,13 +64,13 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(shown: Shown, contents: &Contents, target: &Target) -> Self {
         let stage = if contents.wakings { WakeStage::Waking } else { WakeStage::Wakeup };
-        let (threads, abridger, waits) = Default::default();
+        let (threads, frame_filter, waits) = Default::default();
         Self {
             shown,
             stage,
             target: target.clone(),
             threads,
-            abridger,
+            frame_filter,
             waits,
             held: HeldRows::default(),
             doubts_wakers: false,
@@ -92,7 +92,7 @@ impl Timeline {
                     thread: self.thread(slice.tid),
                     next: self.thread(slice.next),
                     slice,
-                    stack: wait.and_then(|wait| Some(self.abridger.abridge(&wait.1?))),
+                    stack: wait.and_then(|wait| Some(self.frame_filter.apply(&wait.1?))),
                     held: self.held.release(slice, event.time),
                 });
             }

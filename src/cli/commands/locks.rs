@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use crate::analysis::waits::{Focus, Waits};
 use crate::cli::args::{NativeArg, SourceArgs};
 use crate::cli::capture::{DEFAULT_DURATION, Run};
 use crate::cli::output::{OutputArgs, TableOrJson};
 use crate::cli::waits;
 use crate::render;
+use crate::why::{Analyzer, Scope};
 
 const DEFAULT_TOP: usize = 10;
 
@@ -43,8 +43,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let focus = Focus { native: args.native.shown, ..waits::focus(&args.source) };
-    let mut request = focus.request();
+    let scope = Scope { native: args.native.shown, ..waits::scope(&args.source) };
+    let mut request = scope.request();
     (request.events.kernel_locks, request.events.collections) = (args.kernel, false);
     let mut out = args.output.open(args.source.input.input.as_deref())?;
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
@@ -52,13 +52,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !contents.calls {
         bail!("this file does not say what threads block on; record with `peeka sched record -g`");
     }
-    let mut analysis = Waits::new(run.header(), focus);
+    let mut analyzer = Analyzer::new(run.header(), scope);
     let mut capture = run.until_end(|batch| {
-        analysis.add(&batch.events);
+        analyzer.add(&batch.events);
         Ok(())
     })?;
-    let mut report = waits::conclude(&analysis, &mut capture);
-    report.locks.retain(|lock| args.kernel || !lock.primitive.is_in_kernel());
+    let mut report = waits::conclude(&mut analyzer, &mut capture);
+    report.locks.retain(|lock| args.kernel || !lock.kind.is_in_kernel());
     if args.kernel && !contents.kernel_locks {
         capture.notices.push(
             "Kernel locks are missing: they need the contention tracepoints of Linux 5.19.".into(),
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     match args.output.format() {
-        TableOrJson::Json => render::waits::json::locks(
+        TableOrJson::Json => render::why::json::locks(
             &mut out,
             &capture,
             &report,
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         )?,
         TableOrJson::Table => {
             let layout = waits::layout(&out, args.top.unwrap_or(DEFAULT_TOP));
-            render::waits::locks::write(&mut out, &layout, &report, args.idle)?;
+            render::why::locks::write(&mut out, &layout, &report, args.idle)?;
             writeln!(out)?;
             render::text::write_capture(&mut out, layout.palette, &capture)?;
         }

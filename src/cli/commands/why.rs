@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::analysis::profile::{Period, Profiler, Scope, WaitFilter};
-use crate::analysis::waits::{Focus, Pick, Waits};
+use crate::analysis::profile::{self, Period, Profiler, WaitFilter};
 use crate::cli::args::{NativeArg, SourceArgs};
 use crate::cli::capture::{DEFAULT_DURATION, Run};
 use crate::cli::messages::usage;
@@ -14,8 +13,9 @@ use crate::cli::output::{Format, OutputArgs};
 use crate::cli::waits;
 use crate::model::{Header, Nanos, Timestamp};
 use crate::render;
-use crate::render::waits::html::Page;
-use crate::render::waits::why;
+use crate::render::why::html::Page;
+use crate::render::why::text;
+use crate::why::{Analyzer, RULES, Scope, SingleWaits};
 
 const DEFAULT_TOP: usize = 5;
 const WAITS_ON_A_PAGE: usize = 3;
@@ -30,9 +30,15 @@ Examples:
   peeka why -i app.data --tid 4250 --at 86401.739038  the wait at a time from lat or timehist
   sudo peeka why -p 4242 -o report.html               one page to pass on";
 
+fn findings_and_examples() -> String {
+    let kinds: String =
+        RULES.iter().map(|rule| format!("  {:<11}{}\n", rule.kind, rule.meaning)).collect();
+    format!("Findings:\n{kinds}\n{EXAMPLES}")
+}
+
 /// The causes of lost time, ranked: a lock, a CPU hog, a quota, a disk
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = findings_and_examples())]
 pub struct Args {
     /// Explain the wait of --tid at this time, as `sched lat` or `sched timehist` prints it
     #[arg(long, value_name = "TIME", requires = "tid", conflicts_with = "worst")]
@@ -68,7 +74,7 @@ impl Format for WhyFormat {
 }
 
 impl Args {
-    fn pick(&self) -> Result<Pick> {
+    fn single_waits(&self) -> Result<SingleWaits> {
         Ok(match (self.at, self.worst) {
             (Some(_), _) if self.source.input.input.is_none() => {
                 return Err(usage(
@@ -78,39 +84,44 @@ impl Args {
             (Some(_), _) if self.source.target.tids().len() > 1 => {
                 return Err(usage("--at explains one thread's wait; give one --tid"));
             }
-            (Some(time), _) => Pick::At(time),
-            (None, Some(count)) => Pick::Worst(count.into()),
-            _ if self.output.format() == WhyFormat::Html => Pick::Worst(WAITS_ON_A_PAGE),
-            _ => Pick::Nothing,
+            (Some(time), _) => SingleWaits::At(time),
+            (None, Some(count)) => SingleWaits::Worst(count.into()),
+            _ if self.output.format() == WhyFormat::Html => SingleWaits::Worst(WAITS_ON_A_PAGE),
+            _ => SingleWaits::None,
         })
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (focus, format) = (
-        Focus { pick: args.pick()?, native: args.native.shown, ..waits::focus(&args.source) },
-        args.output.format(),
-    );
+    let format = args.output.format();
+    let scope = Scope {
+        single_waits: args.single_waits()?,
+        native: args.native.shown,
+        ..waits::scope(&args.source)
+    };
     let mut out = args.output.open(args.source.input.input.as_deref())?;
-    let mut request = focus.request();
-    if args.source.input.input.is_none() && matches!(focus.pick, Pick::Nothing) {
+    let mut request = scope.request();
+    if args.source.input.input.is_none() && matches!(scope.single_waits, SingleWaits::None) {
         // Only single waits and a page's flame graphs need all that.
-        (request.spares_stacks, request.totals) = (true, None);
+        request.spares_stacks = true;
+        request.totals = None;
         request.events.cpu_sample_interval = Some(SPARSE_SAMPLE_INTERVAL);
     }
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let header = run.header().clone();
-    let mut profilers = (format == WhyFormat::Html).then(|| profilers(&header, &focus));
-    let mut analysis = Waits::new(&header, focus);
+    let mut profilers = (format == WhyFormat::Html).then(|| profilers(&header, &scope));
+    let mut analyzer = Analyzer::new(&header, scope);
     let mut capture = run.until_end(|batch| {
-        analysis.add(&batch.events);
-        profilers.iter_mut().flatten().for_each(|profiler| profiler.add(batch));
+        analyzer.add(&batch.events);
+        for profiler in profilers.iter_mut().flatten() {
+            profiler.add(batch);
+        }
         Ok(())
     })?;
-    let report = waits::conclude(&analysis, &mut capture);
+    let report = waits::conclude(&mut analyzer, &mut capture);
     if let Some(time) = args.at {
         let (window, tid) = (capture.window, args.source.target.tids()[0]);
-        let is_inside = time <= window.end && window.start - time < Pick::PRINTED;
+        let is_inside = time <= window.end && window.start - time < SingleWaits::PRINTED_PRECISION;
         ensure!(
             is_inside,
             "{time} is outside the capture; give a time from {} to {}",
@@ -118,7 +129,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             window.end
         );
         ensure!(
-            !report.explanations.is_empty(),
+            !report.single_waits.is_empty(),
             "thread {tid} has no wait by {time}; `peeka sched timehist --tid {tid}` lists its waits"
         );
     }
@@ -131,15 +142,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Page { header: &header, capture: &capture, report: &report, off_cpu, on_cpu }
             .write(&mut out, top)?;
     } else if format == WhyFormat::Json {
-        render::waits::json::why(&mut out, &capture, &report, top)?;
+        render::why::json::why(&mut out, &capture, &report, top, scope_notice.as_deref())?;
     } else if args.at.is_some() || args.worst.is_some() {
         let layout = waits::layout(&out, top);
-        why::write_waits(&mut out, &layout, &report, &capture)?;
+        text::write_waits(&mut out, &layout, &report, &capture)?;
     } else {
         // It moves up from the foot of the report to the verdict.
         capture.notices.retain(|notice| Some(notice) != scope_notice.as_ref());
         let layout = waits::layout(&out, top);
-        let write = if args.top.is_some() { why::write } else { why::write_on_one_screen };
+        let write = if args.top.is_some() { text::write } else { text::write_on_one_screen };
         write(&mut out, &layout, &report, &capture, scope_notice.as_deref())?;
     }
     out.finish()?;
@@ -147,9 +158,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// For the flame graphs: off the CPU, and on it.
-fn profilers(header: &Header, focus: &Focus) -> [Profiler; 2] {
-    let scope = Scope { without: focus.own, ..Scope::default() };
+fn profilers(header: &Header, scope: &Scope) -> [Profiler; 2] {
+    let common = profile::Scope { without: scope.own, ..profile::Scope::default() };
     let period = header.contents.cpu_sample_interval.map(Period::Time);
-    [Scope { waits: Some(WaitFilter::default()), ..scope.clone() }, Scope { period, ..scope }]
-        .map(|scope| Profiler::new(scope).with_native(focus.native))
+    [
+        profile::Scope { waits: Some(WaitFilter::default()), ..common.clone() },
+        profile::Scope { period, ..common },
+    ]
+    .map(|profiled| Profiler::new(profiled).with_native(scope.native))
 }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::{activity_name, amount, few_samples, percent, summary};
 use crate::analysis::profile::{Profile, Weight};
+use crate::model::names::{family, thread_names};
 use crate::model::{Activity, Capture, Layer};
-use crate::render::names::{family, thread_names};
 use crate::render::svg::{CHARACTER_WIDTH, Rect};
 use crate::render::text::{capture_lines, markup};
 

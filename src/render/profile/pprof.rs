@@ -9,7 +9,8 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::activity_name;
-use crate::analysis::profile::{Brief, Entry, Period, Profile};
+use crate::analysis::profile::{Entry, Period, Profile};
+use crate::known_frames::Brief;
 use crate::model::text::printable;
 use crate::model::{Activity, Capture, Frame};
 

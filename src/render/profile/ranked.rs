@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use super::{by_activity, percent, summary};
 use crate::analysis::profile::{Profile, Ranked};
+use crate::model::names::{shortened, thread_names};
 use crate::model::text::{counted, printable};
 use crate::model::{Capture, Frame, Layer, Nanos, Window};
-use crate::render::names::{shortened, thread_names};
 use crate::render::text::{Palette, Style, write_capture};
 
 /// As wide as the time and the share before a row's first line.

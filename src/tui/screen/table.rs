@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, Wrap};
 
 use super::rule;
-use crate::render::names::shortened;
+use crate::model::names::shortened;
 use crate::tui::app::Place;
 use crate::tui::sheet::{Column, Row, Sheet, Width};
 

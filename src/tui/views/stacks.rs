@@ -7,9 +7,9 @@ use ratatui::text::Line;
 
 use super::{NO_STACKS, time};
 use crate::analysis::profile::{Profile, Ranked};
+use crate::model::names::thread_names;
 use crate::model::text::printable;
 use crate::model::{Frame, Layer, Nanos, Window};
-use crate::render::names::thread_names;
 use crate::render::profile::{percent, ranked};
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 

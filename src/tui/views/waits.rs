@@ -6,12 +6,11 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
 use super::{load, time};
-use crate::analysis::waits::{Contended, Finding, Report};
 use crate::model::Nanos;
 use crate::render::text::OrDash;
-use crate::render::waits::why::NO_FINDING;
-use crate::render::waits::{locks, verdicts, wording};
+use crate::render::why::locks::waiters_and_holders;
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
+use crate::why::report::{EvidenceLine, Finding, LockSummary, Report, words};
 
 /// What 80 columns leave beside the indent and a separator.
 const STACK_WIDTH: usize = 66;
@@ -48,7 +47,7 @@ const FINDINGS: Form = Form {
 /// `has_calls` tells whether the capture says what threads block on.
 pub fn locks(report: Option<&Report>, has_calls: bool) -> Sheet {
     let rows = report.into_iter().flat_map(|report| {
-        let locks = report.locks.iter().filter(|lock| lock.is_lock);
+        let locks = report.locks.iter().filter(|lock| !lock.is_idle);
         locks.map(|lock| lock_row(report, lock))
     });
     let absence = match report {
@@ -60,52 +59,53 @@ pub fn locks(report: Option<&Report>, has_calls: bool) -> Sheet {
 }
 
 pub fn why(report: Option<Report>) -> Sheet {
-    let absence = if report.is_some() { NO_FINDING } else { NOT_TRACED };
+    let absence = report.as_ref().map_or(NOT_TRACED, |report| report.without_finding);
     let findings = report.into_iter().flat_map(|report| report.findings);
     let rows = (1..).zip(findings).map(finding_row).collect();
     Sheet { title: "The causes of lost time".into(), form: &FINDINGS, rows, absence }
 }
 
-fn lock_row(report: &Report, lock: &Arc<Contended>) -> Row {
-    let (waits, about) = (&lock.waits, if lock.is_estimated { "~" } else { "" });
-    let [p50, p99] = waits.quantiles([0.5, 0.99]);
-    let mut deadlocks = report.deadlocks.iter();
-    let deadlock = deadlocks.find(|it| it.steps.iter().any(|step| step.1.id == lock.id)).cloned();
+fn lock_row(report: &Report, lock: &Arc<LockSummary>) -> Row {
+    let about = if lock.is_estimated { "~" } else { "" };
+    let deadlock = report.deadlocks.iter().find(|deadlock| deadlock.involves(lock)).cloned();
     let kind = match deadlock {
         Some(_) => Cell::text("DEADLOCK").styled(Style::new().red()),
-        None => Cell::text(wording::primitive(lock.primitive)),
+        None => Cell::text(lock.kind.in_words()),
     };
     let cells = vec![
-        Cell::ranked(format!("{about}{}", waits.total), waits.total.0).styled(Style::new().cyan()),
-        Cell::ranked(format!("{about}{}", waits.count), waits.count),
-        time_or_dash(p50),
-        time_or_dash(p99),
-        time_or_dash(waits.max()),
+        Cell::ranked(format!("{about}{}", lock.waiting), lock.waiting.0)
+            .styled(Style::new().cyan()),
+        Cell::ranked(format!("{about}{}", lock.waits), lock.waits),
+        time_or_dash(lock.p50),
+        time_or_dash(lock.p99),
+        time_or_dash(lock.worst),
         Cell::text(&lock.name),
         kind,
     ];
-    let (id, lock) = (format!("{} {}", lock.name, OrDash(lock.pid)), Arc::clone(lock));
+    let id = format!("{} {}", lock.name, OrDash(lock.pid));
+    let lock = Arc::clone(lock);
     let details = move || {
-        let cycle = deadlock.iter().flat_map(|deadlock| verdicts::cycle(deadlock));
-        cycle.chain(locks::parties(&lock)).flat_map(evidence).collect()
+        let mut lines: Vec<_> = deadlock.iter().flat_map(words::cycle).collect();
+        lines.extend(waiters_and_holders(&lock));
+        lines.iter().flat_map(evidence).collect()
     };
     Row { id, cells, details: Box::new(details) }
 }
 
 fn finding_row((rank, finding): (u64, Finding)) -> Row {
-    let lock = finding.lock().unwrap_or_default();
-    let cause = format!("{} {lock}", finding.kind().to_uppercase());
+    let cause =
+        format!("{} {}", finding.summary.label, finding.lock.as_deref().unwrap_or_default());
     let cells = vec![
         Cell::ranked(rank, u64::MAX - rank),
-        time(finding.cost),
-        load(100.0 * finding.share),
-        time_or_dash(finding.worst()),
+        time(finding.loss.cost),
+        load(100.0 * finding.loss.share),
+        time_or_dash(finding.loss.worst),
         Cell::text(&cause),
-        Cell::text(wording::names(&finding.victims)),
+        Cell::text(words::names(&finding.loss.victims)),
     ];
     let details = move || {
-        let lines = verdicts::evidence(&finding).into_iter().flat_map(evidence);
-        [verdicts::summary(&finding).bold().into()].into_iter().chain(lines).collect()
+        let lines = finding.evidence.iter().flat_map(evidence);
+        [finding.summary.to_string().bold().into()].into_iter().chain(lines).collect()
     };
     Row { id: cause, cells, details: Box::new(details) }
 }
@@ -115,16 +115,16 @@ fn time_or_dash(known: Option<Nanos>) -> Cell {
 }
 
 /// A stack gets lines of its own.
-fn evidence(line: wording::Line) -> impl Iterator<Item = Line<'static>> {
+fn evidence(line: &EvidenceLine) -> impl Iterator<Item = Line<'static>> + use<> {
     let mut stack: Vec<String> = Vec::new();
-    for call in line.calls {
+    for call in &line.calls {
         match stack.last_mut() {
             Some(last) if last.len() + call.len() <= STACK_WIDTH => *last += &format!(" < {call}"),
             Some(_) => stack.push(format!("< {call}")),
-            None => stack.push(call),
+            None => stack.push(call.clone()),
         }
     }
-    let text = Line::from_iter([format!("{:9}", line.label).dim(), line.text.into()]);
+    let text = Line::from_iter([format!("{:9}", line.label).dim(), line.text.clone().into()]);
     [text]
         .into_iter()
         .chain(stack.into_iter().map(|calls| format!("{:11}{calls}", "").cyan().into()))

@@ -1,0 +1,10 @@
+//! The reports of `why` and `locks`. These lay out what the analysis has already put in words.
+
+pub mod html;
+pub mod json;
+mod layout;
+pub mod locks;
+mod single_wait;
+pub mod text;
+
+pub use self::layout::Layout;

@@ -1,0 +1,137 @@
+//! The sums of one window, by thread, by lock and by paused process.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::blame::{Blame, blame_thread};
+use super::lock_totals::LockTotals;
+use super::thread_totals::ThreadTotals;
+use crate::model::{Distribution, Nanos, Pid, Window};
+use crate::why::classify::{self, WaitReason};
+use crate::why::stats::TopK;
+use crate::why::timeline::{Lock, LockId, Pause, ThreadKey, ThreadState, Timeline, Wait};
+
+/// The garbage collections of one process.
+#[derive(Clone, Debug, Default)]
+pub struct PauseTotals {
+    pub all: Distribution,
+    /// The generation is `None` where the runtime does not tell it.
+    pub by_generation: BTreeMap<Option<u8>, Distribution>,
+    pub collectors: TopK<Blame>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Totals {
+    /// The values are boxed, as a table whose keys come and go ends up mostly empty.
+    pub threads: FxHashMap<ThreadKey, Box<ThreadTotals>>,
+    /// Signals are here too, as `peeka locks --idle` lists them.
+    pub locks: FxHashMap<LockId, LockTotals>,
+    pub pauses: BTreeMap<Pid, PauseTotals>,
+}
+
+impl Totals {
+    /// Adds the time from a thread's wakeup or preemption until it had a CPU.
+    pub fn add_queued_part(&mut self, timeline: &Timeline, thread: &ThreadKey, wait: &Wait) {
+        let delay = wait.queued_window();
+        if delay.start >= delay.end {
+            return;
+        }
+        let totals = self.threads.entry(thread.clone()).or_default();
+        let reason = classify::reason_for_delay(wait.queued_as);
+        totals.add_part(reason, delay, wait);
+        if reason == WaitReason::RunQueue {
+            totals.blame_delay(timeline, thread, delay);
+        } else if let Some(quota) = thread.cgroup.as_ref().and_then(|cgroup| cgroup.quota.as_ref())
+        {
+            totals.quota = Some(quota.clone());
+        }
+    }
+
+    /// Adds the time from a thread's switch-out until its wakeup.
+    pub fn add_blocked_part(
+        &mut self,
+        timeline: &Timeline,
+        thread: &ThreadKey,
+        wait: &Wait,
+        reason: WaitReason,
+    ) {
+        let totals = self.threads.entry(thread.clone()).or_default();
+        if let Some(lock) = timeline.locks.get(wait.state.blocked_on.lock) {
+            let lock_totals = self.locks.entry(lock.id).or_default();
+            let factor = waits_represented(lock, wait);
+            lock_totals.add_wait(thread, wait, factor);
+            if let Some(drawn) = draw_for_holders(timeline, lock, wait, totals) {
+                lock_totals.blame_holders(timeline, thread.tid, wait, factor * drawn);
+            }
+        }
+        if reason.is_lost_time() && !matches!(reason, WaitReason::Lock(_)) {
+            totals.add_part(reason, wait.blocked_window(), wait);
+        }
+
+        let paused = classify::time_in_runtime_pause(timeline, wait);
+        if paused > Nanos::ZERO {
+            totals.add_part(
+                WaitReason::RuntimePause,
+                Window::new(wait.ready - paused, wait.ready),
+                wait,
+            );
+        }
+        if reason.starts_a_chain()
+            && let Some(factor) = totals.chain_lookups.draw(wait.blocked_window())
+        {
+            totals.chains.add(timeline, thread.tid, wait, reason, factor);
+        }
+    }
+
+    pub fn add_pause(&mut self, timeline: &Timeline, pause: &Pause) {
+        let totals = self.pauses.entry(pause.pid).or_default();
+        let (length, end) = (pause.window.length(), pause.window.end);
+        totals.all.record(length, end);
+        totals.by_generation.entry(pause.generation).or_default().record(length, end);
+        blame_thread(
+            timeline,
+            &pause.thread,
+            &ThreadState::running(),
+            pause.window,
+            |blame, time| {
+                totals.collectors.add(blame, time);
+            },
+        );
+    }
+
+    pub fn most_awaited_locks(&self, count: usize) -> Vec<LockId> {
+        let mut ids: Vec<LockId> = self.locks.keys().copied().collect();
+        ids.sort_by_cached_key(|id| (Reverse(self.locks[id].waits.total), *id));
+        ids.truncate(count);
+        ids
+    }
+}
+
+/// A lock without an address is seen only in the waits that got a stack, so each stands for several.
+fn waits_represented(lock: &Lock, wait: &Wait) -> f64 {
+    match lock.address {
+        Some(_) => 1.0,
+        None => wait.stack_weight.share_of(wait.window.length()).max(1.0),
+    }
+}
+
+/// If the holders during this wait are to be looked up, returns how many waits it stands for.
+fn draw_for_holders(
+    timeline: &Timeline,
+    lock: &Lock,
+    wait: &Wait,
+    waiter: &mut ThreadTotals,
+) -> Option<f64> {
+    if lock.kind().is_signal() {
+        return None;
+    }
+    // A wait that is a sample already is not drawn again, which would leave a handful for all.
+    let is_sample = lock.address.is_none();
+    // Short waits rarely hold an on-CPU sample of their releaser, so none that does is passed over.
+    let blocked = wait.blocked_window();
+    let holds_sample =
+        wait.state.waker.is_some_and(|waker| timeline.samples_of(waker, blocked).next().is_some());
+    if is_sample || holds_sample { Some(1.0) } else { waiter.holder_lookups.draw(blocked) }
+}

@@ -1,0 +1,29 @@
+//! Finds out why threads wait. This is the analysis behind `peeka why` and `peeka locks`.
+//!
+//! Events pass through these stages, each of which uses only those before it:
+//!
+//! 1. [`timeline`] follows the events, and remembers what each thread, CPU and lock did.
+//! 2. [`classify`] gives each part of a wait that has ended its reason.
+//! 3. [`attribute`] looks back over that wait for who caused it, and adds it to the totals.
+//! 4. [`summarize`] turns totals into the threads, stacks and locks that people read about.
+//! 5. [`rules`] look for faults in the totals, one rule for each kind of finding.
+//!
+//! The [`Analyzer`] drives them, and returns a [`report::Report`], which is plain data.
+//! docs/why.md tells users what each finding means.
+
+mod analyzer;
+mod attribute;
+mod classify;
+pub mod report;
+mod rules;
+mod scope;
+mod stats;
+mod summarize;
+#[cfg(test)]
+pub mod tests;
+mod timeline;
+mod window;
+
+pub use self::analyzer::Analyzer;
+pub use self::rules::RULES;
+pub use self::scope::{Scope, SingleWaits};

@@ -1,0 +1,15 @@
+//! Sums and estimates in bounded memory. These know nothing of threads or locks.
+
+mod estimate;
+mod groups;
+mod history;
+mod lookup_budget;
+mod samples;
+mod top_k;
+
+pub use self::estimate::Estimate;
+pub use self::groups::{Group, group_by};
+pub use self::history::History;
+pub use self::lookup_budget::LookupBudget;
+pub use self::samples::{SampledTime, Samples};
+pub use self::top_k::{Tally, TopK};

@@ -1,0 +1,193 @@
+//! Sums up each lock: its waiters, its holders, and whether any of those is to blame.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shares::{activities, shares};
+use super::usual_stack::usual_stack;
+use crate::known_frames::function_that_locks;
+use crate::model::{Nanos, Serial, Timestamp};
+use crate::why::attribute::{Blame, LockTotals};
+use crate::why::classify;
+use crate::why::report::{Deadlock, LockSummary, ThreadShare};
+use crate::why::stats::{Estimate, Tally, TopK};
+use crate::why::timeline::{Cycle, Lock, LockId, Timeline};
+
+/// A culprit causes at least this share of the waiting.
+const CULPRIT_SHARE: f64 = 0.2;
+/// It also causes this many times as much waiting as it suffers.
+const CULPRIT_RATIO: f64 = 3.0;
+/// Unless the culprits together cause this share, there are none.
+const ALL_CULPRITS_SHARE: f64 = 0.6;
+
+/// A lock's summary, with what only the rules need of it.
+#[derive(Debug)]
+pub struct ContendedLock {
+    pub id: LockId,
+    pub summary: Arc<LockSummary>,
+    /// Its variable, or else where it is taken. This is the same in another run.
+    pub stable_name: String,
+    /// The part of the waiting for which holders were looked up.
+    pub examined: Estimate,
+    /// Who had the CPU while a holder wanted it, apart from the lock's own users.
+    pub preempted_holder: Vec<ThreadShare>,
+}
+
+/// Returns the longest waited for first.
+pub fn locks(timeline: &Timeline, totals: FxHashMap<LockId, LockTotals>) -> Vec<ContendedLock> {
+    let mut locks = Vec::new();
+    for (id, totals) in merge_words(timeline, totals) {
+        if let Some(lock) = timeline.locks.get(id).filter(|lock| !lock.is_beneath_custom) {
+            locks.push(contended_lock(timeline, lock, &totals));
+        }
+    }
+    locks.sort_by_key(|lock| (Reverse(lock.summary.waiting), lock.id));
+    locks
+}
+
+/// Makes one of the two futexes of an rwlock or a condvar.
+fn merge_words(
+    timeline: &Timeline,
+    mut totals: FxHashMap<LockId, LockTotals>,
+) -> FxHashMap<LockId, LockTotals> {
+    let second_words: Vec<_> =
+        totals.extract_if(|&id, _| timeline.locks.first_word_of(id) != id).collect();
+    for (id, second) in second_words {
+        totals.entry(timeline.locks.first_word_of(id)).or_default().merge(second);
+    }
+    totals
+}
+
+fn contended_lock(timeline: &Timeline, lock: &Lock, totals: &LockTotals) -> ContendedLock {
+    let waiting = totals.waits.total;
+    let waiters = shares(timeline, totals.waiters.iter(), waiting);
+    let mut held = scaled_to_all_waits(&totals.holders, totals);
+    let whole = waiting.max(held.iter().map(|tally| tally.time).sum());
+    let mut holders_did = activities(timeline, held.iter().copied());
+    let is_idle = !classify::is_lock(lock) || classify::only_hands_out_work(&holders_did, whole);
+    if is_idle {
+        held.clear();
+        holders_did.clear();
+    }
+    let holders = shares(timeline, held, whole);
+
+    let examined = totals.examined.checked_against(waiting);
+    let suspects = holders_that_stand_out(lock, &holders, &waiters);
+    let looks_caused = total_share(&suspects) >= ALL_CULPRITS_SHARE;
+    let culprits = beyond_chance(suspects, examined);
+
+    let users: FxHashSet<Serial> = waiters.iter().chain(&holders).map(|user| user.serial).collect();
+    let mut preempted_holder = scaled_to_all_waits(&totals.preempted_holder, totals);
+    preempted_holder
+        .retain(|ran| ran.key.thread.tid.is_thread() && !users.contains(&ran.key.thread.serial));
+
+    let Names { shown, stable } = names_of(lock, totals);
+    let [p50, p99] = totals.waits.quantiles([0.5, 0.99]);
+    let summary = LockSummary {
+        name: shown,
+        address: lock.address,
+        pid: lock.pid,
+        kind: lock.kind(),
+        is_idle,
+        waits: totals.waits.count,
+        waiting,
+        p50,
+        p99,
+        worst: totals.waits.max(),
+        is_estimated: totals.is_estimated,
+        waiters,
+        holders,
+        inherited_from: timeline.inherited_from(lock),
+        is_undecided: looks_caused && culprits.is_empty(),
+        culprits,
+        holders_did,
+        acquired_in: lock.acquired_in.clone(),
+    };
+    ContendedLock {
+        id: lock.id,
+        summary: Arc::new(summary),
+        stable_name: stable,
+        examined,
+        preempted_holder: shares(timeline, preempted_holder, whole),
+    }
+}
+
+/// The examined waits add up to the whole only on average, so what they show is scaled to fit it.
+fn scaled_to_all_waits<'a, const LIMIT: usize>(
+    blames: &'a TopK<Blame, LIMIT>,
+    totals: &LockTotals,
+) -> Vec<Tally<'a, Blame>> {
+    let factor = totals.waits.total.share_of(totals.examined.total);
+    blames.iter().map(|tally| Tally { time: tally.time.scaled(factor), ..tally }).collect()
+}
+
+fn holders_that_stand_out(
+    lock: &Lock,
+    holders: &[ThreadShare],
+    waiters: &[ThreadShare],
+) -> Vec<ThreadShare> {
+    let gains = |holder: &ThreadShare| {
+        let as_waiter = waiters.iter().find(|waiter| waiter.serial == holder.serial);
+        let suffered = as_waiter.map_or(Nanos::ZERO, |waiter| waiter.time);
+        // Whoever computes in its turn causes the others' waiting, however it fares itself.
+        lock.kind().is_taken_in_turns() || holder.time >= suffered.scaled(CULPRIT_RATIO)
+    };
+    holders
+        .iter()
+        .filter(|holder| holder.share >= CULPRIT_SHARE && gains(holder))
+        .cloned()
+        .collect()
+}
+
+/// Keeps the suspects whose shares clear the thresholds by more than the luck of the draw.
+fn beyond_chance(mut suspects: Vec<ThreadShare>, examined: Estimate) -> Vec<ThreadShare> {
+    suspects.retain(|suspect| examined.proves(suspect.share, CULPRIT_SHARE));
+    if !examined.proves(total_share(&suspects), ALL_CULPRITS_SHARE) {
+        suspects.clear();
+    }
+    suspects
+}
+
+fn total_share(threads: &[ThreadShare]) -> f64 {
+    threads.iter().map(|thread| thread.share).sum()
+}
+
+struct Names {
+    shown: String,
+    stable: String,
+}
+
+/// A lock without a name is told by its address, and by the function in which it is awaited most.
+fn names_of(lock: &Lock, totals: &LockTotals) -> Names {
+    let short = lock.short_name();
+    if lock.name.is_some() {
+        return Names { stable: short.clone(), shown: short };
+    }
+    let stack =
+        usual_stack(totals.waiters.iter().map(|tally| tally.narrowed(|blame| &blame.stack)));
+    match stack.as_deref().and_then(|stack| function_that_locks(stack, lock.kind())) {
+        Some(function) => {
+            Names { shown: format!("{short} in {function}"), stable: format!("in {function}") }
+        }
+        None => Names { shown: short, stable: String::new() },
+    }
+}
+
+/// The deadlocks among the threads that are studied.
+pub fn deadlocks(timeline: &Timeline, locks: &[ContendedLock], end: Timestamp) -> Vec<Deadlock> {
+    timeline.cycles(end).iter().filter_map(|cycle| deadlock(timeline, cycle, locks)).collect()
+}
+
+fn deadlock(timeline: &Timeline, cycle: &Cycle, locks: &[ContendedLock]) -> Option<Deadlock> {
+    let mut deadlock = Deadlock { threads: Vec::new(), locks: Vec::new() };
+    for (thread, wanted) in cycle {
+        let id = timeline.locks.first_word_of(*wanted);
+        let lock = &locks.iter().find(|lock| lock.id == id && !lock.summary.is_idle)?.summary;
+        let waiter = lock.waiters.iter().find(|waiter| waiter.serial == thread.serial)?;
+        deadlock.threads.push(waiter.clone());
+        deadlock.locks.push(Arc::clone(lock));
+    }
+    Some(deadlock)
+}

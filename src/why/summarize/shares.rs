@@ -1,0 +1,82 @@
+//! Sums up blame by thread, and by what was done.
+
+use super::usual_stack::{usual_running_stack, usual_stack};
+use crate::model::{Activity, Nanos};
+use crate::why::attribute::{Blame, Link};
+use crate::why::report::{ActivitySummary, BlockedIn, Chain, ChainLink, NamedLock, ThreadShare};
+use crate::why::stats::{Group, Tally, group_by};
+use crate::why::timeline::{BlockedOn, ThreadKey, Timeline};
+
+/// Each thread's share of `whole`, the greatest first.
+pub fn shares<'a>(
+    timeline: &Timeline,
+    blames: impl IntoIterator<Item = Tally<'a, Blame>>,
+    whole: Nanos,
+) -> Vec<ThreadShare> {
+    let by_thread = group_by(blames, |blame| blame.time, |blame| &blame.key.thread);
+    let share = |own: Group<Tally<Blame>>| {
+        let mostly = activities(timeline, own.items.iter().copied()).swap_remove(0);
+        share_of(timeline, &own.heaviest().key.thread, own.time, whole, mostly)
+    };
+    by_thread.into_iter().map(share).collect()
+}
+
+/// One thread's `time` as its share of `whole`.
+pub fn share_of(
+    timeline: &Timeline,
+    key: &ThreadKey,
+    time: Nanos,
+    whole: Nanos,
+    mostly: ActivitySummary,
+) -> ThreadShare {
+    let thread = timeline.latest(key);
+    ThreadShare {
+        serial: key.serial,
+        priority: timeline.priority_of(key),
+        allowed_cpus: thread.allowed_cpus,
+        in_target: thread.is_target(),
+        thread,
+        time,
+        share: time.share_of(whole).min(1.0),
+        mostly,
+    }
+}
+
+/// What was done, whoever did it, with the most time first.
+pub fn activities<'a>(
+    timeline: &Timeline,
+    blames: impl IntoIterator<Item = Tally<'a, Blame>>,
+) -> Vec<ActivitySummary> {
+    let by_activity =
+        group_by(blames, |blame| blame.time, |blame| (blame.key.activity, blame.key.blocked_on));
+    let summary = |alike: Group<Tally<Blame>>| {
+        let Blame { activity, blocked_on, .. } = *alike.heaviest().key;
+        let stack = match activity {
+            Activity::Running => usual_running_stack(&alike.items, alike.time),
+            _ => usual_stack(alike.items.iter().map(|tally| tally.narrowed(|blame| &blame.stack))),
+        };
+        ActivitySummary {
+            activity,
+            blocked_in: blocked_in(timeline, blocked_on),
+            stack,
+            time: alike.time,
+        }
+    };
+    by_activity.into_iter().map(summary).collect()
+}
+
+pub fn blocked_in(timeline: &Timeline, blocked_on: BlockedOn) -> BlockedIn {
+    let lock = timeline.locks.get(blocked_on.lock);
+    BlockedIn {
+        call: blocked_on.call,
+        lock: lock.map(|lock| NamedLock { kind: lock.kind(), name: lock.short_name() }),
+    }
+}
+
+pub fn chain(timeline: &Timeline, links: &[Link], root: ThreadShare) -> Chain {
+    let named = |link: &Link| ChainLink {
+        blocked_in: blocked_in(timeline, link.blocked_on),
+        thread: timeline.latest(&link.thread),
+    };
+    Chain { links: links.iter().map(named).collect(), root }
+}

@@ -1,0 +1,231 @@
+//! One thing that threads wait on and that has an identity: a lock, or a mere signal.
+//!
+//! What kind it is comes out bit by bit. The memory around a futex gives a first guess at the
+//! switch, and the waiter's stack confirms or refutes it when the wait ends.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use crate::known_frames::{FutexCaller, LockKind, StackReading};
+use crate::model::{Address, Futex, FutexOperation, Layout, Pid, Tid, Timestamp, Window};
+use crate::why::stats::History;
+
+/// This many of each lock's waiters are remembered.
+const KEPT_WAITERS: usize = 64;
+/// What the word of glibc's, Rust's and Go's mutexes holds while someone waits.
+const CONTENDED: u32 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LockId(NonZeroU64);
+
+impl LockId {
+    pub(super) const FIRST: Self = Self(NonZeroU64::MIN);
+
+    pub(super) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+/// The thread that a lock's memory names.
+#[derive(Clone, Copy, Debug)]
+pub struct Owner {
+    pub tid: Tid,
+    pub since: Timestamp,
+}
+
+/// How a lock has been used, which tells whether it is a lock at all.
+#[derive(Debug, Default)]
+pub struct Usage {
+    pub waiters: FxHashSet<Tid>,
+    pub wakes: u64,
+    /// The wakes by the waiter that was woken last, as if that had held something meanwhile.
+    pub handovers: u64,
+    pub timeouts: u64,
+    /// The waits that expected another value than a contended mutex has.
+    other_waits: u64,
+    last_woken: Option<Tid>,
+    last_expected: u32,
+}
+
+impl Usage {
+    pub fn has_several_waiters(&self) -> bool {
+        self.waiters.len() > 1
+    }
+
+    pub fn always_expects_contended(&self) -> bool {
+        self.other_waits == 0
+    }
+
+    pub(super) fn add_waiter(&mut self, tid: Tid) {
+        if self.waiters.len() < KEPT_WAITERS {
+            self.waiters.insert(tid);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Lock {
+    pub id: LockId,
+    /// The first process in which it was seen.
+    pub pid: Option<Pid>,
+    /// A lock that only stacks show has none.
+    pub address: Option<Address>,
+    /// Its variable, or for a lock without an address its place in the code.
+    pub name: Option<Arc<str>>,
+    /// The function that acquires a [`LockKind::Custom`] lock.
+    pub acquired_in: Option<Arc<str>>,
+    /// A program's own lock parks its waiters on this one, which is then not shown itself.
+    pub is_beneath_custom: bool,
+    pub operation: Option<FutexOperation>,
+    pub usage: Usage,
+    /// For each stretch between two releases, the thread that ended it.
+    pub releasers: History<Tid>,
+    pub last_release: Timestamp,
+    /// Only the threads of `pid` can take or release it.
+    pub(super) is_private: bool,
+    /// This is unchecked. `Timeline::owner_of` tells whether to believe it.
+    pub(super) seeming_owner: Option<Owner>,
+    /// Its kind where that needs no guess: for the kernel's locks, and those without an address.
+    pub(super) certain_kind: Option<LockKind>,
+    pub(super) caller: FutexCaller,
+    layout: Option<Layout>,
+    kind_by_stack: Option<LockKind>,
+}
+
+impl Lock {
+    pub(super) fn new(id: LockId) -> Self {
+        Self {
+            id,
+            pid: None,
+            address: None,
+            name: None,
+            acquired_in: None,
+            is_beneath_custom: false,
+            operation: None,
+            usage: Usage::default(),
+            releasers: History::default(),
+            last_release: Timestamp::default(),
+            is_private: false,
+            seeming_owner: None,
+            certain_kind: None,
+            caller: FutexCaller::Unknown,
+            layout: None,
+            kind_by_stack: None,
+        }
+    }
+
+    pub fn kind(&self) -> LockKind {
+        if let Some(kind) = self.certain_kind {
+            return kind;
+        }
+        match LockKind::settle(self.kind_by_stack, self.kind_by_futex()) {
+            Some(kind) => kind,
+            None if self.is_glibcs_plain_lock() => LockKind::Mutex,
+            None => LockKind::Futex,
+        }
+    }
+
+    fn kind_by_futex(&self) -> Option<LockKind> {
+        if self.operation == Some(FutexOperation::LockPi) {
+            return Some(LockKind::Mutex);
+        }
+        LockKind::of_layout(self.layout?, self.caller)
+    }
+
+    /// glibc's inner locks, such as malloc's, are one word and name no owner. From glibc 2.43 a join
+    /// expects the same value as they do, but it waits with a bit set.
+    fn is_glibcs_plain_lock(&self) -> bool {
+        self.caller == FutexCaller::Glibc
+            && self.operation == Some(FutexOperation::Wait)
+            && self.usage.always_expects_contended()
+    }
+
+    /// The thread that its memory names, if that memory is known to have such a field.
+    pub(super) fn named_owner(&self) -> Option<Owner> {
+        self.seeming_owner.filter(|_| self.kind_by_futex() == Some(self.kind()))
+    }
+
+    /// Whether a wait is only a step in passing the lock on. Those who await their turn have a timeout.
+    pub(super) fn is_handover(&self, has_timeout: bool) -> bool {
+        !has_timeout && self.kind().is_taken_in_turns()
+    }
+
+    /// Its variable, or else its address.
+    pub fn short_name(&self) -> String {
+        let Some(name) = &self.name else { return self.address.unwrap_or_default().to_string() };
+        // Some are waited on by a word in their middle, which is no member of anything.
+        if let Some((variable, offset)) = name.rsplit_once('+')
+            && offset.parse().is_ok_and(|offset: u64| offset < self.kind().bytes_with_futexes())
+        {
+            return variable.to_owned();
+        }
+        name.to_string()
+    }
+
+    /// Learns from a wait on its futex. `is_new` is false when a listing repeats a known wait.
+    pub(super) fn add_wait(&mut self, waiter: Tid, futex: &Futex, now: Timestamp, is_new: bool) {
+        // The memory may have been freed, and now hold something else.
+        let is_same_use = self.operation.replace(futex.operation) == Some(futex.operation);
+        self.layout = futex.layout.or(self.layout.filter(|_| is_same_use));
+        self.is_private = !futex.shared;
+        if futex.value > self.usage.last_expected {
+            // The word counts rounds, as a barrier's does, so its last waiter has held nothing.
+            self.usage.last_woken = None;
+        }
+        self.usage.last_expected = futex.value;
+        if is_new {
+            self.usage.add_waiter(waiter);
+            self.usage.other_waits += u64::from(futex.value != CONTENDED);
+        }
+        if let Some(tid) = futex.owner.filter(|_| futex.layout != Some(Layout::Join)) {
+            self.see_owner(Owner { tid, since: now }, is_new);
+        }
+    }
+
+    fn see_owner(&mut self, owner: Owner, is_new_wait: bool) {
+        if let Some(known) = self.seeming_owner {
+            // A listing reads memory a moment after its time, when the lock may have moved on.
+            if known.tid == owner.tid || !is_new_wait {
+                return;
+            }
+            // A turn may end unseen, while all waiters are awake between two timeouts.
+            if self.kind().is_taken_in_turns() {
+                self.release(known.tid, owner.since);
+            }
+        }
+        self.seeming_owner = Some(owner);
+    }
+
+    pub(super) fn add_reading(&mut self, reading: &StackReading) {
+        self.kind_by_stack = reading.kind.or(self.kind_by_stack);
+        if reading.caller != FutexCaller::Unknown {
+            self.caller = reading.caller;
+        }
+    }
+
+    /// A thread has woken one of the waiters, at the end of the run that `wakers_run` spans so far.
+    pub(super) fn wake(&mut self, waiter: Tid, waker: Tid, wakers_run: Window) {
+        // The turn before the waker's has then ended unseen, at the latest when the waker resumed.
+        if let Some(earlier) = self.seeming_owner
+            && earlier.tid != waker
+            && self.kind().is_taken_in_turns()
+        {
+            self.release(earlier.tid, wakers_run.start.max(earlier.since));
+        }
+        self.usage.wakes += 1;
+        if self.usage.last_woken.replace(waiter) == Some(waker) {
+            self.usage.handovers += 1;
+        }
+        self.release(waker, wakers_run.end);
+    }
+
+    fn release(&mut self, holder: Tid, now: Timestamp) {
+        self.seeming_owner = None;
+        if !self.kind().is_signal() {
+            self.releasers.push(Window::new(self.last_release, now), holder);
+            self.last_release = now;
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Follows the events, and remembers what each thread, CPU and lock did.
+//!
+//! The cause of a wait is known only when it ends: then there is a waker, and a CPU on which the
+//! thread was queued. So the [`Timeline`] keeps enough of the past to look back over a wait, and
+//! hands each wait on as it ends. It judges nothing.
+
+mod cpu;
+mod deadlock;
+mod ended;
+mod events;
+mod lock;
+mod lock_table;
+mod pauses;
+mod queries;
+mod state;
+mod thread;
+mod wait;
+
+pub use self::ended::ThreadLife;
+pub use self::lock::{Lock, LockId};
+pub use self::pauses::Pause;
+pub use self::state::{Cycle, Timeline};
+pub use self::thread::ThreadKey;
+pub use self::wait::{BlockedOn, ThreadState, Wait};

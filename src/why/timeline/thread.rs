@@ -1,0 +1,163 @@
+//! What is remembered of one thread.
+
+use std::cmp::Ordering;
+use std::collections::VecDeque;
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::lock::LockId;
+use super::wait::{BlockedOn, ThreadState, Wait};
+use crate::account::{Interval, Tracked};
+use crate::model::{Cpu, Priority, Serial, Stack, Thread, Tid, TimeSpent, Timestamp, Window};
+use crate::why::stats::History;
+
+/// This many of each thread's latest on-CPU samples are kept.
+const KEPT_SAMPLES: usize = 64;
+/// A runtime's thread rests on no more futexes than this.
+const KEPT_RESTING_PLACES: usize = 4;
+
+/// A thread as a key. It stays the same when the thread is renamed, and differs for a later
+/// thread with the same tid.
+#[derive(Clone, Debug)]
+pub struct ThreadKey {
+    pub thread: Arc<Thread>,
+    pub serial: Serial,
+}
+
+impl ThreadKey {
+    pub(super) fn of(tracked: &Tracked<ThreadHistory>) -> Self {
+        Self { thread: Arc::clone(&tracked.thread), serial: tracked.serial }
+    }
+
+    /// Stands for the idle task, or for a thread that no event has introduced.
+    pub(super) fn untracked(tid: Tid) -> Self {
+        Self { thread: Arc::new(Thread::unnamed(tid)), serial: Serial(0) }
+    }
+
+    fn identity(&self) -> (Tid, Serial) {
+        (self.tid, self.serial)
+    }
+}
+
+impl Deref for ThreadKey {
+    type Target = Thread;
+
+    fn deref(&self) -> &Thread {
+        &self.thread
+    }
+}
+
+impl PartialEq for ThreadKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for ThreadKey {}
+
+impl Ord for ThreadKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+impl PartialOrd for ThreadKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for ThreadKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.tid.hash(state);
+    }
+}
+
+/// The call in which a thread is about to block. It is told just before the switch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NextCall {
+    pub blocked_on: BlockedOn,
+    pub has_timeout: bool,
+    pub is_handover: bool,
+}
+
+/// The stack of a thread while it ran.
+#[derive(Debug)]
+pub struct RunSample {
+    pub time: Timestamp,
+    pub stack: Arc<Stack>,
+}
+
+#[derive(Debug, Default)]
+pub struct ThreadHistory {
+    pub states: History<ThreadState>,
+    /// Later time is not in `states` yet.
+    recorded_until: Timestamp,
+    /// The wait that is under way or is to come. It has no times yet.
+    pub wait: Wait,
+    pub next_call: Option<NextCall>,
+    pub listed_at: Option<Timestamp>,
+    /// The thread that it has woken last in its current run.
+    pub last_woken: Option<Tid>,
+    pub priority: Option<Priority>,
+    /// Its time in the current window, up to `recorded_until`.
+    pub time: TimeSpent,
+    /// The waits in which its stack has shown it to be a runtime's thread without work.
+    pub rests_on: Vec<BlockedOn>,
+    samples: VecDeque<RunSample>,
+}
+
+impl ThreadHistory {
+    /// The parts of an interval that are not in `states` yet, in order.
+    pub fn unrecorded(
+        &self,
+        interval: &Interval,
+        cpu: Cpu,
+    ) -> impl Iterator<Item = (Window, ThreadState)> + use<'_> {
+        interval.parts().into_iter().filter_map(move |(activity, part)| {
+            Some((self.unrecorded_part(part)?, self.wait.state_while(activity, cpu)))
+        })
+    }
+
+    /// Adds an interval to the thread's states, and what of it lies in `counted` to its time.
+    pub fn record(&mut self, interval: &Interval, cpu: Cpu, counted: Window) {
+        for (activity, part) in interval.parts() {
+            if let Some(part) = self.unrecorded_part(part) {
+                self.time[activity] += part.clip(counted).length();
+                self.states.push(part, self.wait.state_while(activity, cpu));
+            }
+        }
+        self.recorded_until = self.recorded_until.max(interval.end);
+    }
+
+    fn unrecorded_part(&self, part: Window) -> Option<Window> {
+        let start = part.start.max(self.recorded_until);
+        (start < part.end).then(|| Window::new(start, part.end))
+    }
+
+    /// The locks that it waits for, or is about to.
+    pub fn awaited_locks(&self) -> impl Iterator<Item = LockId> {
+        let next = self.next_call.and_then(|call| call.blocked_on.lock);
+        self.wait.state.blocked_on.lock.into_iter().chain(next)
+    }
+
+    /// The samples that fell in a window, the latest first.
+    pub fn samples_in(&self, window: Window) -> impl Iterator<Item = &RunSample> + Clone {
+        (self.samples.iter().rev())
+            .skip_while(move |sample| sample.time > window.end)
+            .take_while(move |sample| sample.time >= window.start)
+    }
+
+    pub fn add_sample(&mut self, sample: RunSample) {
+        if self.samples.len() == KEPT_SAMPLES {
+            self.samples.pop_front();
+        }
+        self.samples.push_back(sample);
+    }
+
+    pub fn add_resting_place(&mut self, blocked_on: BlockedOn) {
+        self.rests_on.truncate(KEPT_RESTING_PLACES - 1);
+        self.rests_on.insert(0, blocked_on);
+    }
+}

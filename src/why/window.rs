@@ -1,0 +1,116 @@
+//! Everything that is added up over one window of time, and the way of one wait into it.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashSet;
+
+use super::attribute::{Retries, Totals};
+use super::classify;
+use super::report::HeatMap;
+use super::scope::Scope;
+use super::summarize::Explainer;
+use super::timeline::{LockId, Pause, ThreadKey, ThreadLife, Timeline, Wait};
+use crate::model::{Nanos, Timestamp};
+
+#[derive(Clone, Debug)]
+pub struct WindowTotals {
+    pub start: Timestamp,
+    pub totals: Totals,
+    pub explainer: Explainer,
+    pub heat: HeatMap,
+    /// The targets that have exited.
+    pub exited: Vec<ThreadLife>,
+    /// These two count what was dropped to bound memory.
+    pub forgotten_threads: usize,
+    pub forgotten_lock_time: Nanos,
+    retries: Retries,
+}
+
+impl WindowTotals {
+    pub fn new(start: Timestamp, scope: &Scope) -> Self {
+        Self {
+            start,
+            totals: Totals::default(),
+            explainer: Explainer::new(scope.single_waits),
+            heat: HeatMap::new(start),
+            exited: Vec::new(),
+            forgotten_threads: 0,
+            forgotten_lock_time: Nanos::ZERO,
+            retries: Retries::default(),
+        }
+    }
+
+    /// Adds the time from one switch-out of a thread to its next switch-in.
+    pub fn add_wait(
+        &mut self,
+        timeline: &Timeline,
+        scope: &Scope,
+        thread: &ThreadKey,
+        mut wait: Wait,
+    ) {
+        if !scope.covers(thread) {
+            return;
+        }
+        wait.clip_to_start_at(self.start);
+        self.totals.add_queued_part(timeline, thread, &wait);
+        // The blocked part may go on after a timeout, so it is added once it is known to be whole.
+        for whole in self.retries.join(thread, wait) {
+            self.add_whole_wait(timeline, scope, thread, &whole);
+        }
+    }
+
+    fn add_whole_wait(
+        &mut self,
+        timeline: &Timeline,
+        scope: &Scope,
+        thread: &ThreadKey,
+        wait: &Wait,
+    ) {
+        let reason = classify::reason_for(timeline, thread.tid, &wait.state);
+        if scope.shows(thread) {
+            let lost = classify::lost_time(wait, reason);
+            self.heat.add(wait.window.end, lost);
+            self.explainer.offer(timeline, thread, wait, lost);
+        }
+        if let Some(reason) = reason
+            && wait.blocked > Nanos::ZERO
+            && !wait.is_handover
+        {
+            self.totals.add_blocked_part(timeline, thread, wait, reason);
+        }
+    }
+
+    pub fn add_pause(&mut self, timeline: &Timeline, mut pause: Pause) {
+        pause.window.start = pause.window.start.max(self.start);
+        self.totals.add_pause(timeline, &pause);
+    }
+
+    /// Adds what is still under way, as if it ended at `end`.
+    pub fn close(&mut self, timeline: &Timeline, scope: &Scope, end: Timestamp) {
+        for open in timeline.open_waits(end) {
+            self.add_wait(timeline, scope, &open.thread, open.wait);
+        }
+        for (thread, wait) in self.retries.take_all() {
+            self.add_whole_wait(timeline, scope, &thread, &wait);
+        }
+        for pause in timeline.open_pauses(end) {
+            self.add_pause(timeline, pause);
+        }
+    }
+
+    /// Keeps the `count` that lived longest.
+    pub fn forget_exited_threads(&mut self, count: usize) {
+        self.exited.sort_by_key(|life| Reverse(life.time.total()));
+        for life in self.exited.drain(count..) {
+            self.totals.threads.remove(&life.thread);
+            self.retries.forget(&life.thread);
+            self.forgotten_threads += 1;
+        }
+    }
+
+    pub fn forget_locks_except(&mut self, kept: &FxHashSet<LockId>) {
+        for (_, lock) in self.totals.locks.extract_if(|id, _| !kept.contains(id)) {
+            self.forgotten_lock_time += lock.waits.total;
+        }
+    }
+}
