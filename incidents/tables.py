@@ -26,7 +26,7 @@ def topics_table(scored: list[CaseRuns]) -> str:
         earned = [runs.worst().grade for runs in members]
         return [title, str(len(members)), *(str(earned.count(grade)) for grade in grades)]
 
-    topics = dict.fromkeys(runs.case.topic for runs in scored)
+    topics = sorted({runs.case.topic for runs in scored})
     rows = [row(topic, [runs for runs in scored if runs.case.topic == topic]) for topic in topics]
     rows.append(row("**All**", scored))
     return markdown_table(["Topic", "Cases", *(str(grade).title() for grade in grades)], rows)
