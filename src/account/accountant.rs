@@ -147,6 +147,15 @@ impl Observer<Account> for Entry<'_> {
         }
     }
 
+    fn skipped(&mut self, tracked: &mut Tracked<Account>, gap: &Interval) {
+        tracked.data.wait = None;
+        tracked.data.delay = None;
+        if self.books.counts(tracked, gap.end) {
+            self.books.unknown_slices += 1;
+            self.books.ledger.add(&mut tracked.data.totals, gap);
+        }
+    }
+
     fn retired(&mut self, mut tracked: Tracked<Account>) {
         self.books.deliver(&mut tracked, self.batch);
     }

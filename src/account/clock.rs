@@ -1,6 +1,6 @@
 //! One thread's state machine: the twin of bpf/account.h, by docs/definitions.md.
 
-use crate::model::{Activity, Nanos, Ready, State, Timestamp, Window};
+use crate::model::{Activity, Nanos, Ready, Recovery, State, Timestamp, Window};
 
 /// A listing may still find a thread on its CPU this long after it was switched out.
 pub const LISTING_LAG: Nanos = Nanos::millis(10);
@@ -121,6 +121,22 @@ impl Clock {
     /// Makes everything from the last switch to the next unknown.
     pub fn lose_track(&mut self) {
         *self = Self::new(Phase::Lost, self.since, Activity::Unknown);
+    }
+
+    /// Takes up a lost thread again. Returns the time before that which stays unknown, and is empty
+    /// if the thread has not moved. `None` if its events tell more than the recovery does.
+    pub fn recover(&mut self, recovery: &Recovery) -> Option<Interval> {
+        if self.phase != Phase::Lost || recovery.since < self.since {
+            return None;
+        }
+        let gap = self.unknown(recovery.since);
+        let phase = match recovery.activity {
+            _ if !recovery.since_switch => Phase::Unseen,
+            Activity::Running => Phase::On,
+            _ => Phase::Off,
+        };
+        *self = Self::new(phase, recovery.since, recovery.activity);
+        Some(gap)
     }
 
     /// Makes everything from the last switch to now unknown.

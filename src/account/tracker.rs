@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Clock, Interval};
-use crate::model::{Activity, Wake, WakeStage};
+use crate::model::{Activity, Recovery, Wake, WakeStage};
 use crate::model::{Cpu, Event, EventKind, Ready, Role, Serial, Switch, Thread, Tid, Timestamp};
 
 /// No event tells of a bystander's exit, so only the most recent are kept.
@@ -35,6 +35,9 @@ pub struct Tracked<T> {
 pub trait Observer<T> {
     fn switched_in(&mut self, thread: &mut Tracked<T>, wait: &Interval);
     fn switched_out(&mut self, thread: &mut Tracked<T>, run: &Interval, switch: &Switch);
+    /// The thread moved while events were lost. Nothing is known of `gap`, and its open interval
+    /// begins after that.
+    fn skipped(&mut self, thread: &mut Tracked<T>, gap: &Interval);
     /// The thread has exited, or its tid has been seen to belong to another.
     fn retired(&mut self, thread: Tracked<T>);
 }
@@ -134,6 +137,10 @@ impl<T: Default> Tracker<T> {
                 self.first_clock.lose_track();
                 self.lossy_until = self.lossy_until.max(Some(*until));
             }
+            // While a loss lasts, the thread could move on unseen.
+            EventKind::Recovery(recovery) if self.lossy_until.is_none() => {
+                self.recover(event.cpu, recovery, observer);
+            }
             _ => {}
         }
     }
@@ -186,8 +193,12 @@ impl<T: Default> Tracker<T> {
             (WakeStage::New, _) => {
                 let earlier = self.threads.remove(&wake.tid);
                 let replaced = self.replaced.take().filter(|thread| thread.tid == wake.tid);
+                let is_lossy = self.lossy_until.is_some();
                 let tracked = self.track(wake.tid);
                 (tracked.clock, tracked.cpu) = (Clock::created(now), wake.target_cpu);
+                if is_lossy {
+                    tracked.clock.lose_track();
+                }
                 if let Some(mut earlier) = earlier {
                     // The description that came just before is the new thread's.
                     tracked.thread = Arc::clone(&earlier.thread);
@@ -204,6 +215,29 @@ impl<T: Default> Tracker<T> {
                 tracked.cpu = wake.target_cpu;
             }
             _ => {}
+        }
+    }
+
+    #[cold]
+    fn recover(&mut self, cpu: Cpu, recovery: &Recovery, observer: &mut impl Observer<T>) {
+        // A part of a recording may begin after the time that the recovery reaches back to.
+        let start = self.first_clock.open(recovery.since).start;
+        let recovery = Recovery {
+            since: recovery.since.max(start),
+            since_switch: recovery.since_switch && recovery.since >= start,
+            ..*recovery
+        };
+        let Some(tracked) = self.threads.get_mut(&recovery.tid) else { return };
+        let Some(gap) = tracked.clock.recover(&recovery) else { return };
+        if gap.start < gap.end {
+            observer.skipped(tracked, &gap);
+        }
+        let is_running = recovery.activity == Activity::Running;
+        tracked.cpu = cpu;
+        tracked.entered = is_running.then_some(cpu);
+        tracked.displaced = false;
+        if tracked.clock.is_on_cpu() {
+            self.cpu(cpu).occupant = Some(recovery.tid);
         }
     }
 

@@ -57,6 +57,8 @@ impl Observer<()> for Watch {
 
     fn switched_out(&mut self, _: &mut Tracked<()>, _: &Interval, _: &Switch) {}
 
+    fn skipped(&mut self, _: &mut Tracked<()>, _: &Interval) {}
+
     fn retired(&mut self, _: Tracked<()>) {}
 }
 

@@ -1,5 +1,9 @@
 //! A running capture.
 
+mod recovery;
+
+use std::sync::Arc;
+
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,7 +20,7 @@ use super::shared::read_global;
 use super::stacks::Stacks;
 use super::table::Table;
 use super::{Options, calls, heap, priority, privilege, targets};
-use crate::model::{Address, Ready, Request, Role, Tid, Timestamp, Window};
+use crate::model::{Address, Ready, Recovery, Request, Role, Thread, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
 
 const POLL_MAPS: Nanos = Nanos::millis(100);
@@ -63,6 +67,7 @@ pub struct LiveFeed {
     streams: bool,
     gives_way: bool,
     pressure: Pressure,
+    recoveries: recovery::Schedule,
     polled_at: Timestamp,
     poll_due: Timestamp,
     /// It lasts while the events of one poll are delivered, and at most until the next is due.
@@ -127,6 +132,7 @@ impl LiveFeed {
             streams: request.streams(),
             gives_way: request.gives_way,
             pressure,
+            recoveries: recovery::Schedule::default(),
             polled_at: start,
             poll_due: start,
             courtesy: Courtesy::default(),
@@ -185,11 +191,64 @@ impl LiveFeed {
                     activity: abi::activity(listing.activity),
                 };
                 let thread = self.describer.slot(&slot);
-                let gil_around = |at| self.stacks.as_ref()?.gil_around(thread.pid?, thread.tid, at);
-                let blocking =
-                    calls::listed(&thread, listing.call, gil_around).map(EventKind::Blocking);
-                let kinds = [EventKind::Thread(thread), listed].into_iter().chain(blocking);
-                events.extend(kinds.map(|kind| Event { time, cpu: Cpu(listing.cpu), kind }));
+                events.extend(self.tell_of(thread, listed, listing, time));
+            }
+        }
+        events
+    }
+
+    /// The events that describe a listed thread, its state, and the call that it is blocked in.
+    fn tell_of(
+        &self,
+        thread: Arc<Thread>,
+        state: EventKind,
+        listing: &types::listing,
+        time: Timestamp,
+    ) -> impl Iterator<Item = Event> + use<> {
+        let gil_around = |at| self.stacks.as_ref()?.gil_around(thread.pid?, thread.tid, at);
+        let blocking = calls::listed(&thread, listing.call, gil_around).map(EventKind::Blocking);
+        let cpu = Cpu(listing.cpu);
+        let kinds = [EventKind::Thread(thread), state].into_iter().chain(blocking);
+        kinds.map(move |kind| Event { time, cpu, kind })
+    }
+
+    /// Lists the tasks again, if events have been lost.
+    fn recover_from_loss(&mut self) -> Result<()> {
+        let lost_events = self.rings.lost_events();
+        let listed_at = now();
+        if self.header.contents.switches && self.recoveries.is_due(lost_events, listed_at) {
+            let listings = self.programs.list_tasks(Admit::Nobody)?;
+            let events = self.recover(&listings, listed_at, listed_at);
+            self.rings.add_recoveries(events);
+            self.recoveries.note_listing(lost_events, listed_at, now());
+        }
+        Ok(())
+    }
+
+    /// The events at `time` that recover the traced threads of a listing begun at `listed_at`.
+    fn recover(
+        &mut self,
+        listings: &[types::listing],
+        listed_at: Timestamp,
+        time: Timestamp,
+    ) -> Vec<Event> {
+        let mut events = Vec::new();
+        for listing in listings {
+            let Some(slot) = self.table.listed(listing) else { continue };
+            if abi::role(slot.role) == Role::Bystander {
+                continue;
+            }
+            let tid = Tid(slot.tid);
+            let activity = abi::activity(listing.activity);
+            let found = if recovery::has_clocks(self.programs.skeleton()) {
+                abi::clock(&slot.clock, self.header.start)
+                    .and_then(|clock| recovery::from_clock(tid, &clock, activity, listed_at))
+            } else {
+                Some(Recovery { tid, activity, since: listed_at, since_switch: false })
+            };
+            if let Some(found) = found {
+                let thread = self.describer.slot(&slot);
+                events.extend(self.tell_of(thread, EventKind::Recovery(found), listing, time));
             }
         }
         events
@@ -237,6 +296,7 @@ impl LiveFeed {
         }
         let fullness = self.gather_events()?;
         self.review_pressure(fullness);
+        self.recover_from_loss()?;
         self.table.collect_carries()?;
         let retired =
             read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
@@ -375,6 +435,10 @@ impl Feed for LiveFeed {
             stacks.finish(|| self.programs.list_open_waits())?;
         }
         self.rings.finish(end, &mut self.describer);
+        if self.header.contents.switches && self.recoveries.has_new_loss(self.rings.lost_events()) {
+            let recoveries = self.recover(&listings, listed_at, end);
+            closing.splice(..0, recoveries);
+        }
         self.deliver_events(batch)?;
         self.complete_futexes(&mut closing, 0);
         // A thread's last name comes before the sample of its open wait.

@@ -91,6 +91,7 @@ pub struct Rings {
     cells: Cells,
     lanes: Vec<Lane>,
     samples: VecDeque<Event>,
+    recoveries: VecDeque<Event>,
 }
 
 impl Rings {
@@ -111,7 +112,7 @@ impl Rings {
             });
             first_cell += ring_cells;
         }
-        Ok(Self { states, cells, lanes, samples: VecDeque::new() })
+        Ok(Self { states, cells, lanes, samples: VecDeque::new(), recoveries: VecDeque::new() })
     }
 
     /// The size of the smallest ring that has had an event, as a share of the full size.
@@ -149,6 +150,7 @@ impl Rings {
     pub fn shrink_queues(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.spilled.shrink_to_fit());
         self.samples.shrink_to_fit();
+        self.recoveries.shrink_to_fit();
     }
 
     /// Looks for new events and makes room for more. Returns the largest share of a ring, from 0
@@ -221,6 +223,11 @@ impl Rings {
         self.samples.extend(samples);
     }
 
+    /// The same, for the events that tell what threads are doing after a loss.
+    pub fn add_recoveries(&mut self, recoveries: Vec<Event>) {
+        self.recoveries.extend(recoveries);
+    }
+
     /// Moves at most `limit` of the events up to a time into `events`, in order. Returns the time
     /// of the first that it had to leave.
     pub fn release(
@@ -244,7 +251,7 @@ trait Queues {
     fn take(&mut self, index: usize, time: Timestamp);
 }
 
-/// The lanes, and after them the samples.
+/// The lanes, then the samples, and last the recoveries.
 struct Release<'a> {
     rings: &'a mut Rings,
     describer: &'a mut Describer,
@@ -253,26 +260,29 @@ struct Release<'a> {
 
 impl Queues for Release<'_> {
     fn count(&self) -> usize {
-        self.rings.lanes.len() + 1
+        self.rings.lanes.len() + 2
     }
 
     fn front(&self, index: usize) -> Option<Timestamp> {
         let first = |queue: &VecDeque<Event>| queue.front().map(|event| event.time);
         match self.rings.lanes.get(index) {
             Some(lane) => first(&lane.spilled).or_else(|| lane.oldest_in_ring(&self.rings.cells)),
-            None => first(&self.rings.samples),
+            None if index == self.rings.lanes.len() => first(&self.rings.samples),
+            None => first(&self.rings.recoveries),
         }
     }
 
     fn take(&mut self, index: usize, time: Timestamp) {
-        let Rings { lanes, cells, samples, .. } = self.rings;
+        let Rings { lanes, cells, samples, recoveries, .. } = self.rings;
+        let is_samples = index == lanes.len();
         match lanes.get_mut(index) {
             Some(lane) if lane.spilled.is_empty() => {
                 let cpu = lane.cpu;
                 Event::append(self.events, time, cpu, || lane.decode_next(cells, self.describer));
             }
             Some(lane) => self.events.extend(lane.spilled.pop_front()),
-            None => self.events.extend(samples.pop_front()),
+            None if is_samples => self.events.extend(samples.pop_front()),
+            None => self.events.extend(recoveries.pop_front()),
         }
     }
 }

@@ -51,11 +51,24 @@ pub enum EventKind {
         events: u64,
         until: Timestamp,
     },
+    Recovery(Recovery),
     WaitSample(WaitSample),
     CpuSample(CpuSample),
     Blocking(Blocking),
     FutexName(Arc<FutexName>),
     Collection(Collection),
+}
+
+/// What a thread is doing after a loss, as a listing of the tasks and the kernel's own clock tell.
+/// The event's CPU is the thread's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Recovery {
+    pub tid: Tid,
+    pub activity: Activity,
+    /// The thread has done nothing else from this time on, which may lie before the loss.
+    pub since: Timestamp,
+    /// That is the time of its last switch. Otherwise its slice began at some earlier time.
+    pub since_switch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -83,5 +83,8 @@ impl Observer<Option<Blocking>> for EndOfCall {
         tracked.data = None;
     }
     fn switched_out(&mut self, _: &mut Tracked<Option<Blocking>>, _: &Interval, _: &Switch) {}
+    fn skipped(&mut self, tracked: &mut Tracked<Option<Blocking>>, _: &Interval) {
+        tracked.data = None;
+    }
     fn retired(&mut self, _: Tracked<Option<Blocking>>) {}
 }

@@ -1,8 +1,10 @@
 //! Peeka on a machine that is overloaded, or that switches in storms.
 
 use std::process::Command;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -89,4 +91,59 @@ fn cpus_that_are_only_possible_do_not_shrink_the_rings() {
     let lines = script.stop().json_lines();
     assert!(lines.len() > 12_000);
     assert_eq!(lines.last().unwrap()["lost_events"], 0);
+}
+
+/// Stops the tracers, and overflows their rings of the last CPU with unrelated switches.
+fn stall(tracers: &[&Process]) {
+    tracers.iter().for_each(|tracer| tracer.signal(Signal::SIGSTOP));
+    pass_token(&mut ring(2), 60_000);
+}
+
+/// Returns the culprits of the deadlock, as JSON text.
+#[track_caller]
+fn assert_deadlock_despite_loss(report: &Value) -> String {
+    assert_ne!(report["capture"]["lost_events"], 0, "the stall was too short");
+    assert_eq!(report["findings"][0]["kind"], "deadlock", "{report:#}");
+    let culprits = report["findings"][0]["culprits"].to_string();
+    assert_mentions(&culprits, &["pl-dead-LR", "pl-dead-RL"]);
+    culprits
+}
+
+#[test]
+fn a_deadlock_keeps_its_whole_time_through_a_loss_at_the_end() {
+    let Some(_live) = live() else { return };
+    let deadlock = planted("deadlock", 60.0);
+    let directory = scratch();
+    let file = directory.path().join("app.data");
+    let why = peeka("why --json -d 60").pid(deadlock.pid()).start();
+    let recorder = peeka("sched record -g -o").arg(&file).pid(deadlock.pid()).start();
+    stall(&[&why, &recorder]);
+    for tracer in [&why, &recorder] {
+        tracer.signal(Signal::SIGTERM);
+        tracer.signal(Signal::SIGCONT);
+    }
+    recorder.wait().success();
+
+    for report in [why.wait().json(), peeka("why -i").arg(&file).pid(deadlock.pid()).json()] {
+        let culprits = assert_deadlock_despite_loss(&report);
+        assert_mentions(&culprits, &["transfer_left_to_right", "transfer_right_to_left"]);
+        let threads = report["threads"].as_array().unwrap();
+        let stuck = threads.iter().find(|thread| thread["comm"] == "pl-dead-LR").unwrap();
+        assert_eq!(stuck["unknown_ns"], 0, "{report:#}");
+    }
+}
+
+#[test]
+fn a_deadlock_that_begins_in_a_loss_is_found_before_its_process_ends() {
+    let Some(_live) = live() else { return };
+    let mut deadlock = planted_held("deadlock", 60.0);
+    pin(deadlock.pid(), *allowed_cpus().last().unwrap());
+    let why = peeka("why --json -d 60").pid(deadlock.pid()).start();
+    stall(&[&why]);
+    deadlock.release();
+    why.signal(Signal::SIGCONT);
+    // Peeka must look at the threads again, and their circle must last to count as a deadlock.
+    std::thread::sleep(Duration::from_secs(1));
+    deadlock.stop();
+    assert_deadlock_despite_loss(&why.wait().json());
 }

@@ -32,6 +32,7 @@ const CPU_SAMPLE: u8 = 25;
 const BLOCKING: u8 = 26;
 pub const FUTEX_NAME: u8 = 27;
 const COLLECTION: u8 = 28;
+const RECOVERY: u8 = 29;
 
 // Whole records, which may grow.
 fields!(Header { start, host, kernel, cpus, clock, wall_clock_offset }..Header::default());
@@ -54,6 +55,7 @@ fields!(Switch { prev, prev_priority, state, next, next_priority });
 fields!(Wake { tid, priority, target_cpu, throttled, current, context }..ANY_WAKE);
 fields!(Migration { tid, priority, from, to, current });
 fields!(WaitSample { tid, stack, blocked_as, blocked, queued_as, queued, weight, open });
+fields!(Recovery { tid, activity, since, since_switch });
 fields!(CpuSample { tid, stack });
 fields!(Blocking { tid, call, futex, kernel_lock });
 fields!(FutexName { pid, address, variable, shared });
@@ -126,6 +128,7 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
         },
         EventKind::Migration(migration) => put!(MIGRATION, migration),
         EventKind::Loss { events, until } => put!(LOSS, events, until),
+        EventKind::Recovery(recovery) => put!(RECOVERY, recovery),
         EventKind::WaitSample(sample) => put!(WAIT_SAMPLE, sample),
         EventKind::CpuSample(sample) => put!(CPU_SAMPLE, sample),
         EventKind::Blocking(blocking) => put!(BLOCKING, blocking),
@@ -162,6 +165,7 @@ pub fn take_event(
         WAKEUP_NEW => EventKind::Wake(Wake { stage: WakeStage::New, ..input.take()? }),
         MIGRATION => EventKind::Migration(input.take()?),
         LOSS => EventKind::Loss { events: input.take()?, until: input.take()? },
+        RECOVERY => EventKind::Recovery(input.take()?),
         WAIT_SAMPLE => EventKind::WaitSample(input.take()?),
         CPU_SAMPLE => EventKind::CpuSample(input.take()?),
         BLOCKING => EventKind::Blocking(input.take()?),

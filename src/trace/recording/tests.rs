@@ -117,6 +117,12 @@ fn one_of_each_kind() -> Vec<Event> {
         wake(WakeStage::Waking, WakeContext::Kill),
         EventKind::Migration(Migration { tid, priority, from: Cpu(1), to: Cpu(2), current }),
         EventKind::Loss { events: 5, until: Timestamp(9_000) },
+        EventKind::Recovery(Recovery {
+            tid,
+            activity: Activity::Io,
+            since: Timestamp(800),
+            since_switch: true,
+        }),
         wait_sample(30, 20, 900, true),
         cpu_sample(),
         EventKind::CpuSample(CpuSample { tid, stack: None }),

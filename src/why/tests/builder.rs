@@ -166,6 +166,12 @@ impl TraceBuilder {
         self.push(1, EventKind::Loss { events: 1, until: self.now })
     }
 
+    /// After a loss, the thread is found to have done nothing else since its switch at `since`.
+    pub fn recover(&mut self, tid: i32, activity: Activity, since: Timestamp) -> &mut Self {
+        let recovery = Recovery { tid: Tid(tid), activity, since, since_switch: true };
+        self.push(tid, EventKind::Recovery(recovery))
+    }
+
     /// A run of the garbage collector starts or ends.
     pub fn collection(&mut self, tid: i32, starts: bool) -> &mut Self {
         self.push(

@@ -5,6 +5,7 @@ mod chains;
 mod cpu;
 mod lock_kinds;
 mod locks;
+mod losses;
 mod other_rules;
 mod samples;
 mod windows;

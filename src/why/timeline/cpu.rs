@@ -22,6 +22,25 @@ impl CpuHistory {
         self.current.get_or_insert(tid);
     }
 
+    /// The CPU's events are missing from now on, so any thread may have run.
+    pub fn lose_track(&mut self, now: Timestamp) {
+        self.end_turn(now, None);
+    }
+
+    /// After a loss, this thread turns out to have had the CPU from `since` on.
+    pub fn recover(&mut self, tid: Tid, since: Timestamp) {
+        if self.current.is_none() {
+            self.end_turn(since.max(self.since), Some(tid));
+        }
+    }
+
+    fn end_turn(&mut self, time: Timestamp, next: Option<Tid>) {
+        self.past.push(Window::new(self.since, time), self.current.unwrap_or(Tid::UNKNOWN));
+        self.current = next;
+        self.since = time;
+        self.has_switched = true;
+    }
+
     pub fn switch(&mut self, now: Timestamp, switch: &Switch) {
         // If another thread leaves than had entered, a switch is missing at an unknown time.
         let is_certain = self.current == Some(switch.prev) || !self.has_switched;

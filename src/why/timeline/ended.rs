@@ -95,6 +95,12 @@ impl Observer<ThreadHistory> for Ended {
         begin_wait(&mut tracked.data, switch);
     }
 
+    fn skipped(&mut self, tracked: &mut Tracked<ThreadHistory>, gap: &Interval) {
+        tracked.data.record(gap, tracked.cpu, self.counted_on(tracked.cpu));
+        tracked.data.wait = Wait::default();
+        tracked.data.last_woken = None;
+    }
+
     fn retired(&mut self, tracked: Tracked<ThreadHistory>) {
         if tracked.data.time == TimeSpent::default() {
             return;

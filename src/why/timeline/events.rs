@@ -11,7 +11,9 @@ use super::thread::{NextCall, RunSample};
 use super::wait::{BlockedOn, Wait};
 use crate::known_frames::is_runtime_at_rest;
 use crate::model::{Activity, Blocking, Collection, Cpu, CpuSample, Event, EventKind, Migration};
-use crate::model::{Pid, Switch, Tid, Timestamp, WaitSample, Wake, WakeContext, WakeStage, Window};
+use crate::model::{
+    Pid, Recovery, Switch, Tid, Timestamp, WaitSample, Wake, WakeContext, WakeStage, Window,
+};
 
 impl Timeline {
     pub fn apply(&mut self, event: &Event) {
@@ -26,12 +28,16 @@ impl Timeline {
             EventKind::Migration(migration) => self.migrate(now, migration),
             EventKind::Blocking(blocking) => self.block(now, blocking),
             EventKind::Collection(collection) => self.collect(now, collection),
+            EventKind::Loss { .. } => self.cpu_mut(event.cpu).lose_track(now),
             EventKind::FutexName(name) => self.locks.learn_name(name),
             EventKind::WaitSample(sample) => self.add_wait_stack(now, sample),
             EventKind::CpuSample(sample) => self.add_run_stack(now, sample),
             _ => {}
         }
         self.threads.apply(event, &mut self.ended);
+        if let EventKind::Recovery(recovery) = &event.kind {
+            self.recover(now, event.cpu, recovery);
+        }
         if let EventKind::Listed { tid, activity } = event.kind {
             if let Some(listed) = self.threads.get_mut(tid) {
                 listed.data.listed_at = Some(now);
@@ -39,6 +45,19 @@ impl Timeline {
             if activity == Activity::Running {
                 self.cpu_mut(event.cpu).listed(tid);
             }
+        }
+    }
+
+    /// The call that the thread is blocked in follows, as after a listing.
+    fn recover(&mut self, now: Timestamp, cpu: Cpu, recovery: &Recovery) {
+        let Some(tracked) = self.threads.get_mut(recovery.tid) else { return };
+        tracked.data.listed_at = Some(now);
+        // The lock may have changed hands among the lost events. The call names its present owner.
+        if let Some(lock) = self.locks.get_mut(tracked.data.wait.state.blocked_on.lock) {
+            lock.seeming_owner = None;
+        }
+        if recovery.activity == Activity::Running {
+            self.cpu_mut(cpu).recover(recovery.tid, recovery.since);
         }
     }
 
