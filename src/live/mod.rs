@@ -28,11 +28,13 @@ mod table;
 mod targets;
 #[cfg(test)]
 mod twin;
+mod untraced_children;
 
 pub use feed::LiveFeed;
 pub use host::now;
 pub use privilege::check as check_privilege;
 pub use targets::{check_process, has_exited, process_of};
+pub use untraced_children::UntracedChildren;
 
 /// How to capture, as against what.
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Plan;
 use super::report::{Analyses, End, Report};
-use crate::live::{self, LiveFeed};
+use crate::live::{self, LiveFeed, UntracedChildren};
 use crate::model::{Batch, Feed, Nanos, Next, Timestamp};
 use crate::trace;
 
@@ -40,6 +40,8 @@ impl Capturing {
 
 fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Result<()> {
     let request = Analyses::request(plan);
+    let children = plan.input.is_none().then(|| UntracedChildren::of(&plan.request.target));
+    let children_notice = children.and_then(|children| children.notice());
     let (mut feed, mut due): (Box<dyn Feed>, _) = match &plan.input {
         Some((path, time)) => (trace::open(path, &request, *time)?, Timestamp::MAX),
         None => (Box::new(LiveFeed::start(&request, &plan.options)?), live::now() + FIRST_REPORT),
@@ -61,7 +63,8 @@ fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Resu
                 break End::TargetExited;
             }
             due = live::now() + REPORT_INTERVAL;
-            let capture = feed.checkpoint(&mut batch)?;
+            let mut capture = feed.checkpoint(&mut batch)?;
+            capture.notices.extend(children_notice.clone());
             analyses.take(&mut batch);
             analyses.merge_exited();
             let open_waits = feed.open_waits(&mut batch)?;

@@ -3,7 +3,6 @@
 mod progress;
 pub mod signals;
 pub mod traced_command;
-pub mod untraced_children;
 
 use std::process::ExitCode;
 
@@ -12,10 +11,9 @@ use anyhow::Result;
 use self::progress::Progress;
 use self::signals::Signals;
 use self::traced_command::TracedCommand;
-use self::untraced_children::UntracedChildren;
 use crate::cli::args::{LiveArgs, SourceArgs};
 use crate::cli::messages::warn;
-use crate::live::{self, LiveFeed};
+use crate::live::{self, LiveFeed, UntracedChildren};
 use crate::model::{Batch, Capture, Event, Feed, Header, Nanos, Next, Request, Target};
 use crate::model::{Timestamp, Window};
 use crate::trace;

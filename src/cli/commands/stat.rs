@@ -6,12 +6,11 @@ use anyhow::Result;
 
 use crate::cli::args::{self, LiveArgs, TargetArgs};
 use crate::cli::capture::signals::Signals;
-use crate::cli::capture::untraced_children::UntracedChildren;
 use crate::cli::capture::{DEFAULT_DURATION, Live};
 use crate::cli::messages::usage;
 use crate::cli::output::{OutputArgs, TableOrJson};
 use crate::live::counters::Counters;
-use crate::live::now;
+use crate::live::{UntracedChildren, now};
 use crate::model::{Capture, PerfEvent, Window};
 use crate::render::counts;
 

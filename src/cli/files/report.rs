@@ -166,7 +166,9 @@ impl ReportFile {
             return Err(full.into());
         }
         if self.content.is_private() {
-            old.set_permissions(Permissions::from_mode(PRIVATE))?;
+            let cause = "it cannot be made private; give -o a file of your own";
+            old.set_permissions(Permissions::from_mode(PRIVATE))
+                .map_err(|error| io::Error::new(error.kind(), cause))?;
         }
         written.rewind()?;
         old.rewind()?;

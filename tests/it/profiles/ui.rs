@@ -136,6 +136,9 @@ fn it_takes_the_target_flags_of_the_reports() {
     let Some(_live) = live().filter(|_| has_tool("tmux")) else { return };
     let script = r#""$0" cpusplit 30 & trap 'kill $!' TERM; wait"#;
     let parent = start_workload(Command::new("sh").args(["-c", script]).arg(build("planted")));
-    let tmux = Tmux::running(&["-p", &parent.pid().to_string(), "--children"]);
+    let pid = parent.pid().to_string();
+    let alone = Tmux::running(&["-p", &pid]);
+    alone.shows(&["1 child process that is not traced"]).press("q").is_restored(0);
+    let tmux = Tmux::running(&["-p", &pid, "--children"]);
     tmux.shows(&["split_D"]).press("q").is_restored(0);
 }

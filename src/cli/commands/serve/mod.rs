@@ -13,9 +13,8 @@ use crate::analysis::metrics::Meter;
 use crate::cli::args::{LiveArgs, ReadyArg, TargetArgs};
 use crate::cli::capture::Live;
 use crate::cli::capture::signals::Signals;
-use crate::cli::capture::untraced_children::UntracedChildren;
 use crate::cli::messages::warn;
-use crate::live::{self, LiveFeed};
+use crate::live::{self, LiveFeed, UntracedChildren};
 use crate::model::{Batch, Feed, Metric, Nanos, Next, Per, Request, Timestamp, TotalsRequest};
 use crate::render;
 
