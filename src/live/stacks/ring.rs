@@ -190,3 +190,34 @@ impl RawSample {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::symbols::Memory;
+
+    /// An element of the queue, which has the size of a sample whatever it holds.
+    fn queued(cpu: u32, kind: types::record_kind, count: u16, body: &[u64]) -> Vec<u8> {
+        let head = types::record_head { cpu, kind: kind.0 as u8, sample_kind: 0, count };
+        let mut record = abi::bytes_of(&head).to_vec();
+        record.extend(body.iter().flat_map(|word| word.to_ne_bytes()));
+        record.resize(size_of::<types::sample>(), 0xff);
+        record
+    }
+
+    #[test]
+    fn a_queued_sample_gets_only_its_own_parts() {
+        let piece = |cpu, address, word| {
+            queued(cpu, types::record_kind::RECORD_STACK_PIECE, 8, &[address, word])
+        };
+        let mut joiner = QueueJoiner::default();
+        let of_lost_sample = piece(0, 0x1000, 1);
+        let of_other_cpu = piece(1, 0x3000, 3);
+        for part in [of_lost_sample, piece(0, 0x2000, 2), of_other_cpu, piece(0, 0x4000, 4)] {
+            assert!(joiner.add(part).is_none());
+        }
+        let sample = joiner.add(queued(0, types::record_kind::RECORD_SAMPLE, 2, &[])).unwrap();
+        let words = [0x1000, 0x2000, 0x3000, 0x4000].map(|address| sample.memory.word(address));
+        assert_eq!(words, [None, Some(2), None, Some(4)]);
+    }
+}
