@@ -79,10 +79,10 @@ INLINE bool timer_expires_in_hard_interrupt(void) {
            !task_serves_soft_interrupt((void *)bpf_get_current_task());
 }
 
-/* Where BTF has no per-CPU variables, as in Debian's 5.10, timers and handlers mark their own CPU.
- * The exits are attached first, so that no mark stays behind. */
+/* Where BTF has no per-CPU variables, as in Debian's 5.10, each kind of interrupt marks its own
+ * CPU. The exits are attached first, so that no mark stays behind. */
 #define MARK(tracepoint, mark, value)                                                              \
-    SEC("tp_btf/" #tracepoint)                                                                     \
+    SEC("?tp_btf/" #tracepoint)                                                                    \
     int on_##tracepoint(u64 *arguments) {                                                          \
         struct moment moment;                                                                      \
         if (locate(&moment))                                                                       \
@@ -90,9 +90,15 @@ INLINE bool timer_expires_in_hard_interrupt(void) {
         return 0;                                                                                  \
     }
 
+MARK(call_function_exit, in_hard_irq, false)
+MARK(call_function_single_exit, in_hard_irq, false)
+MARK(irq_work_exit, in_hard_irq, false)
 MARK(hrtimer_expire_exit, in_hard_irq, false)
 MARK(irq_handler_exit, in_hard_irq, false)
 MARK(softirq_exit, in_soft_irq, false)
+MARK(call_function_entry, in_hard_irq, true)
+MARK(call_function_single_entry, in_hard_irq, true)
+MARK(irq_work_entry, in_hard_irq, true)
 MARK(hrtimer_expire_entry, in_hard_irq, timer_expires_in_hard_interrupt())
 MARK(irq_handler_entry, in_hard_irq, true)
 MARK(softirq_entry, in_soft_irq, true)

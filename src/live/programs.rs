@@ -214,18 +214,33 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     open.progs.on_local_packet.set_autoload(events.wakings && has_network());
     open.progs.on_contention.set_autoload(follows_contention);
     open.progs.on_contention_end.set_autoload(hooks_contention_end);
+    if traces_interrupts {
+        load_interrupt_marks(open, kernel);
+    }
+    open.progs.on_migration.set_autoload(events.migrations);
+}
+
+/// Loads the programs of bpf/interrupts.h that mark a CPU, for the tracepoints that the kernel has.
+fn load_interrupt_marks(open: &mut OpenPeekaSkel<'_>, kernel: &Kernel) {
     let programs = &mut open.progs;
-    for marker in [
+    for mark in [
+        &mut programs.on_call_function_entry,
+        &mut programs.on_call_function_exit,
+        &mut programs.on_call_function_single_entry,
+        &mut programs.on_call_function_single_exit,
         &mut programs.on_hrtimer_expire_entry,
         &mut programs.on_hrtimer_expire_exit,
         &mut programs.on_irq_handler_entry,
         &mut programs.on_irq_handler_exit,
+        &mut programs.on_irq_work_entry,
+        &mut programs.on_irq_work_exit,
         &mut programs.on_softirq_entry,
         &mut programs.on_softirq_exit,
     ] {
-        marker.set_autoload(traces_interrupts);
+        let name = mark.name().to_string_lossy().into_owned();
+        let tracepoint = name.trim_start_matches("on_");
+        mark.set_autoload(kernel.tracepoint_arguments(tracepoint).is_some());
     }
-    open.progs.on_migration.set_autoload(events.migrations);
 }
 
 fn size_maps(

@@ -153,13 +153,18 @@ fn a_quota_is_told_from_a_busy_cpu() {
 
 #[test]
 #[ignore = "for guest kernels"]
-fn a_timer_is_not_taken_for_the_hog_that_it_interrupts() {
+fn an_interrupt_is_not_taken_for_the_hog_that_it_interrupts() {
     let _guest = guest();
-    let noisy = planted("noisy", 120.0);
-    let rows = peeka("sched timehist --wakeups -d 1").pid(noisy.pid()).text();
-    let wakes: Vec<_> = rows.lines().filter(|row| row.contains("awakened: pl-periodic")).collect();
-    assert!(wakes.len() >= 5, "{rows}");
-    assert!(wakes.iter().all(|row| !row.contains("pl-hog")), "{wakes:#?}");
+    let by_timer = planted("noisy", 120.0);
+    let by_own_cpu = start_workload(&mut Command::new(build("interrupted.c")));
+    let timehist = peeka("sched timehist --wakeups -d 2");
+    let rows = timehist.pid(by_timer.pid()).pid(by_own_cpu.pid()).text();
+    for (woken, hog) in [("pl-periodic", "pl-hog"), ("sample-reader", "spinner")] {
+        let awakened = format!("awakened: {woken}");
+        let wakes: Vec<_> = rows.lines().filter(|row| row.contains(&awakened)).collect();
+        assert!(wakes.len() >= 5, "{rows}");
+        assert!(wakes.iter().all(|row| !row.contains(hog)), "{wakes:#?}");
+    }
 }
 
 #[test]
