@@ -23,6 +23,7 @@ install: build
 test: test-unit
 	@scripts/python-env test >/dev/null
 	@scripts/fetch-libcs || echo "The tests will leave out the newest glibc and musl." >&2
+	@scripts/install-go || echo "The tests will use only this system's Go." >&2
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
 
@@ -30,9 +31,11 @@ test-unit: tools
 	@scripts/install-packages test
 	$(CARGO) test --locked --bins $(ONLY)
 
-# Every supported CPython, and py-spy, for the tests and benchmarks. It needs micromamba.
-pythons:
+# Every supported CPython, one on musl, and py-spy, for tests and benchmarks. It needs micromamba.
+pythons: tools
 	@scripts/install-pythons >/dev/null
+	@scripts/install-packages test
+	@scripts/build-musl-python
 
 # GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
 test-kernels: tools

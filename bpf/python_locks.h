@@ -14,6 +14,18 @@
 #define GIL_BYTES 208
 #endif
 
+/* In musl a condition variable has a list of its waiters, and each waits on a word of its own node,
+ * which is on its stack. These are where the GIL's two lists begin. */
+#define MUSL_NEWEST_WAITER (32 + 8)
+#define MUSL_NEWEST_SWITCH_WAITER (32 + 48 + 40 + 8)
+/* These are in a node. */
+#define MUSL_NEWER_WAITER 0
+#define MUSL_WAITER_FUTEX 20
+/* The value of that futex while its thread waits. */
+#define MUSL_WAITING 2
+/* Only threads that began to wait since the current one did lie before it in the list. */
+#define MAX_NEWER_WAITERS 64
+
 /* struct wait_entry of the parking lot, from its semaphore: what it waits for, and a list's node.
  */
 #define PARKED_ON (-8)
@@ -21,17 +33,38 @@
 /* A PyMutex that is held and has waiters. Events and queues park on other values. */
 #define MUTEX_HELD_AND_AWAITED 3
 
-/* The address of the GIL that `address` is in, or 0. */
-__noinline u64 gil_around(s32 pid, u64 address) {
+/* The head of the list that a futex is in, if it is that of a waiter's node in musl. */
+__noinline u64 newest_musl_waiter(u64 futex) {
+    u64 node = futex - MUSL_WAITER_FUTEX;
+    if (node % sizeof(u64))
+        return 0;
+    for (u32 i = 0; i < MAX_NEWER_WAITERS; i++) {
+        u64 newer = user_word(node + MUSL_NEWER_WAITER);
+        if (!newer)
+            return node;
+        node = newer;
+    }
+    return 0;
+}
+
+__noinline bool is_futex_of_gil(u64 gil, u64 futex, u64 newest_waiter) {
+    if (futex - gil < GIL_BYTES)
+        return true;
+    return newest_waiter && (user_word(gil + MUSL_NEWEST_WAITER) == newest_waiter ||
+                             user_word(gil + MUSL_NEWEST_SWITCH_WAITER) == newest_waiter);
+}
+
+/* The address of the GIL that a futex belongs to, or 0. */
+__noinline u64 gil_of_futex(s32 pid, u64 futex, u64 newest_waiter) {
     const struct python_runtime *runtime = bpf_map_lookup_elem(&python_runtimes, &pid);
     if (!runtime)
         return 0;
     if (runtime->only_gil)
-        return address - runtime->only_gil < GIL_BYTES ? runtime->only_gil : 0;
+        return is_futex_of_gil(runtime->only_gil, futex, newest_waiter) ? runtime->only_gil : 0;
     u64 interpreter = user_word(runtime->first_interpreter);
     for (u32 i = 0; i < MAX_INTERPRETERS && interpreter; i++) {
         u64 gil = user_word(interpreter + runtime->gil);
-        if (address - gil < GIL_BYTES)
+        if (is_futex_of_gil(gil, futex, newest_waiter))
             return gil;
         interpreter = user_word(interpreter + runtime->next_interpreter);
     }
@@ -61,12 +94,15 @@ INLINE void recognise_python_lock(struct call *call, s32 pid) {
     const struct python_runtime *runtime = bpf_map_lookup_elem(&python_runtimes, &pid);
     if (!runtime)
         return;
-    u64 lock = gil_around(pid, call->address);
+    u64 newest_waiter = call->value == MUSL_WAITING ? newest_musl_waiter(call->address) : 0;
+    u64 lock = gil_of_futex(pid, call->address, newest_waiter);
+    /* An empty semaphore holds zero in glibc, and a negative number in musl. */
+    bool may_be_semaphore = (s32)call->value <= 0;
     if (lock) {
         call->address = lock;
         call->has_memory = MEMORY_OF_GIL;
         call->memory[0] = gil_holder(pid, lock);
-    } else if (runtime->parks && !call->value && (lock = mutex_behind(call->address))) {
+    } else if (runtime->parks && may_be_semaphore && (lock = mutex_behind(call->address))) {
         call->address = lock;
         call->has_memory = MEMORY_OF_PYTHON_LOCK;
     }

@@ -16,10 +16,10 @@ from pathlib import Path
 PREAMBLE = """\
 //! Where each version of CPython keeps what peeka reads. Written by scripts/python-layouts.py.
 
-use super::layout::{Calls, Gil, Layout};
+use super::layout::{Calls, Gil, PythonLayout};
 
 /// `published` gives the word at an offset in the interpreter's `_Py_DebugOffsets`.
-pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout> {
+pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<PythonLayout> {
     Some(match minor {"""
 
 ENDING = """\
@@ -113,7 +113,7 @@ def match_arm(minor: int) -> str:
     # Fails if a release has inserted a member, or a build has larger objects.
     canary = f"{published('unicode_object.size')} == {value('sizeof(PyUnicodeObject)')}"
     guard = "" if minor <= 12 else f" if {canary}"
-    opening = f"        {minor}{guard} => Layout {{"
+    opening = f"        {minor}{guard} => PythonLayout {{"
     return "\n".join([opening, *lines, f"            calls: {calls(minor)},", "        },"])
 
 

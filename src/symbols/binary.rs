@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use anyhow::Result;
 
 use super::cfi::CallFrames;
+use super::cursor::{Cursor, Step};
 use super::dwarf::Dwarf;
 use super::elf::Elf;
-use super::files::Root;
 use super::go::GoTable;
-use super::python::Build;
+use super::machine_code::{CodeSource, MachineCode};
+use super::python::build::PythonBuild;
+use super::root::Root;
 use super::snapshot::Memory;
 use super::table::SymbolTable;
-use super::unwind::{Cursor, Step};
 use super::{LinkAddress, Notices, Source, debug_file};
 use crate::model::Layer;
 
@@ -26,9 +27,10 @@ pub struct Binary {
     notices: Notices,
     call_frames: OnceLock<CallFrames>,
     go: OnceLock<Option<GoTable>>,
+    machine_code: Mutex<MachineCode>,
     symbols: OnceLock<SymbolTable>,
     dwarf: OnceLock<Option<Mutex<Dwarf>>>,
-    python: OnceLock<Option<Build>>,
+    python: OnceLock<Option<PythonBuild>>,
 }
 
 struct ElfFiles {
@@ -51,6 +53,7 @@ impl Binary {
             notices,
             call_frames: OnceLock::new(),
             go: OnceLock::new(),
+            machine_code: Mutex::default(),
             symbols: OnceLock::new(),
             dwarf: OnceLock::new(),
             python: OnceLock::new(),
@@ -117,16 +120,17 @@ impl Binary {
     }
 
     /// `None` unless it is a Python interpreter.
-    pub(super) fn python(&self) -> Option<&Build> {
-        self.python.get_or_init(|| Build::of(self)).as_ref()
+    pub(super) fn python(&self) -> Option<&PythonBuild> {
+        let recognise = || PythonBuild::of(self.elf()?, self.file_name(), &|| self.symbols());
+        self.python.get_or_init(recognise).as_ref()
     }
 
     /// The layer of its frames. Asking is what reports an interpreter that cannot be read, so one
     /// that is in no stack goes unmentioned.
     pub(super) fn layer(&self) -> Layer {
         match self.python() {
-            Some(Build::Known { .. }) => return Layer::Interpreter,
-            Some(Build::Unknown) => self.notices.add_if_few(format!(
+            Some(PythonBuild::Known { .. }) => return Layer::Interpreter,
+            Some(PythonBuild::Unknown) => self.notices.add_if_few(format!(
                 "Stacks in {} have native frames only: Python frames need CPython 3.10 to 3.15, \
                  built with the GIL.",
                 self.path
@@ -137,7 +141,7 @@ impl Binary {
     }
 
     /// `None` if no table tells.
-    pub(super) fn step(
+    pub(super) fn step_by_table(
         &self,
         at: LinkAddress,
         cursor: &Cursor,
@@ -147,8 +151,50 @@ impl Binary {
         in_go.or_else(|| self.call_frames().step(at, cursor, memory))
     }
 
+    /// `None` if the instructions do not tell.
+    pub(super) fn step_by_instructions(
+        &self,
+        at: LinkAddress,
+        cursor: &Cursor,
+        memory: &dyn Memory,
+    ) -> Option<Step> {
+        let source = self.code_source()?;
+        self.machine_code().step(source, at, cursor, memory)
+    }
+
+    /// Whether code without a table has frame pointers. A file that cannot be read, which a notice
+    /// names, has nothing else to go by.
+    pub(super) fn keeps_frame_pointers(&self, at: LinkAddress) -> bool {
+        self.code_source().is_none_or(|source| self.machine_code().keeps_frame_pointers(source, at))
+    }
+
+    /// False if the file shows that no function can return to this address.
+    pub(super) fn is_return_address(&self, address: LinkAddress) -> bool {
+        self.elf().is_none_or(|file| self.machine_code().is_return_address(file, address))
+    }
+
+    /// Says that a walk has ended in this file, for want of any way to go on.
+    pub(super) fn report_dead_end(&self) {
+        self.notices.add_if_few(format!(
+            "Some stacks are cut short in {}: neither a table, a frame pointer nor its \
+             instructions tell where the caller is.",
+            self.path
+        ));
+    }
+
+    fn code_source(&self) -> Option<CodeSource<'_>> {
+        Some(CodeSource { file: self.elf()?, table: self.call_frames() })
+    }
+
+    fn machine_code(&self) -> MutexGuard<'_, MachineCode> {
+        self.machine_code.lock().expect("no holder panics")
+    }
+
     pub fn function_start(&self, address: LinkAddress) -> Option<LinkAddress> {
-        self.call_frames().function_start(address)
+        self.call_frames().function_start(address).or_else(|| {
+            let source = self.code_source()?;
+            self.machine_code().function_start(source, address)
+        })
     }
 
     /// The calls at an address, innermost first: all but the last were inlined. Never empty.

@@ -1,5 +1,6 @@
 //! One step up a stack, by the call frame information in `.eh_frame`.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use anyhow::Result;
@@ -9,9 +10,9 @@ use gimli::{UnwindExpression, UnwindSection, Value};
 use rustc_hash::FxHashMap;
 
 use super::LinkAddress;
+use super::cursor::{Cursor, Step};
 use super::elf::Elf;
 use super::snapshot::{FP, Memory, RETURN, Registers, SP};
-use super::unwind::{Cursor, Step};
 
 const MAX_CACHED_ROWS: usize = 1 << 15;
 /// An expression may loop.
@@ -45,7 +46,7 @@ struct Row {
 
 impl CallFrames {
     pub fn read(file: &Elf) -> Result<Self> {
-        let address = file.section(".eh_frame").map_or(0, |section| section.address.0);
+        let address = file.section(".eh_frame").map_or(0, |section| section.address.get());
         let bases = BaseAddresses::default().set_eh_frame(address);
         let mut frames = Self { bytes: file.contents(".eh_frame")?, bases, ..Self::default() };
         frames.functions = frames.list_functions();
@@ -76,13 +77,24 @@ impl CallFrames {
         functions
     }
 
-    fn function(&self, LinkAddress(address): LinkAddress) -> Option<&Function> {
+    fn function(&self, address: LinkAddress) -> Option<&Function> {
+        let address = address.get();
         let after = self.functions.partition_point(|function| function.start <= address);
         self.functions[..after].last().filter(|f| address - f.start < u64::from(f.size))
     }
 
     pub fn function_start(&self, address: LinkAddress) -> Option<LinkAddress> {
-        self.function(address).map(|function| LinkAddress(function.start))
+        self.function(address).map(|function| LinkAddress::new(function.start))
+    }
+
+    /// The addresses between the table's functions before and after this address.
+    pub fn gap_around(&self, address: LinkAddress) -> Range<u64> {
+        let after = self.functions.partition_point(|function| function.start <= address.get());
+        let previous = self.functions[..after].last();
+        let start =
+            previous.map_or(0, |function| function.start.saturating_add(function.size.into()));
+        let end = self.functions.get(after).map_or(u64::MAX, |function| function.start);
+        start..end
     }
 
     /// `None` if the table does not cover the address.
@@ -99,7 +111,7 @@ impl CallFrames {
         let (section, mut context) = (self.section(), UnwindContext::new());
         let offset = EhFrameOffset(self.function(address)?.entry as usize);
         let fde = section.fde_from_offset(&self.bases, offset, Section::cie_from_offset).ok()?;
-        let row = fde.unwind_info_for_address(&section, &self.bases, &mut context, address.0);
+        let row = fde.unwind_info_for_address(&section, &self.bases, &mut context, address.get());
         let row = row.ok()?;
         Some(Row {
             cfa: row.cfa().clone(),

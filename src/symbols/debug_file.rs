@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::c_string;
 use super::elf::{Elf, MAX_HEADER_BYTES};
-use super::files::Root;
+use super::root::Root;
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 

@@ -79,7 +79,8 @@ impl Dwarf {
     }
 
     /// The calls at an address, innermost first: all but the last were inlined.
-    pub fn sources(&self, LinkAddress(address): LinkAddress) -> Result<Vec<Source>> {
+    pub fn sources(&self, address: LinkAddress) -> Result<Vec<Source>> {
+        let address = address.get();
         let unit = self.context.find_dwarf_and_unit(address).skip_all_loads();
         let mut frames = self.context.find_frames(address).skip_all_loads()?;
         let mut sources = Vec::new();

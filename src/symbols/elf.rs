@@ -10,7 +10,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64, SectionHeader64};
+use object::elf::{self, CompressionHeader64, FileHeader64, ProgramHeader64};
+use object::elf::{Rela64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{LittleEndian, ReadCache};
 
@@ -95,7 +96,7 @@ impl Elf {
             if name == b".note.gnu.build-id" && size <= MAX_HEADER_BYTES {
                 id_note = Some(section);
             }
-            let address = LinkAddress(section.sh_addr(endian));
+            let address = LinkAddress::new(section.sh_addr(endian));
             let compressed = section.sh_flags(endian).contains(elf::SHF_COMPRESSED);
             sections.push(Section { name: name.to_vec(), address, offset, size, compressed });
         }
@@ -117,11 +118,12 @@ impl Elf {
 
     /// Whether the loader puts anything at this address.
     pub fn loads(&self, address: LinkAddress) -> bool {
-        self.segments.iter().any(|segment| segment.in_memory.contains(&address.0))
+        self.segments.iter().any(|segment| segment.in_memory.contains(&address.get()))
     }
 
     /// Where the file has what is loaded at an address.
-    pub fn offset_of(&self, LinkAddress(address): LinkAddress) -> Option<u64> {
+    pub fn offset_of(&self, address: LinkAddress) -> Option<u64> {
+        let address = address.get();
         let segment = self.segments.iter().find(|segment| segment.in_memory.contains(&address))?;
         let offset = segment.in_file.start.checked_add(address - segment.in_memory.start)?;
         segment.in_file.contains(&offset).then_some(offset)
@@ -132,6 +134,47 @@ impl Elf {
         let mut bytes = [0; 8];
         self.file.read_exact_at(&mut bytes, self.offset_of(address)?).ok()?;
         Some(u64::from_le_bytes(bytes))
+    }
+
+    /// The pointer at an address, once the loader has relocated it, as a link address.
+    pub fn pointer(&self, address: LinkAddress) -> Result<Option<LinkAddress>> {
+        // Where there is a relocation, some linkers leave the word itself zero.
+        for table in [".rela.dyn", ".rela"] {
+            let bytes = self.contents(table)?;
+            let relocations = object::pod::slice_from_all_bytes::<Rela64<LittleEndian>>(&bytes)
+                .ok()
+                .with_context(|| format!("its {table} is damaged"))?;
+            let is_here = |entry: &&Rela64<_>| entry.r_offset.get(LittleEndian) == address.get();
+            if let Some(relocation) = relocations.iter().find(is_here) {
+                return Ok(Some(LinkAddress::new(relocation.r_addend.get(LittleEndian) as u64)));
+            }
+        }
+        Ok(self.word(address).filter(|&word| word != 0).map(LinkAddress::new))
+    }
+
+    /// The addresses of the executable segment that holds this one.
+    pub fn code_segment(&self, address: LinkAddress) -> Option<Range<u64>> {
+        let mut executable = self.segments.iter().filter(|segment| segment.executable);
+        let segment = executable.find(|segment| segment.in_memory.contains(&address.get()))?;
+        Some(segment.in_memory.clone())
+    }
+
+    /// The instructions at these addresses, as far as there are any and they can be read.
+    pub fn code(&self, addresses: Range<u64>) -> Vec<u8> {
+        let read = || {
+            let start = LinkAddress::new(addresses.start);
+            let end = addresses.end.min(self.code_segment(start)?.end);
+            let mut bytes = vec![0; end.checked_sub(addresses.start)? as usize];
+            let length = self.file.read_at(&mut bytes, self.offset_of(start)?).ok()?;
+            bytes.truncate(length);
+            (!self.has_changed()).then_some(bytes)
+        };
+        read().unwrap_or_default()
+    }
+
+    pub fn is_same_file(&self, other: &File) -> bool {
+        let identity = |file: &File| file.metadata().map(|meta| (meta.dev(), meta.ino())).ok();
+        identity(other).is_some_and(|theirs| identity(&self.file) == Some(theirs))
     }
 
     /// A path that leads to this very file, while it is open.

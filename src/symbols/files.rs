@@ -1,55 +1,27 @@
 //! Opens the files that processes have mapped, and keeps them for as long as they are needed.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
-use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::stat::{Mode, major, minor};
+use nix::sys::stat::{major, minor};
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
 use super::elf::Elf;
+use super::root::{Root, open_link};
 use super::{FileId, Mapping, Notices};
 use crate::model::{Pid, Tid};
 
 const MAX_BINARIES: u64 = 4096;
 /// Its own, two of debug files, and one to spare for the rest of peeka.
 const DESCRIPTORS_PER_BINARY: u64 = 4;
-/// Names a file without opening it, which for a FIFO or a device has effects.
-const HANDLE_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
-
-/// A process's root directory. Paths and symbolic links cannot lead out of it.
-pub struct Root(OwnedFd);
-
-impl Root {
-    pub fn of(task: impl std::fmt::Display) -> io::Result<Self> {
-        let path = format!("/proc/{task}/root");
-        Ok(Self(fcntl::open(path.as_str(), HANDLE_ONLY, Mode::empty())?))
-    }
-
-    pub fn open(&self, path: &Path) -> io::Result<File> {
-        let within = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        let how = OpenHow::new().flags(HANDLE_ONLY).resolve(within);
-        open_regular(fcntl::openat2(&self.0, path, how)?)
-    }
-}
-
-fn open_regular(handle: OwnedFd) -> io::Result<File> {
-    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    if !fs::metadata(&path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    // Otherwise the holder of a lease on it could keep peeka waiting.
-    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
-}
 
 /// As far as it goes. Returns the new limit.
 pub fn raise_open_file_limit() -> nix::Result<u64> {
@@ -83,9 +55,7 @@ impl Files {
         if self.binaries.len() >= self.limit {
             self.close_unused();
         }
-        // A process that is already gone most likely had its parent's files, or ours.
-        let roots = [Some(Root::of(tid)), parent.map(Root::of), Some(Root::of("self"))];
-        let roots: Vec<Root> = roots.into_iter().flatten().flatten().collect();
+        let roots = Root::candidates(tid, parent);
         let has_room = self.binaries.len() < self.limit;
         let file = match has_room {
             true => open(mapping, tid, &roots),
@@ -114,8 +84,7 @@ fn is_named(mapping: &Mapping, prefix: &str) -> bool {
 
 fn open(mapping: &Mapping, tid: Tid, roots: &[Root]) -> Result<File> {
     let link = format!("/proc/{tid}/map_files/{:x}-{:x}", mapping.range.start, mapping.range.end);
-    let mapped = fcntl::open(link.as_str(), HANDLE_ONLY, Mode::empty());
-    let mapped = mapped.map_err(io::Error::from).and_then(open_regular);
+    let mapped = open_link(&link);
     let by_path = roots.iter().map(|root| root.open(&mapping.path));
     let mut candidates = std::iter::once(mapped).chain(by_path).flatten();
     candidates
@@ -162,18 +131,6 @@ fn own_vdso() -> Result<Elf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_leased_file_is_not_waited_for() {
-        let leased = tempfile::NamedTempFile::new().unwrap();
-        // Without an owner, breaking the lease sends no SIGIO.
-        for (command, argument) in [(libc::F_SETLEASE, libc::F_WRLCK), (libc::F_SETOWN, 0)] {
-            // SAFETY: Both commands take an integer, and the descriptor is open.
-            assert_eq!(unsafe { libc::fcntl(leased.as_raw_fd(), command, argument) }, 0);
-        }
-        let opened = Root::of("self").unwrap().open(leased.path());
-        assert_eq!(opened.unwrap_err().kind(), io::ErrorKind::WouldBlock);
-    }
 
     #[test]
     fn an_overlays_inode_may_carry_the_number_of_its_layer() {

@@ -7,9 +7,9 @@ use std::path::Path;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::binary::Binary;
+use super::cursor::Cursor;
 use super::elf::Elf;
 use super::perf_map::Functions;
-use super::unwind::Cursor;
 use super::{LinkAddress, Mapping, Memory, Notices, Registers};
 
 /// Memory that begins at address 0.
@@ -32,10 +32,13 @@ pub fn binary(bytes: &[u8]) {
     let Some(text) = binary.elf().and_then(|elf| elf.section(".text")) else { return };
     let cursor = Cursor::returned(Registers::from_saved(&[64; 40]));
     for eighth in 0..8 {
-        let address = LinkAddress(text.address.0.wrapping_add(text.size / 8 * eighth));
+        let address = LinkAddress::new(text.address.get().wrapping_add(text.size / 8 * eighth));
         binary.loads(address);
         binary.function_start(address);
-        binary.step(address, &cursor, &Flat(bytes));
+        binary.step_by_table(address, &cursor, &Flat(bytes));
+        binary.step_by_instructions(address, &cursor, &Flat(bytes));
+        binary.step_by_instructions(address, &Cursor::interrupted(cursor.registers), &Flat(bytes));
+        binary.is_return_address(address);
         binary.sources(address);
     }
 }

@@ -1,10 +1,10 @@
 //! Go's own table of functions, which even a stripped Go binary keeps. Go 1.18 and later.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::cursor::{Cursor, Step};
 use super::elf::Elf;
 use super::snapshot::{Memory, RETURN};
-use super::unwind::{Cursor, Step};
 use super::{LinkAddress, Source, c_string};
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
@@ -16,6 +16,11 @@ const FLAG_TOP_FRAME: u8 = 1;
 const FLAG_WRITES_SP: u8 = 2;
 /// These leave their goroutine for good, and begin the thread's own stack afresh.
 const SCHEDULER_ENTRIES: [&[u8]; 2] = [b"runtime.mcall", b"runtime.morestack"];
+
+/// From Go 1.26 this section holds the runtime's `moduledata`.
+const MODULE_SECTION: &str = ".go.module";
+/// Its field `text` follows a pointer to the table, six slices and three more words.
+const MODULE_TEXT_OFFSET: u64 = 8 * (1 + 6 * 3 + 3);
 
 /// The words of the header, after its first 8 bytes.
 #[derive(Clone, Copy)]
@@ -55,19 +60,11 @@ struct Function<'a> {
 
 impl GoTable {
     pub fn read(file: &Elf) -> Result<Option<Self>> {
-        let names = [".gopclntab", ".data.rel.ro.gopclntab"];
-        let name = names.into_iter().find(|name| file.section(name).is_some());
-        let (Some(name), Some(text)) = (name, file.section(".text")) else { return Ok(None) };
-        let mut table = Self { bytes: file.contents(name)?, text_start: 0, has_start_lines: false };
-        let Some(magic @ (MAGIC_1_18 | MAGIC_1_20)) = table.u32_at(0) else { return Ok(None) };
-        table.has_start_lines = magic == MAGIC_1_20;
-        table.text_start = match table.header(Header::TextStart) {
-            Some(start @ 1..) => start as u64,
-            // Go's linker puts Go code first. The C linker, which leaves this section, does not.
-            _ if file.section(".eh_frame").is_none() => text.address.0,
-            _ => return Ok(None),
-        };
-        Ok(Some(table))
+        let Some((address, bytes)) = find_table(file)? else { return Ok(None) };
+        let has_start_lines = bytes.starts_with(&MAGIC_1_20.to_le_bytes());
+        let text_start = text_start(file, address)?;
+        let text_start = text_start.context("its Go table does not tell where the code begins")?;
+        Ok(Some(Self { bytes, text_start: text_start.get(), has_start_lines }))
     }
 
     fn u32_at(&self, offset: usize) -> Option<u32> {
@@ -84,7 +81,7 @@ impl GoTable {
 
     /// The function at an address, and the offset into it.
     fn function(&self, address: LinkAddress) -> Option<(Function<'_>, u32)> {
-        let offset = u32::try_from(address.0.checked_sub(self.text_start)?).ok()?;
+        let offset = u32::try_from(address.get().checked_sub(self.text_start)?).ok()?;
         // Pairs of a start and a record; one more start ends the last function.
         let (pairs, _) = self.bytes.get(self.header(Header::Functions)?..)?.as_chunks::<8>();
         let pairs = pairs.get(..=self.header(Header::FunctionCount)?)?;
@@ -133,6 +130,40 @@ impl GoTable {
         // In a prologue or an epilogue, the frame pointer is still or again the caller's.
         let fp = if callee.fp() == saved_fp { memory.word(saved_fp)? } else { callee.fp() };
         Some(Step::To(Cursor::returned(callee.returning_to(address, caller_sp, fp))))
+    }
+}
+
+/// The address of the table, and the bytes from there on.
+fn find_table(file: &Elf) -> Result<Option<(LinkAddress, Vec<u8>)>> {
+    for name in [".gopclntab", ".data.rel.ro.gopclntab"] {
+        if let Some(section) = file.section(name) {
+            let bytes = file.contents(name)?;
+            return Ok(is_header(&bytes).then_some((section.address, bytes)));
+        }
+    }
+    // In a position-independent file, the C linker merges it with other data before Go 1.26.
+    let (Some(_), Some(section)) = (file.section(".go.buildinfo"), file.section(".data.rel.ro"))
+    else {
+        return Ok(None);
+    };
+    let mut bytes = file.contents(".data.rel.ro")?;
+    let start = (0..bytes.len()).step_by(8).find(|&start| is_header(&bytes[start..]));
+    Ok(start.map(|start| (section.address.plus(start as u64), bytes.split_off(start))))
+}
+
+/// The magic number is followed by two zeros, the size of an instruction and that of a pointer.
+fn is_header(bytes: &[u8]) -> bool {
+    let Some((magic, [0, 0, 1 | 4, 8, ..])) = bytes.split_first_chunk() else { return false };
+    [MAGIC_1_18, MAGIC_1_20].contains(&u32::from_le_bytes(*magic))
+}
+
+/// The address from which the table counts. It is not that of `.text` if C code comes first.
+fn text_start(file: &Elf, table: LinkAddress) -> Result<Option<LinkAddress>> {
+    match file.section(MODULE_SECTION) {
+        Some(module) if file.pointer(module.address)? == Some(table) => {
+            file.pointer(module.address.plus(MODULE_TEXT_OFFSET))
+        }
+        _ => file.pointer(table.plus(8 + 8 * Header::TextStart as u64)),
     }
 }
 

@@ -1,11 +1,12 @@
 //! From registers and stack memory to named stacks. docs/stacks.md explains the method.
 //!
 //! [`Processes`] knows which file is mapped where, [`unwind`] turns a [`Snapshot`] into
-//! [`Calls`], and [`Namer`] turns those into a [`crate::model::Stack`]. Only the last step can be
-//! slow, and it needs neither the process nor its memory.
+//! a [`UserStack`], and [`Symbolizer`] turns that into a [`crate::model::Stack`]. Only the last step
+//! can be slow, and it needs neither the process nor its memory.
 
 mod binary;
 mod cfi;
+mod cursor;
 mod debug_file;
 mod dwarf;
 mod elf;
@@ -15,32 +16,35 @@ pub mod fuzz;
 mod go;
 mod interner;
 mod kernel;
+mod link_address;
+mod machine_code;
 mod mapping;
-mod namer;
 mod notices;
 mod perf_map;
+mod place;
 mod process;
+mod program;
 pub mod python;
+mod root;
 mod snapshot;
 mod status;
+mod symbolizer;
 mod table;
 mod unwind;
 mod wait_sites;
 
 pub use files::raise_open_file_limit;
+pub use link_address::LinkAddress;
 pub use mapping::{FileId, Mapping};
-pub use namer::{Namer, Trace};
 pub use notices::Notices;
+pub use place::UserStack;
 pub use process::Processes;
 pub use snapshot::{Memory, Registers, Snapshot};
 pub use status::status_of;
-pub use unwind::{Calls, unwind};
+pub use symbolizer::{Symbolizer, UnnamedStack};
+pub use unwind::unwind;
 
 const MAX_STRING_BYTES: usize = 64 << 10;
-
-/// An address as a binary's own tables give it, before the loader moved it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LinkAddress(u64);
 
 /// What a binary's tables tell of one call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

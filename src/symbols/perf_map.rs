@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use super::Notices;
-use super::files::Root;
+use super::root::Root;
 use crate::model::Pid;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;

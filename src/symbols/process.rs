@@ -1,6 +1,8 @@
 //! Which code each process has where.
 
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,8 +12,10 @@ use rustc_hash::FxHashMap;
 use super::binary::Binary;
 use super::files::Files;
 use super::perf_map::PerfMap;
-use super::python::Runtime;
-use super::unwind::Place;
+use super::place::Place;
+use super::program::ProgramAlias;
+use super::python::runtime::Runtime;
+use super::root::open_link;
 use super::{LinkAddress, Mapping, Notices};
 use crate::model::{Pid, Tid};
 
@@ -28,6 +32,9 @@ pub struct Process {
     regions: Arc<BTreeMap<u64, Region>>,
     pub(super) perf_map: Arc<PerfMap>,
     python: Option<Arc<Runtime>>,
+    pub(super) program_alias: Option<ProgramAlias>,
+    /// The name that `exec` has given it, until the program is mapped.
+    new_comm: Option<OsString>,
     parent: Option<Pid>,
     /// It was gone at the last sweep.
     gone: bool,
@@ -36,7 +43,15 @@ pub struct Process {
 impl Process {
     fn new(pid: Pid, parent: Option<Pid>) -> Self {
         let perf_map = Arc::new(PerfMap::new(pid));
-        Self { regions: Arc::default(), perf_map, python: None, parent, gone: false }
+        Self {
+            regions: Arc::default(),
+            perf_map,
+            python: None,
+            program_alias: None,
+            new_comm: None,
+            parent,
+            gone: false,
+        }
     }
 
     pub fn python(&self) -> Option<&Arc<Runtime>> {
@@ -47,7 +62,7 @@ impl Process {
         let (_, region) = self.regions.range(..=address).next_back()?;
         (address < region.end).then(|| match &region.binary {
             Some((binary, bias)) => {
-                Place::File(Arc::clone(binary), LinkAddress(address.wrapping_sub(*bias)))
+                Place::File(Arc::clone(binary), LinkAddress::new(address.wrapping_sub(*bias)))
             }
             None => Place::Anonymous(Arc::clone(&self.perf_map), address),
         })
@@ -57,10 +72,20 @@ impl Process {
     pub fn variable(&self, address: u64) -> Option<String> {
         let mut binaries = self.regions.values().filter_map(|region| region.binary.as_ref());
         let (name, offset) = binaries.find_map(|(binary, bias)| {
-            let address = LinkAddress(address.wrapping_sub(*bias));
+            let address = LinkAddress::new(address.wrapping_sub(*bias));
             binary.loads(address).then(|| binary.symbols().find(address))?
         })?;
         Some(if offset == 0 { name } else { format!("{name}+{offset}") })
+    }
+
+    /// Looks for the alias of a program that was already running.
+    fn find_program_alias(&self, pid: Pid, tid: Tid) -> Option<ProgramAlias> {
+        let executable = open_link(&format!("/proc/{tid}/exe")).ok()?;
+        let mut binaries = self.regions.values().filter_map(|region| region.binary.as_ref());
+        let (binary, _) = binaries
+            .find(|(binary, _)| binary.elf().is_some_and(|elf| elf.is_same_file(&executable)))?;
+        let comm = std::fs::read(format!("/proc/{pid}/comm")).ok()?;
+        ProgramAlias::find(binary, OsStr::from_bytes(comm.trim_ascii_end()), tid, self.parent)
     }
 
     fn map(&mut self, mapping: &Mapping, binary: Option<Arc<Binary>>) {
@@ -143,6 +168,9 @@ impl Processes {
                 for (mapping, _) in mappings.iter().filter(|(_, access)| access.executable) {
                     self.mapped(pid, tid, mapping);
                 }
+                if let Some(process) = self.by_pid.get_mut(&pid) {
+                    process.program_alias = process.find_program_alias(pid, tid);
+                }
             }
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
                 self.notices.add("User stacks of other users' processes need CAP_SYS_PTRACE.");
@@ -152,22 +180,33 @@ impl Processes {
     }
 
     pub fn forked(&mut self, parent: Pid, child: Pid) {
-        let copy = self.get(parent).cloned().map(|Process { regions, python, .. }| Process {
-            regions,
-            python,
+        let copy = self.get(parent).map(|original| Process {
+            regions: Arc::clone(&original.regions),
+            python: original.python.clone(),
+            program_alias: original.program_alias.clone(),
             ..Process::new(child, Some(parent))
         });
         self.replace(child, copy);
     }
 
-    pub fn executed(&mut self, pid: Pid) {
-        self.replace(pid, self.get(pid).map(|old| Process::new(pid, old.parent)));
+    /// `comm` is the name that the process has now.
+    pub fn executed(&mut self, pid: Pid, comm: OsString) {
+        let fresh =
+            |old: &Process| Process { new_comm: Some(comm), ..Process::new(pid, old.parent) };
+        self.replace(pid, self.get(pid).map(fresh));
     }
 
     pub fn mapped(&mut self, pid: Pid, tid: Tid, mapping: &Mapping) {
         if let Some(process) = self.by_pid.get_mut(&pid).filter(|_| !mapping.range.is_empty()) {
             let had_python = process.python.is_some();
-            process.map(mapping, self.files.get(mapping, tid, process.parent));
+            let binary = self.files.get(mapping, tid, process.parent);
+            // The first file that `exec` maps is the program.
+            if let Some(binary) = &binary
+                && let Some(comm) = process.new_comm.take()
+            {
+                process.program_alias = ProgramAlias::find(binary, &comm, tid, process.parent);
+            }
+            process.map(mapping, binary);
             if !had_python && process.python.is_some() {
                 self.python_changes.push(pid);
             }

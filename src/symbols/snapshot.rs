@@ -50,10 +50,16 @@ impl Registers {
         self.values[FP]
     }
 
+    pub(super) fn set_pc(&mut self, address: u64) {
+        self.pc = address & arch::CODE_BITS;
+    }
+
     /// The caller's registers, as far as these three tell them.
     pub(super) fn returning_to(mut self, address: u64, sp: u64, fp: u64) -> Self {
-        self.pc = address & arch::CODE_BITS;
-        (self.values[RETURN], self.values[SP], self.values[FP]) = (self.pc, sp, fp);
+        self.set_pc(address);
+        self.values[RETURN] = self.pc;
+        self.values[SP] = sp;
+        self.values[FP] = fp;
         self
     }
 }

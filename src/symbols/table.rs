@@ -78,11 +78,12 @@ impl SymbolTable {
                 suffix.is_empty() || numbered.into_iter().flatten().any(is_number)
             })
         };
-        self.symbols.iter().find(is_it).map(|symbol| LinkAddress(symbol.start))
+        self.symbols.iter().find(is_it).map(|symbol| LinkAddress::new(symbol.start))
     }
 
     /// The symbol that covers the address, and the offset into it.
-    pub fn find(&self, LinkAddress(address): LinkAddress) -> Option<(String, u64)> {
+    pub fn find(&self, address: LinkAddress) -> Option<(String, u64)> {
+        let address = address.get();
         let after = self.symbols.partition_point(|symbol| symbol.start <= address);
         let symbol = self.symbols[..after].last().filter(|s| address - s.start < s.size)?;
         let name = c_string(&self.names, symbol.name).filter(|name| !name.is_empty())?;
@@ -134,9 +135,9 @@ mod tests {
         ];
         let mut table = SymbolTable { symbols, names: b"__read\0read\0".to_vec() };
         table.keep_plainest_aliases();
-        assert_eq!(table.find(LinkAddress(0x10f)), Some(("read".into(), 0xf)));
-        assert_eq!(table.find(LinkAddress(0x110)), None);
-        assert_eq!(table.find(LinkAddress(0xff)), None);
+        assert_eq!(table.find(LinkAddress::new(0x10f)), Some(("read".into(), 0xf)));
+        assert_eq!(table.find(LinkAddress::new(0x110)), None);
+        assert_eq!(table.find(LinkAddress::new(0xff)), None);
     }
 
     #[test]
@@ -146,7 +147,7 @@ mod tests {
         let names = [&b"__read\0"[..], &[b'x'; 100_000], b"\0"].concat();
         let mut table = SymbolTable { symbols, names };
         table.keep_plainest_aliases();
-        assert_eq!(table.find(LinkAddress(0x100)), Some(("__read".into(), 0)));
-        assert_eq!(table.find(LinkAddress(0x200)), None);
+        assert_eq!(table.find(LinkAddress::new(0x100)), Some(("__read".into(), 0)));
+        assert_eq!(table.find(LinkAddress::new(0x200)), None);
     }
 }

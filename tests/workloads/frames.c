@@ -268,6 +268,92 @@ FRAME void runs_compiled_code(void) {
     unlink(path);
 }
 
+FRAME void at_thread_exit(void *unused) {
+    pause_briefly();
+    KEEP(unused);
+}
+
+FRAME void *exits_thread(void *unused) {
+    static pthread_key_t key;
+    pthread_key_create(&key, at_thread_exit);
+    pthread_setspecific(key, &key);
+    pthread_exit(unused);
+}
+
+FRAME void at_process_exit(void) {
+    pause_briefly();
+    KEEP(0);
+}
+
+/* Waits below functions that never return. */
+FRAME void farewell(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, exits_thread, NULL);
+    pthread_join(thread, NULL);
+    atexit(at_process_exit);
+    exit(0);
+}
+
+FRAME void formats(long number) {
+    char text[128];
+    snprintf(text, sizeof text, "%ld %s %8.3f %lx", number, "word", number / 7.0, number);
+    KEEP(strtol(text, NULL, 10));
+}
+
+FRAME int compare(const void *left, const void *right) {
+    return memcmp(left, right, sizeof(long));
+}
+
+FRAME void sorts(void) {
+    long numbers[8];
+    for (int i = 0; i < 8; i++)
+        numbers[i] = random();
+    qsort(numbers, 8, sizeof *numbers, compare);
+}
+
+FRAME void allocates(long number) {
+    char *block = calloc(1, 1 + number % 3000);
+    KEEP(block);
+    free(block);
+    KEEP(0);
+}
+
+FRAME long reads_clock(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec;
+}
+
+/* Runs in many parts of the C library, for a minute. */
+FRAME void busy(void) {
+    long end = reads_clock() + 60;
+    for (long round = 0; reads_clock() < end; round++) {
+        formats(round);
+        sorts();
+        allocates(round);
+        if (round == 1000)
+            fputs("ready\n", stderr);
+    }
+}
+
+#ifdef __x86_64__
+/* Calls its argument. It has no table and no frame pointer, moves the stack by an amount that its
+ * instructions do not show, and leaves by a jump. */
+void opaque(void (*function)(void), long bytes);
+__asm__(".text\n"
+        ".type opaque, @function\n"
+        "opaque:\n"
+        "    push %rbx\n"
+        "    mov %rsi, %rbx\n"
+        "    sub %rbx, %rsp\n"
+        "    call *%rdi\n"
+        "    add %rbx, %rsp\n"
+        "    pop %rbx\n"
+        "    pop %rax\n"
+        "    jmp *%rax\n"
+        ".size opaque, . - opaque\n");
+#endif
+
 int main(int argc, char **argv) {
     const char *scenario = argc > 1 ? argv[1] : "";
     pthread_t thread;
@@ -297,6 +383,14 @@ int main(int argc, char **argv) {
         truncates_library(argv[2]);
     else if (!strcmp(scenario, "jit"))
         runs_compiled_code();
+    else if (!strcmp(scenario, "farewell"))
+        farewell();
+    else if (!strcmp(scenario, "busy"))
+        busy();
+#ifdef __x86_64__
+    else if (!strcmp(scenario, "opaque"))
+        opaque(pause_briefly, 64);
+#endif
     else
         return 2;
     return 0;

@@ -1,7 +1,9 @@
 //! The kernel's log of forks, execs and new code mappings. With it, a process can be unwound
 //! even if it is gone before its first sample is read.
 
+use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
@@ -24,7 +26,10 @@ pub enum Change {
         parent: Pid,
         child: Pid,
     },
-    Executed(Pid),
+    Executed {
+        pid: Pid,
+        comm: OsString,
+    },
     Mapped(Pid, Tid, Mapping),
     /// A buffer has overflowed.
     Lost,
@@ -89,7 +94,8 @@ fn decode(record: &[u8]) -> Option<(Timestamp, Change)> {
             Change::Forked { parent: Pid(id_at(12)?), child: pid }
         }
         perf::PERF_RECORD_COMM if misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => {
-            Change::Executed(pid)
+            let comm = std::ffi::CStr::from_bytes_until_nul(record.get(16..)?).ok()?;
+            Change::Executed { pid, comm: OsStr::from_bytes(comm.to_bytes()).into() }
         }
         perf::PERF_RECORD_MMAP2 => {
             let name = std::ffi::CStr::from_bytes_until_nul(record.get(72..)?).ok()?;

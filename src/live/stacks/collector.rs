@@ -113,7 +113,7 @@ impl Collector {
     fn concerns(&self, change: &Change) -> bool {
         match *change {
             Change::Forked { parent: pid, .. }
-            | Change::Executed(pid)
+            | Change::Executed { pid, .. }
             | Change::Mapped(pid, ..) => {
                 !self.knows_targets || lock(&self.processes).get(pid).is_some()
             }
@@ -138,7 +138,7 @@ impl Collector {
                     unwound.push(Unwound::from_collection(&raw))
                 }
                 Item::Change(Change::Forked { parent, child }) => processes.forked(parent, child),
-                Item::Change(Change::Executed(pid)) => processes.executed(pid),
+                Item::Change(Change::Executed { pid, comm }) => processes.executed(pid, comm),
                 Item::Change(Change::Mapped(pid, tid, new)) => processes.mapped(pid, tid, &new),
                 Item::Change(Change::Unlogged) => processes.forget_all(),
                 Item::Change(Change::Lost) => {

@@ -38,7 +38,7 @@ use super::abi::{self, PeekaSkel, types};
 use super::courtesy::Courtesy;
 use super::host::now;
 use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
-use crate::symbols::{Namer, Notices, Processes};
+use crate::symbols::{Notices, Processes, Symbolizer};
 
 /// A wait's sample bears the time of its switch, and interrupts may run before it is taken.
 const SETTLING: Nanos = Nanos::millis(20);
@@ -81,7 +81,7 @@ pub struct Stacks {
 
 struct Collecting {
     thread: JoinHandle<Collector>,
-    to_namer: Sender<Delivery<Unwound>>,
+    to_symbolizer: Sender<Delivery<Unwound>>,
     /// Dropping it stops the thread.
     _running: Sender<()>,
 }
@@ -116,7 +116,7 @@ impl Stacks {
 
         let shared = Arc::clone(&processes);
         let collector = Collector::new(ring, cpus, runtimes, shared, notices.clone(), request);
-        let (unwound, named) = spawn_namer(notices.clone(), request.gives_way)?;
+        let (unwound, named) = spawn_symbolizer(notices.clone(), request.gives_way)?;
         let feed_done = Arc::new(Mark(now().0.into()));
         let collecting =
             spawn_collector(collector, unwound, Arc::clone(&feed_done), request.gives_way)?;
@@ -169,18 +169,18 @@ impl Stacks {
     pub fn sample_open_waits(&self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
         let Some(collecting) = &self.collecting else { return Ok(()) };
         let waiting = collector::read_waiting(&self.processes, list)?;
-        collecting.to_namer.send((waiting, Timestamp(0))).map_err(|_| anyhow!("naming failed"))
+        collecting.to_symbolizer.send((waiting, Timestamp(0))).map_err(|_| anyhow!("naming failed"))
     }
 
     /// Makes all samples ready, once the window is closed. `list` runs `list_open_waits`.
     pub fn finish(&mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
-        let Some(Collecting { thread, to_namer, _running }) = self.collecting.take() else {
+        let Some(Collecting { thread, to_symbolizer, _running }) = self.collecting.take() else {
             return Ok(());
         };
         drop(_running);
         let collector = thread.join().map_err(|_| anyhow!("unwinding failed"))?;
-        let sent = to_namer.send((collector.finish(list)?, Timestamp::MAX));
-        drop(to_namer);
+        let sent = to_symbolizer.send((collector.finish(list)?, Timestamp::MAX));
+        drop(to_symbolizer);
         for (events, until) in self.named.iter() {
             self.pending.extend(events);
             self.complete_until = until;
@@ -212,7 +212,7 @@ fn spawn_collector(
     feed_done: Arc<Mark>,
     gives_way: bool,
 ) -> Result<Collecting> {
-    let ((running, stop), to_namer) = (mpsc::channel(), out.clone());
+    let ((running, stop), to_symbolizer) = (mpsc::channel(), out.clone());
     let thread = thread::Builder::new().name("peeka-unwind".into()).spawn(move || {
         let (mut until, mut pause) = (Timestamp(0), collector.pause());
         while stop.recv_timeout(pause.into()) == Err(RecvTimeoutError::Timeout) {
@@ -231,23 +231,23 @@ fn spawn_collector(
         }
         collector
     })?;
-    Ok(Collecting { thread, to_namer, _running: running })
+    Ok(Collecting { thread, to_symbolizer, _running: running })
 }
 
-type NamerEnds = (Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>);
+type SymbolizerEnds = (Sender<Delivery<Unwound>>, Receiver<Delivery<Event>>);
 
-fn spawn_namer(notices: Notices, gives_way: bool) -> Result<NamerEnds> {
+fn spawn_symbolizer(notices: Notices, gives_way: bool) -> Result<SymbolizerEnds> {
     let (unwound, input) = mpsc::channel::<Delivery<Unwound>>();
     let (output, named) = mpsc::channel();
     thread::Builder::new().name("peeka-names".into()).spawn(move || {
-        let mut namer = Namer::new(&notices);
+        let mut symbolizer = Symbolizer::new(&notices);
         input.into_iter().try_for_each(|(samples, until)| {
-            // A namer that has fallen behind has no pause left.
+            // A symbolizer that has fallen behind has no pause left.
             let pause = NAMING_PAUSE - (now() - (until + SETTLING));
             let mut courtesy = Courtesy::new(gives_way, pause);
             let events = samples.into_iter().map(|sample| {
                 courtesy.give_way();
-                sample.name(&mut namer)
+                sample.name(&mut symbolizer)
             });
             output.send((events.collect(), until))
         })

@@ -8,7 +8,7 @@ use libbpf_rs::{Map, MapCore, MapFlags, MapHandle};
 
 use crate::live::abi::{self, types};
 use crate::model::Pid;
-use crate::symbols::python::{Calls, Gil, Layout, Runtime};
+use crate::symbols::python::{Calls, Gil, PythonLayout, Runtime};
 use crate::symbols::{Notices, Processes};
 
 /// A process's new interpreter, or the end of its last one.
@@ -52,8 +52,9 @@ impl Runtimes {
 }
 
 fn for_kernel(runtime: &Runtime) -> types::python_runtime {
-    let Layout { next_interpreter, first_thread, next_thread, thread_id, .. } = runtime.layout;
-    let Layout { frame_holder, current_frame, previous_frame, code, name, file, .. } =
+    let PythonLayout { next_interpreter, first_thread, next_thread, thread_id, .. } =
+        runtime.layout;
+    let PythonLayout { frame_holder, current_frame, previous_frame, code, name, file, .. } =
         runtime.layout;
     let (only_gil, gil) = match runtime.layout.gil {
         Gil::InRuntime(offset) => (runtime.address_of(offset), 0),

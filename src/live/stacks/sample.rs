@@ -4,12 +4,14 @@ use super::ring::RawSample;
 use crate::live::abi::{self, types};
 use crate::model::{Collection, Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid};
 use crate::model::{Timestamp, WaitSample};
-use crate::symbols::{Calls, Memory, Namer, Processes, Registers, Snapshot, Trace, unwind};
+use crate::symbols::{
+    Memory, Processes, Registers, Snapshot, Symbolizer, UnnamedStack, UserStack, unwind,
+};
 
 pub struct Unwound {
     /// Without its stack.
     event: Event,
-    trace: Option<Trace>,
+    trace: Option<UnnamedStack>,
 }
 
 impl Unwound {
@@ -32,7 +34,11 @@ impl Unwound {
         let kernel = raw.kernel[..raw.kernel_frames as usize].to_vec();
         Self {
             event: Event { time: Timestamp(raw.time), cpu: Cpu(raw.head.cpu as u16), kind },
-            trace: user_calls(raw, memory, processes).map(|user| Trace { kernel, user, waiting }),
+            trace: user_stack(raw, memory, processes).map(|user| UnnamedStack {
+                kernel,
+                user,
+                waiting,
+            }),
         }
     }
 
@@ -59,20 +65,20 @@ impl Unwound {
         Self { trace: None, ..self }
     }
 
-    pub fn name(mut self, namer: &mut Namer) -> Event {
+    pub fn name(mut self, symbolizer: &mut Symbolizer) -> Event {
         if let EventKind::WaitSample(WaitSample { stack, .. })
         | EventKind::CpuSample(CpuSample { stack, .. }) = &mut self.event.kind
         {
-            *stack = self.trace.map(|trace| namer.name(&trace));
+            *stack = self.trace.map(|trace| symbolizer.name(&trace));
         }
         self.event
     }
 }
 
-fn user_calls(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> Option<Calls> {
+fn user_stack(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> Option<UserStack> {
     let state = types::user_stack(raw.user_stack.into());
     match state {
-        types::user_stack::USER_STACK_ABSENT => return Some(Calls::none()),
+        types::user_stack::USER_STACK_ABSENT => return Some(UserStack::none()),
         types::user_stack::USER_STACK_NO_ROOM => return None,
         _ => {}
     }
@@ -84,5 +90,5 @@ fn user_calls(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> 
     let process = all.follow(Pid(raw.pid), Tid(raw.tid));
     let calls = process.map(|process| unwind(&snapshot, process)).unwrap_or_default();
     let is_between_programs = state == types::user_stack::USER_STACK_IN_EXEC && !calls.is_whole();
-    Some(if is_between_programs { Calls::none() } else { calls })
+    Some(if is_between_programs { UserStack::none() } else { calls })
 }

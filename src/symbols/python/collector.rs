@@ -6,7 +6,7 @@ use object::LittleEndian;
 use object::elf::FileHeader64;
 use object::read::elf::NoteIterator;
 
-use super::Runtime;
+use super::runtime::Runtime;
 use crate::symbols::elf::{Elf, MAX_HEADER_BYTES};
 use crate::symbols::{LinkAddress, c_string};
 
@@ -73,7 +73,7 @@ impl Runtime {
                 kind,
                 file: elf.own_path(),
                 offset: elf.offset_of(at)?,
-                address: at.0.wrapping_add(self.bias),
+                address: at.get().wrapping_add(self.bias),
                 semaphore: semaphore.map_or(Some(0), |counter| elf.offset_of(counter))?,
             })
         });
@@ -91,7 +91,7 @@ pub(super) fn static_probes(
         // Three addresses, then the provider, the name and the arguments.
         let (addresses, texts) = note.desc().split_at_checked(24)?;
         let address =
-            |index: usize| LinkAddress(u64::from_le_bytes(addresses.as_chunks().0[index]));
+            |index: usize| LinkAddress::new(u64::from_le_bytes(addresses.as_chunks().0[index]));
         let kind = match texts.strip_prefix(b"python\0gc__")? {
             rest if rest.starts_with(b"done\0") => ProbeKind::Done,
             rest => {
@@ -100,7 +100,7 @@ pub(super) fn static_probes(
                 ProbeKind::Start(arguments.split_once('@').and_then(|(_, at)| Argument::parse(at)))
             }
         };
-        Some((kind, address(0), Some(address(2)).filter(|semaphore| semaphore.0 != 0)))
+        Some((kind, address(0), Some(address(2)).filter(|semaphore| semaphore.get() != 0)))
     });
     let mut probes: Vec<_> = probes.collect();
     probes.sort_by_key(|probe| probe.0 != ProbeKind::Done);

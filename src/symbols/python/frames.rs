@@ -3,8 +3,10 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{Calls, Runtime, field, list};
-use crate::symbols::unwind::{self, Place};
+use super::function::PythonFunction;
+use super::layout::Calls;
+use super::runtime::{Runtime, field, list};
+use crate::symbols::place::{Place, UserStack};
 use crate::symbols::{Memory, Snapshot};
 
 // As in bpf/python.h.
@@ -15,21 +17,13 @@ const CONTROL_BLOCK_BYTES: u64 = 4096;
 
 const MAX_STRING_BYTES: u64 = 1024;
 
-/// A Python function.
-#[derive(Clone)]
-pub struct Code {
-    pub name: String,
-    pub file: String,
-    pub first_line: u32,
-}
-
 /// One native call of the interpreter.
 #[derive(Default)]
 struct Evaluation {
     /// An address in its native frame.
     anchor: Option<u64>,
     /// Leaf first.
-    functions: Vec<Code>,
+    functions: Vec<PythonFunction>,
 }
 
 impl Runtime {
@@ -38,7 +32,7 @@ impl Runtime {
         &self,
         snapshot: &Snapshot<'_>,
         stack_pointers: &[u64],
-        calls: &mut unwind::Calls,
+        stack: &mut UserStack,
     ) {
         let Some(thread) = snapshot.python_thread.or_else(|| self.find_thread(snapshot)) else {
             return;
@@ -46,29 +40,29 @@ impl Runtime {
         let mut evaluations = vec![Evaluation::default()];
         let is_complete = self.read_frames(thread, snapshot.memory, &mut evaluations).is_some();
 
-        let mut native = take(&mut calls.places).into_iter();
+        let mut native = take(&mut stack.places).into_iter();
         for Evaluation { anchor, functions } in evaluations {
             if functions.is_empty() {
                 continue;
             }
             let mut extents = stack_pointers[stack_pointers.len() - native.len()..].windows(2);
             match anchor.and_then(|at| extents.position(|sp| (sp[0]..sp[1]).contains(&at))) {
-                Some(callees) => calls.places.extend(native.by_ref().take(callees)),
+                Some(callees) => stack.places.extend(native.by_ref().take(callees)),
                 // They lie beyond what was unwound.
-                None if !calls.whole => calls.places.extend(native.by_ref()),
+                None if !stack.whole => stack.places.extend(native.by_ref()),
                 // Their place is unknown, so only what is certainly a callee stays.
                 None => {
-                    calls.places.extend(take(&mut native).take_while(|place| !self.has(place)));
-                    calls.whole = false;
+                    stack.places.extend(take(&mut native).take_while(|place| !self.has(place)));
+                    stack.whole = false;
                 }
             }
-            calls.places.extend(functions.into_iter().map(|code| Place::Python(Box::new(code))));
+            stack.places.extend(functions.into_iter().map(|code| Place::Python(Box::new(code))));
         }
         // After a gap, the next native frame would pass for the caller.
-        if is_complete || calls.places.is_empty() {
-            calls.places.extend(native);
+        if is_complete || stack.places.is_empty() {
+            stack.places.extend(native);
         }
-        calls.whole &= is_complete;
+        stack.whole &= is_complete;
     }
 
     fn has(&self, place: &Place) -> bool {
@@ -132,7 +126,11 @@ impl Runtime {
             if let first_line @ 1.. = narrow_field(memory, code, layout.first_line)? as i32 {
                 let text = |at| self.string(field(memory, code, at)?, memory);
                 let (name, file) = (text(layout.name)?, text(layout.file)?);
-                evaluation.functions.push(Code { name, file, first_line: first_line as u32 });
+                evaluation.functions.push(PythonFunction {
+                    name,
+                    file,
+                    first_line: first_line as u32,
+                });
             }
             let outer = match layout.calls {
                 Calls::OneFrameEach { outer, .. } => outer,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Runtime, collector, layouts};
 use crate::symbols::binary::Binary;
 use crate::symbols::elf::Elf;
-use crate::symbols::unwind::Calls;
+use crate::symbols::place::UserStack;
 use crate::symbols::{Memory, Notices, Registers, Snapshot};
 
 /// Every address is mapped, so that the fuzzer need not guess pointers to get anywhere.
@@ -35,7 +35,7 @@ pub fn frames(bytes: &[u8]) {
         thread_pointer: 0,
         python_thread: (choice < 0xf0).then_some(0),
     };
-    runtime.add_frames(&snapshot, &[], &mut Calls::default());
+    runtime.add_frames(&snapshot, &[], &mut UserStack::default());
     runtime.gil_around(0, snapshot.memory);
 }
 

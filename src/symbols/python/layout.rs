@@ -2,7 +2,7 @@
 
 /// Each offset is into the struct named above its group.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct PythonLayout {
     // _PyRuntimeState
     pub first_interpreter: u16,
     // PyInterpreterState

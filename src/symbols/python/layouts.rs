@@ -1,11 +1,11 @@
 //! Where each version of CPython keeps what peeka reads. Written by scripts/python-layouts.py.
 
-use super::layout::{Calls, Gil, Layout};
+use super::layout::{Calls, Gil, PythonLayout};
 
 /// `published` gives the word at an offset in the interpreter's `_Py_DebugOffsets`.
-pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout> {
+pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<PythonLayout> {
     Some(match minor {
-        10 => Layout {
+        10 => PythonLayout {
             first_interpreter: 32,
             next_interpreter: 0,
             first_thread: 8,
@@ -26,7 +26,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             parks: false,
             calls: Calls::OneFrameEach { current: 48, outer: 8 },
         },
-        11 => Layout {
+        11 => PythonLayout {
             first_interpreter: 40,
             next_interpreter: 0,
             first_thread: 16,
@@ -47,7 +47,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             parks: false,
             calls: Calls::Flagged { flag: 68, outer: 16 },
         },
-        12 => Layout {
+        12 => PythonLayout {
             first_interpreter: 40,
             next_interpreter: 0,
             first_thread: 72,
@@ -68,7 +68,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             parks: false,
             calls: Calls::Marked { owner: 70, first_marker: 3 },
         },
-        13 if published(536)? == 64 => Layout {
+        13 if published(536)? == 64 => PythonLayout {
             first_interpreter: published(40)?,
             next_interpreter: published(64)?,
             first_thread: published(72)?,
@@ -89,7 +89,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             parks: true,
             calls: Calls::Marked { owner: published(264)?, first_marker: 3 },
         },
-        14 if published(616)? == 64 => Layout {
+        14 if published(616)? == 64 => PythonLayout {
             first_interpreter: published(40)?,
             next_interpreter: published(64)?,
             first_thread: published(72)?,
@@ -110,7 +110,7 @@ pub fn of(minor: u8, published: impl Fn(usize) -> Option<u16>) -> Option<Layout>
             parks: true,
             calls: Calls::Marked { owner: published(288)?, first_marker: 3 },
         },
-        15 if published(712)? == 64 => Layout {
+        15 if published(712)? == 64 => PythonLayout {
             first_interpreter: published(40)?,
             next_interpreter: published(64)?,
             first_thread: published(72)?,

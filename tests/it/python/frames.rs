@@ -123,6 +123,17 @@ fn threads_that_never_wake() {
 }
 
 #[test]
+fn on_musl() {
+    let (Some(_live), Some(python)) = (live(), Python::on_musl()) else { return };
+    let workload = start_workload(&mut python.running("planted.py", "lock", 30));
+    let report = Report::of(peeka("offcpu -d 0.5").pid(workload.pid()));
+    report.assert_whole();
+    assert_eq!(report.notices(), "[]");
+    report.assert_waits("slow_flush_under_lock < commit_batch", 200 * MS);
+    report.assert_waits("read_balance", 200 * MS);
+}
+
+#[test]
 fn native_shows_the_interpreter_too() {
     let Some(_live) = live() else { return };
     let report = offcpu("--native", &[Python::system()], "awkward");

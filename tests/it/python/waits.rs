@@ -42,7 +42,7 @@ fn victims(truth: &Truth) -> impl Iterator<Item = &ThreadTruth> {
 #[test]
 fn the_gil_has_waiters_and_holders() {
     let Some(_live) = live() else { return };
-    for python in Python::all() {
+    for python in Python::all_and_musl() {
         let (report, truth) = trace("why", &python, "gil", 0.5);
         let finding = first_finding(&report, "gil", &python);
         assert_eq!(finding["lock"], "GIL");
@@ -58,11 +58,14 @@ fn the_gil_has_waiters_and_holders() {
 #[test]
 fn each_turn_at_the_gil_is_one_wait() {
     let Some(_live) = live() else { return };
-    let workload = start_workload(&mut Python::system().running("planted.py", "gil", 30));
-    let report = peeka("locks --idle -d 0.5").pid(workload.pid()).json();
-    let [gil] = &report["locks"].as_array().unwrap()[..] else { panic!("{report:#}") };
-    // A turn lasts at least 5 ms, and takes a waiter two or three system calls.
-    assert_between("waits", &gil["waits"], 50, 110);
+    for python in [Python::system()].into_iter().chain(Python::on_musl()) {
+        let workload = start_workload(&mut python.running("planted.py", "gil", 30));
+        let report = peeka("locks --idle -d 0.5").pid(workload.pid()).json();
+        let [gil] = &report["locks"].as_array().unwrap()[..] else { panic!("{report:#}") };
+        assert_eq!(gil["name"], "GIL");
+        // A turn lasts at least 5 ms, and takes a waiter two or three system calls.
+        assert_between("waits", &gil["waits"], 50, 110);
+    }
 }
 
 #[test]
@@ -95,7 +98,7 @@ fn a_hog_of_the_gil_is_named_and_timeouts_are_one_wait() {
 #[test]
 fn a_convoy_names_its_holder() {
     let Some(_live) = live() else { return };
-    for python in Python::all() {
+    for python in Python::all_and_musl() {
         let (report, truth) = trace("why", &python, "lock", 0.4);
         let finding = first_finding(&report, "lock", &python);
         assert!(finding["lock"].as_str().unwrap().ends_with(" in read_balance"), "{finding:#}");
@@ -113,7 +116,7 @@ fn a_convoy_names_its_holder() {
 #[test]
 fn idle_pools_queues_and_joins_are_no_finding() {
     let Some(_live) = live() else { return };
-    let pythons = Python::all();
+    let pythons = Python::all_and_musl();
     let start = |python: &Python| start_held(&mut python.running("planted.py", "idle", 0.5));
     let mut workloads: Vec<_> = pythons.iter().map(start).collect();
     let tracer =
@@ -152,7 +155,7 @@ fn assert_pauses(report: &Value, truth: &Truth, python: &Python) {
 #[test]
 fn collector_pauses() {
     let Some(_live) = live() else { return };
-    for python in Python::all() {
+    for python in Python::all_and_musl() {
         let (report, truth) = trace("why", &python, "gc", 0.3);
         assert_pauses(&report, &truth, &python);
     }

@@ -127,6 +127,26 @@ fn a_stripped_function_is_an_offset_until_its_debug_file_is_there() {
 }
 
 #[test]
+fn offsets_carry_the_name_under_which_a_program_was_run() {
+    let Some(_live) = live() else { return };
+    let directory = scratch();
+    copy_into(directory.path(), &build_with("nap.c", &["-s"]));
+    // The first is gone at once. The second is in another directory, and too long for a task's name.
+    let script = r#"cd "$1"; mkdir -p bin; ln -sf nap brief; ln -sf ../nap bin/longer-than-any-comm
+        printf '#!%s/nap 100\n' "$1" >script; chmod +x script
+        ./brief 2; bin/longer-than-any-comm 300; ./script"#;
+    let report = of_script(script, &[directory.path()]);
+    for (comm, name) in
+        [("brief", "brief"), ("longer-than-any", "longer-than-any-comm"), ("script", "nap")]
+    {
+        let of_program = report.of_threads(comm);
+        let stack = &of_program.rows("usleep")[0].stack;
+        let caller = stack.iter().skip_while(|name| *name != "usleep").nth(1).unwrap();
+        assert!(caller.starts_with(&format!("{name}+0x")), "{stack:?}");
+    }
+}
+
+#[test]
 fn libc_without_its_debug_file_has_whole_stacks_and_no_nearest_names() {
     let Some(_live) = live() else { return };
     let hide = r#"[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@""#;

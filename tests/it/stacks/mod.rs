@@ -2,6 +2,7 @@
 
 mod files;
 mod guest;
+mod libcs;
 mod servers;
 mod unwinding;
 mod waits;

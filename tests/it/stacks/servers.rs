@@ -18,6 +18,9 @@ fn redis() {
     let report = Report::of(peeka("offcpu -d 1").pid(server.pid()));
     report.assert_whole();
     report.rows("aeMain < main");
+    // Debian's server is a link to a file that is named for another use.
+    let listing = report.listing(|_| true);
+    assert!(listing.contains("redis-server+0x") && !listing.contains("redis-check"), "{listing}");
 }
 
 #[test]

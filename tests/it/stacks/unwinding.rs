@@ -1,9 +1,12 @@
 //! Stacks reach the thread's entry, in every language and through awkward frames.
 
-use super::{MS, Report};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{MS, Report, Row};
 use crate::support::*;
 
-fn awkward_frames(libc: Libc, flags: &[&str]) -> Report {
+pub fn awkward_frames(libc: Libc, flags: &[&str]) -> Report {
     let report = Report::of_command([libc.build_with("frames.c", flags), "awkward".into()]);
     report.assert_whole();
     // Each waits for 20 ms in the main thread, and again in another.
@@ -18,23 +21,6 @@ fn awkward_frames(libc: Libc, flags: &[&str]) -> Report {
         report.assert_waits(calls, 40 * MS);
     }
     report
-}
-
-#[test]
-fn c_without_frame_pointers() {
-    let Some(_live) = live() else { return };
-    let report = awkward_frames(Libc::System, &[]);
-    for row in report.rows("pause_briefly < recurse") {
-        assert_eq!(row.stack.iter().filter(|name| *name == "recurse").count(), 501);
-    }
-}
-
-#[test]
-fn the_newest_glibc_has_its_inner_names_only_with_its_debug_symbols() {
-    let Some(_live) = live().filter(|_| Libc::NewestGlibc.is_available()) else { return };
-    let stripped = awkward_frames(Libc::NewestGlibc, &[]);
-    assert!(!stripped.stacks.iter().any(|row| row.has("start_thread")));
-    awkward_frames(Libc::NewestGlibcWithDebugSymbols, &[]).rows("awkward < start_thread");
 }
 
 #[test]
@@ -54,15 +40,20 @@ fn a_stack_deeper_than_the_copy_is_not_called_whole() {
 #[test]
 fn a_parent_in_vfork() {
     let Some(_live) = live() else { return };
-    let report = Report::of_command([build("frames.c"), "spawn".into()]);
-    assert!(report.rows("kernel_clone").iter().any(|row| row.has("spawns < main") && row.whole));
+    for libc in Libc::all() {
+        let report = Report::of_command([libc.build("frames.c"), "spawn".into()]);
+        let is_parent = |row: &&Row| row.has("spawns < main") && row.whole;
+        assert!(report.rows("kernel_clone").iter().any(is_parent), "on {libc:?}");
+    }
 }
 
 #[test]
 fn compiled_code_is_crossed_by_its_frame_pointer_and_named_by_its_perf_map() {
     let Some(_live) = live() else { return };
-    let report = Report::of_command([build("frames.c"), "jit".into()]);
-    report.assert_waits("pause_briefly < Script.tick app.js:7 < runs_compiled_code", 200 * MS);
+    for libc in Libc::all() {
+        let report = Report::of_command([libc.build("frames.c"), "jit".into()]);
+        report.assert_waits("pause_briefly < Script.tick app.js:7 < runs_compiled_code", 200 * MS);
+    }
 }
 
 fn ledger(source: &str, flags: &[&str], calls: &str) {
@@ -93,4 +84,34 @@ fn go() {
     for flags in [&[][..], &["-ldflags=-s -w"], &["-ldflags=-s -w", "-buildmode=pie"]] {
         ledger("ledger.go", flags, "syscall.Nanosleep < main.post < main.main.func1");
     }
+}
+
+/// The C linker puts C code first, and before Go 1.26 hides Go's table among other data.
+#[test]
+fn stripped_go_that_calls_c() {
+    let Some(_live) = live().filter(|_| has_tool("go")) else { return };
+    let directory = scratch();
+    let program = directory.path().join("cgo");
+    for go in [PathBuf::from("go")].into_iter().chain(recent_go()) {
+        for mode in ["-buildmode=exe", "-buildmode=pie"] {
+            let mut build = Command::new(&go);
+            build.env("CGO_ENABLED", "1").env("CC", "gcc");
+            build.env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go-cache"));
+            build.args(["build", "-ldflags=-s -w", mode, "-o"]).arg(&program);
+            run(build.arg(workload_source("cgo.go"))).success();
+
+            let report = Report::of_command([&program]);
+            report.assert_waits("syscall.Nanosleep < main.waitInGo < main.main", 50 * MS);
+            assert!(report.rows("usleep").iter().all(|row| row.has("runtime.asmcgocall")));
+        }
+    }
+}
+
+/// The Go of scripts/install-go.
+fn recent_go() -> Option<PathBuf> {
+    let go = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("go").join("bin/go");
+    if !go.exists() {
+        unavailable("a recent Go is left out; with micromamba, `make test` adds it");
+    }
+    go.exists().then_some(go)
 }

@@ -34,6 +34,19 @@ impl Python {
         std::iter::once(Self::system()).chain(found.into_iter().map(of)).collect()
     }
 
+    /// The one of scripts/build-musl-python. It has no ctypes, so it cannot run frames.py.
+    pub fn on_musl() -> Option<Self> {
+        let program = installed("musl").join("bin/python3");
+        if !program.exists() {
+            unavailable("Python on musl left out; `make pythons` adds it");
+        }
+        program.exists().then_some(Self { name: "musl".into(), program })
+    }
+
+    pub fn all_and_musl() -> Vec<Self> {
+        Self::all().into_iter().chain(Self::on_musl()).collect()
+    }
+
     /// Runs a scenario of a script in tests/workloads.
     pub fn running(&self, script: &str, scenario: &str, argument: impl ToString) -> Command {
         let mut command = Command::new(&self.program);

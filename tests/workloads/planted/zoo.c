@@ -4,8 +4,7 @@
 #include <semaphore.h>
 
 pthread_mutex_t z_mutex = PTHREAD_MUTEX_INITIALIZER, z_timed = PTHREAD_MUTEX_INITIALIZER, z_pi,
-                z_robust, z_shared, z_recursive = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
-                z_cond_lock = PTHREAD_MUTEX_INITIALIZER, *z_heap;
+                z_robust, z_shared, z_recursive, z_cond_lock = PTHREAD_MUTEX_INITIALIZER, *z_heap;
 
 struct {
     long hits[5];
@@ -54,6 +53,7 @@ static void init_mutex(pthread_mutex_t *m, int (*set)(pthread_mutexattr_t *, int
 
 void zoo(void) {
     init_mutex(&z_pi, pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT);
+    init_mutex(&z_recursive, pthread_mutexattr_settype, PTHREAD_MUTEX_RECURSIVE);
     init_mutex(&z_robust, pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
     init_mutex(&z_shared, pthread_mutexattr_setpshared, PTHREAD_PROCESS_SHARED);
     z_heap = calloc(1, sizeof *z_heap);

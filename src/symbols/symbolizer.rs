@@ -8,8 +8,8 @@ use super::binary::Binary;
 use super::interner::Interner;
 use super::kernel::KernelSymbols;
 use super::perf_map::PerfMap;
-use super::python::{self, Code};
-use super::unwind::{Calls, Place};
+use super::place::{Place, UserStack};
+use super::python::{self, function::PythonFunction};
 use super::wait_sites::WaitSites;
 use super::{LinkAddress, Notices, Source};
 use crate::model::{Frame, Layer, Stack};
@@ -23,27 +23,39 @@ const PROBED: &str = "finish_task_switch";
 const MAX_CACHED_PLACES: usize = 1 << 18;
 
 /// A stack that is unwound and has no names yet.
-pub struct Trace {
+pub struct UnnamedStack {
     /// Leaf first.
     pub kernel: Vec<u64>,
-    pub user: Calls,
+    pub user: UserStack,
     /// It was taken inside the scheduler, rather than by an interrupt.
     pub waiting: bool,
 }
 
-/// The weak reference keeps the binary's address, by which they are found, from being reused.
-type FileFrames = (Weak<Binary>, Vec<Arc<Frame>>);
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct FilePlace {
+    /// The address of the [`Binary`] in peeka's memory.
+    binary: usize,
+    address: LinkAddress,
+    alias: Option<Arc<str>>,
+}
 
-pub struct Namer {
+/// The frames at one place in a file, the innermost first.
+struct FileFrames {
+    /// This keeps the binary's address, by which they are found, from being reused.
+    _binary: Weak<Binary>,
+    frames: Vec<Arc<Frame>>,
+}
+
+pub struct Symbolizer {
     notices: Notices,
     kernel: KernelSymbols,
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
     wait_sites: WaitSites,
-    file_frames: FxHashMap<(usize, LinkAddress), FileFrames>,
+    file_frames: FxHashMap<FilePlace, FileFrames>,
     interner: Interner,
 }
 
-impl Namer {
+impl Symbolizer {
     pub fn new(notices: &Notices) -> Self {
         let kallsyms = std::fs::read("/proc/kallsyms").unwrap_or_default();
         let kernel = KernelSymbols::parse(String::from_utf8_lossy(&kallsyms).into_owned());
@@ -63,29 +75,29 @@ impl Namer {
         }
     }
 
-    pub fn name(&mut self, trace: &Trace) -> Arc<Stack> {
-        let mut frames = self.name_kernel(trace);
-        frames.append(&mut self.name_user(&trace.user));
-        let whole = trace.user.whole && !python::lacks_frames(&frames);
+    pub fn name(&mut self, stack: &UnnamedStack) -> Arc<Stack> {
+        let mut frames = self.name_kernel(stack);
+        frames.append(&mut self.name_user(&stack.user));
+        let whole = stack.user.whole && !python::lacks_frames(&frames);
         self.interner.stack(frames, whole)
     }
 
-    fn name_kernel(&mut self, trace: &Trace) -> Vec<Arc<Frame>> {
+    fn name_kernel(&mut self, stack: &UnnamedStack) -> Vec<Arc<Frame>> {
         if self.kernel.is_empty() {
             return Vec::new();
         }
         // A return address may be the start of the next function.
-        let is_return = |depth| u64::from(trace.waiting || depth > 0);
-        let addresses = trace.kernel.iter().enumerate().map(|(i, a)| a.wrapping_sub(is_return(i)));
+        let is_return = |depth| u64::from(stack.waiting || depth > 0);
+        let addresses = stack.kernel.iter().enumerate().map(|(i, a)| a.wrapping_sub(is_return(i)));
         let mut frames: Vec<_> = addresses.map(|address| self.kernel_frame(address)).collect();
-        if trace.waiting {
-            if trace.kernel.first().is_some_and(|&first| self.kernel_frame(first).name == PROBED) {
+        if stack.waiting {
+            if stack.kernel.first().is_some_and(|&first| self.kernel_frame(first).name == PROBED) {
                 frames.remove(0);
             }
             let is_plumbing = |name: &str| SCHEDULER.contains(&name) || name == FIRST_RUN;
             let last = frames.iter().rposition(|frame| is_plumbing(&frame.name));
             frames.drain(..last.map_or(0, |last| last + 1));
-            let kept = &trace.kernel[trace.kernel.len() - frames.len()..];
+            let kept = &stack.kernel[stack.kernel.len() - frames.len()..];
             let is_hidden = |address| self.kernel.is_hidden_in_other_threads(address);
             let whole = self.wait_sites.complete(kept, is_hidden);
             if whole.len() > kept.len() {
@@ -113,11 +125,15 @@ impl Namer {
         frame
     }
 
-    fn name_user(&mut self, calls: &Calls) -> Vec<Arc<Frame>> {
+    fn name_user(&mut self, stack: &UserStack) -> Vec<Arc<Frame>> {
         let (mut frames, mut refreshed) = (Vec::new(), false);
-        for place in &calls.places {
+        for place in &stack.places {
             match place {
-                Place::File(binary, at) => frames.extend_from_slice(self.in_file(binary, *at)),
+                Place::File(binary, at) => {
+                    let alias =
+                        stack.program_alias.as_ref().and_then(|alias| alias.name_of(binary));
+                    frames.extend_from_slice(self.in_file(binary, *at, alias));
+                }
                 Place::Anonymous(map, at) => {
                     if !std::mem::replace(&mut refreshed, true) {
                         map.refresh(&self.notices);
@@ -130,13 +146,20 @@ impl Namer {
         frames
     }
 
-    fn in_file(&mut self, binary: &Arc<Binary>, address: LinkAddress) -> &[Arc<Frame>] {
-        let key = (Arc::as_ptr(binary).addr(), address);
+    /// `alias` is the name under which the file was run, if that is not its own.
+    fn in_file(
+        &mut self,
+        binary: &Arc<Binary>,
+        address: LinkAddress,
+        alias: Option<&Arc<str>>,
+    ) -> &[Arc<Frame>] {
+        let key = FilePlace { binary: Arc::as_ptr(binary).addr(), address, alias: alias.cloned() };
         if !self.file_frames.contains_key(&key) {
             // All of a function without a name is one frame, if its extent is known.
             let unnamed = || {
                 let start = binary.function_start(address).unwrap_or(address);
-                format!("{}+{:#x}", binary.file_name(), start.0)
+                let file_name = alias.map_or(binary.file_name(), |alias| alias);
+                format!("{file_name}+{:#x}", start.get())
             };
             let sources = binary.sources(address);
             let outermost = sources.len() - 1;
@@ -148,9 +171,10 @@ impl Namer {
             if self.file_frames.len() >= MAX_CACHED_PLACES {
                 self.file_frames.clear();
             }
-            self.file_frames.insert(key, (Arc::downgrade(binary), frames));
+            self.file_frames
+                .insert(key.clone(), FileFrames { _binary: Arc::downgrade(binary), frames });
         }
-        &self.file_frames[&key].1
+        &self.file_frames[&key].frames
     }
 
     fn in_anonymous(&mut self, map: &PerfMap, address: u64) -> Arc<Frame> {
@@ -158,7 +182,7 @@ impl Namer {
         self.interner.frame(frame_of(source, Layer::Native, "[jit]", || "[jit]".into()))
     }
 
-    fn in_python(&mut self, code: &Code) -> Arc<Frame> {
+    fn in_python(&mut self, code: &PythonFunction) -> Arc<Frame> {
         let source = Source {
             function: Some(code.name.clone()),
             file: Some(code.file.clone()),
