@@ -26,6 +26,7 @@ pub struct CallFrames {
     bases: BaseAddresses,
     /// By address. Static binaries have no `.eh_frame_hdr` to serve as this.
     functions: Vec<Function>,
+    covered_bytes: u64,
     rows: Mutex<FxHashMap<LinkAddress, Option<Row>>>,
 }
 
@@ -50,6 +51,7 @@ impl CallFrames {
         let bases = BaseAddresses::default().set_eh_frame(address);
         let mut frames = Self { bytes: file.contents(".eh_frame")?, bases, ..Self::default() };
         frames.functions = frames.list_functions();
+        frames.covered_bytes = frames.functions.iter().map(|each| u64::from(each.size)).sum();
         Ok(frames)
     }
 
@@ -85,6 +87,11 @@ impl CallFrames {
 
     pub fn function_start(&self, address: LinkAddress) -> Option<LinkAddress> {
         self.function(address).map(|function| LinkAddress::new(function.start))
+    }
+
+    /// The size of all the code that the table describes.
+    pub fn covered_bytes(&self) -> u64 {
+        self.covered_bytes
     }
 
     /// The addresses between the table's functions before and after this address.

@@ -64,7 +64,7 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
     let effects = match flow {
         Flow::SystemCall => vec![Effect::Overwrite(0)],
         Flow::Next if word.matches(0x0a00_0000, 0x0800_0000) => memory_effects(word),
-        Flow::Next => Vec::from_iter(arithmetic_effect(word)),
+        Flow::Next => Vec::from_iter(arithmetic_effect(word, address)),
         _ => Vec::new(),
     };
     Some(Instruction { length: 4, effects, flow })
@@ -103,7 +103,7 @@ fn flow_of(word: Word, address: u64) -> Flow {
     }
 }
 
-fn arithmetic_effect(word: Word) -> Option<Effect> {
+fn arithmetic_effect(word: Word, address: u64) -> Option<Effect> {
     let to = word.register(0);
     let from = word.register(5);
     let other = word.register(16);
@@ -120,6 +120,12 @@ fn arithmetic_effect(word: Word) -> Option<Effect> {
     }
     if to == SP {
         return writes_stack_pointer(word).then_some(Effect::Overwrite(SP));
+    }
+    // `adrp`. Its sibling `adr` is left out, as compilers use it for the cases of a `switch`.
+    if word.matches(0x9f00_0000, 0x9000_0000) {
+        let pages = word.signed_field(5, 19) * 4 + i64::from(word.field(29, 2));
+        let address = (address & !0xfff).wrapping_add_signed(pages * 0x1000);
+        return Some(Effect::Page { to, address });
     }
     // `mov` of a constant.
     if word.matches(0x7f80_0000, 0x5280_0000) {

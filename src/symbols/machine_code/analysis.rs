@@ -88,14 +88,14 @@ fn find_prologue(explorer: &mut Explorer<'_>, position: Position) -> Option<Prol
     let survey = explorer.survey;
     survey.possible_starts_before(address).find_map(|start| {
         let is_called = survey.is_called(start);
-        if !is_called && !builds_frame(explorer, start) {
+        if !is_called && !looks_like_start(explorer, start) {
             return None;
         }
         let mut state = explorer.find(start, State::new(explorer.architecture), |visit| {
             let is_there = address.wrapping_sub(visit.address) < visit.instruction.length;
             is_there.then(|| visit.state.clone())
         })?;
-        if !is_called && undoes_earlier_frame(explorer, start) {
+        if !is_called && !state.is_on_new_stack() && undoes_earlier_frame(explorer, start) {
             return None;
         }
         if matches!(position, Position::Calling { .. }) {
@@ -105,13 +105,15 @@ fn find_prologue(explorer: &mut Explorer<'_>, position: Position) -> Option<Prol
     })
 }
 
-/// Whether the code at `start` builds a frame before its first call, as a prologue does.
-fn builds_frame(explorer: &mut Explorer<'_>, start: u64) -> bool {
+/// Whether the code at `start` builds a frame before its first call, as a prologue does. Code that
+/// makes no call needs no frame, so that is a function only if something takes its address.
+fn looks_like_start(explorer: &mut Explorer<'_>, start: u64) -> bool {
     let at_first_call = explorer.find(start, State::new(explorer.architecture), |visit| {
-        let is_call = matches!(visit.instruction.flow, Flow::Call { .. });
-        is_call.then(|| visit.state.has_built_frame())
+        let Flow::Call { target } = visit.instruction.flow else { return None };
+        let starts_thread = target.is_none() && visit.state.is_on_new_stack();
+        Some(starts_thread || visit.state.has_built_frame())
     });
-    at_first_call == Some(true)
+    at_first_call.unwrap_or_else(|| explorer.survey.is_referenced(start))
 }
 
 /// Whether some path from `start` takes more off the stack than it puts there. Then `start` lies

@@ -22,6 +22,10 @@ pub struct Instruction {
 pub enum Effect {
     /// `to = value`
     Set { to: Register, value: i64 },
+    /// The register gets an address in the same file.
+    Address { to: Register, address: u64 },
+    /// The register gets the start of a page of the same file, to which an offset will be added.
+    Page { to: Register, address: u64 },
     /// `to = from + amount`
     Add { to: Register, from: Register, amount: i64 },
     /// `to = from + other * sign`

@@ -131,8 +131,15 @@ fn survey_around<'a>(
     address: LinkAddress,
 ) -> Option<&'a Survey> {
     let segment = source.file.code_segment(address)?;
-    let gap = source.table.gap_around(address);
-    let mut range = gap.start.max(segment.start)..gap.end.min(segment.end);
+    let segment_bytes = segment.end - segment.start;
+    // A few functions with tables, such as libgcc's in musl, must not part callers from callees.
+    let is_mostly_bare = source.table.covered_bytes() < segment_bytes / 2;
+    let mut range = if is_mostly_bare && segment_bytes <= SURVEY_BYTES {
+        segment
+    } else {
+        let gap = source.table.gap_around(address);
+        gap.start.max(segment.start)..gap.end.min(segment.end)
+    };
     if range.end.saturating_sub(range.start) > SURVEY_BYTES {
         let part = address.get() - address.get() % SURVEY_BYTES;
         range.start = range.start.max(part.saturating_sub(SURVEY_LEAD_BYTES));

@@ -89,7 +89,7 @@ impl<'a> Explorer<'a> {
             let can_go_on = !self.survey.is_called(next);
             match instruction.flow {
                 Flow::Next | Flow::Padding => {}
-                Flow::SystemCall => state.has_made_system_call = true,
+                Flow::SystemCall => state.pass_system_call(),
                 Flow::Call { target } => {
                     if can_go_on {
                         state.pass_call();

@@ -16,7 +16,8 @@ pub struct State {
     /// The stack pointer at the first call on the path.
     sp_at_first_call: Option<Value>,
     calls: u32,
-    pub has_made_system_call: bool,
+    /// The path has made a system call, with the stack as it was at the start.
+    has_made_frameless_system_call: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +35,7 @@ impl State {
             stores: Vec::new(),
             sp_at_first_call: None,
             calls: 0,
-            has_made_system_call: false,
+            has_made_frameless_system_call: false,
         }
     }
 
@@ -65,7 +66,9 @@ impl State {
             Effect::Store { from, base, offset } => {
                 self.store(self.registers[base].plus(offset), self.registers[from])?;
             }
-            Effect::Overwrite(register) => self.registers[register] = Value::Unknown,
+            Effect::Address { to, .. } | Effect::Page { to, .. } | Effect::Overwrite(to) => {
+                self.registers[to] = Value::Unknown;
+            }
         }
         Some(())
     }
@@ -82,6 +85,10 @@ impl State {
             self.stores.push(Store { address, value });
         }
         (self.stores.len() <= MAX_STORES).then_some(())
+    }
+
+    pub fn pass_system_call(&mut self) {
+        self.has_made_frameless_system_call = self.is_balanced();
     }
 
     /// A called function has returned, and has kept only the registers that it must.
@@ -143,7 +150,9 @@ impl State {
     /// Whether a path from a function's start has gone on in a new thread. Only `clone` returns
     /// from a system call to find words on the stack that the function has not put there.
     pub fn is_on_new_stack(&self) -> bool {
-        self.has_made_system_call && self.calls <= 1 && self.is_above_start()
+        // They are the thread's argument, and perhaps its function.
+        let has_taken_words = matches!(self.depth(), Some(-8 | -16));
+        self.has_made_frameless_system_call && has_taken_words && self.calls <= 1
     }
 
     /// Where the register's first value was stored, from the first stack pointer.

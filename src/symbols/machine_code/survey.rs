@@ -1,6 +1,6 @@
 //! One pass over a stretch of code, to learn where its functions may begin.
 
-use super::instruction::{Architecture, Effect, Flow};
+use super::instruction::{Architecture, Effect, Flow, MAX_REGISTERS};
 
 /// Fewer prologues than this tell nothing of the functions beside them.
 const MIN_FRAME_POINTERS: usize = 16;
@@ -9,6 +9,8 @@ const MIN_FRAME_POINTERS: usize = 16;
 pub struct Survey {
     /// The targets of direct calls, in order. Each is the start of a function.
     called: Vec<u64>,
+    /// The addresses that instructions put in registers, in order.
+    referenced: Vec<u64>,
     /// What follows an instruction that can end a function, in order. Every function begins at
     /// one of these, but most of them lie inside one.
     possible_starts: Vec<u64>,
@@ -24,6 +26,7 @@ impl Survey {
         let mut survey = Self::default();
         let mut offset = 0;
         let mut may_start = true;
+        let mut page_in_register = [None; MAX_REGISTERS];
         while offset < bytes.len() {
             let address = start.wrapping_add(offset as u64);
             let Some(instruction) = (architecture.decode)(&bytes[offset..], address) else {
@@ -44,10 +47,13 @@ impl Survey {
             }
             for effect in instruction.effects {
                 survey.count_prologue(architecture, effect);
+                survey.note_reference(effect, &mut page_in_register);
             }
         }
         survey.called.sort_unstable();
         survey.called.dedup();
+        survey.referenced.sort_unstable();
+        survey.referenced.dedup();
         survey
     }
 
@@ -64,6 +70,23 @@ impl Survey {
             }
             _ => {}
         }
+    }
+
+    fn note_reference(&mut self, effect: Effect, page_in_register: &mut [Option<u64>]) {
+        match effect {
+            Effect::Address { address, .. } => self.referenced.push(address),
+            Effect::Page { to, address } => page_in_register[to] = Some(address),
+            Effect::Add { from, amount, .. } => {
+                if let Some(page) = page_in_register[from].take() {
+                    self.referenced.push(page.wrapping_add_signed(amount));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_referenced(&self, address: u64) -> bool {
+        self.referenced.binary_search(&address).is_ok()
     }
 
     pub fn is_called(&self, address: u64) -> bool {

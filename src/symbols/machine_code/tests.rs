@@ -107,14 +107,24 @@ fn the_middle_of_a_function_is_not_taken_for_its_start() {
 }
 
 #[test]
+fn a_function_that_only_jumps_on_is_known_by_the_use_of_its_address() {
+    // jmp *%rdx. Then: lea -9(%rip), %rcx; ret
+    assert_eq!(caller(on_x86("ffe2 488d0df7ffffff c3", at(0))).pc, x86_stack(0));
+    assert_eq!(on_x86("ffe2 c3", at(0)), None);
+    // ret. Then: br x2. Then: adrp x3, 0; add x3, x3, 4; ret
+    let code = [0xd65f03c0, 0xd61f0040, 0x90000003, 0x91001063, 0xd65f03c0];
+    assert_eq!(caller(on_arm(&code, at(4))).pc, Value::of(30));
+}
+
+#[test]
 fn a_thread_starts_in_clone() {
-    // syscall; test %eax, %eax; jnz 1f; pop %rdi; call *%r9; hlt; 1: ret. Then a call of that.
-    let code = "0f05 85c0 7505 5f 41ffd1 f4 c3 e8efffffff";
+    // syscall; test %eax, %eax; jnz 1f; pop %rdi; call *%r9; hlt; 1: ret
+    let code = "0f05 85c0 7505 5f 41ffd1 f4 c3";
     assert_eq!(on_x86(code, calling(10)), Some(Rule::ThreadStart));
     assert_eq!(caller(on_x86(code, at(2))).pc, x86_stack(0));
 
-    // svc 0; cbz x0, 1f; ret; 1: ldp x1, x0, [sp], 16; blr x1; svc 0. Then a call of that.
-    let code = [0xd4000001, 0xb4000040, 0xd65f03c0, 0xa8c103e1, 0xd63f0020, 0xd4000001, 0x97fffffa];
+    // svc 0; cbz x0, 1f; ret; 1: ldp x1, x0, [sp], 16; blr x1; svc 0
+    let code = [0xd4000001, 0xb4000040, 0xd65f03c0, 0xa8c103e1, 0xd63f0020, 0xd4000001];
     assert_eq!(on_arm(&code, calling(20)), Some(Rule::ThreadStart));
     assert_eq!(caller(on_arm(&code, at(4))).pc, Value::of(30));
 }

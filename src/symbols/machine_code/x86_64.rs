@@ -98,6 +98,9 @@ fn exact_effects(decoded: &iced_x86::Instruction) -> Option<Vec<Effect>> {
             let amount = decoded.try_immediate(1).ok()? as i64;
             Effect::Add { to, from: to, amount: amount.wrapping_mul(sign) }
         }
+        (Mnemonic::Lea, ..) if decoded.is_ip_rel_memory_operand() => {
+            Effect::Address { to: register(0)?, address: decoded.ip_rel_memory_address() }
+        }
         (Mnemonic::Lea, ..) => Effect::Add { to: register(0)?, from: base()?, amount: offset },
         (Mnemonic::Mov, OpKind::Register, OpKind::Register) => {
             Effect::Add { to: register(0)?, from: register(1)?, amount: 0 }
