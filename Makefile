@@ -52,6 +52,8 @@ stress: tools
 # ONLY=part runs one part, and PEEKA=path measures another binary.
 bench: tools $(if $(PEEKA),,build)
 	@scripts/install-packages bench
+	@scripts/python-env test >/dev/null
+	@scripts/fetch-peers || echo "The benchmarks will leave out the newest peers." >&2
 	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) \
 	    $(CARGO) bench --locked --profile dev --bench suite $(AS_ROOT) -- $(ONLY)
 

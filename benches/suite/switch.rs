@@ -8,22 +8,30 @@ use crate::tracer::*;
 /// Takes a tracer of stacks past its first sight of every thread, and its reading of symbols.
 const SETTLING_HOPS: u64 = 100_000;
 
-/// Each tracer, and the peer that it is compared with.
-const ROWS: &[(Tracer, Option<Tracer>)] = &[
-    (Tracer::EmptyHooks, Some(RUNQLAT)),
-    (RUNQLAT, None),
-    (LAT, Some(RUNQLAT)),
-    (SERVE, Some(LAT)),
-    (PERF_SCHED, None),
-    (TIMEHIST, Some(PERF_SCHED)),
-    (RECORD, Some(PERF_SCHED)),
-    (OFFCPUTIME, None),
-    (OFFCPU, Some(OFFCPUTIME)),
+const RUNQLATS: &[Tracer] = &[RUNQLAT, Tracer::Newest(&RUNQLAT)];
+const PERFS: &[Tracer] = &[PERF_SCHED, Tracer::Newest(&PERF_SCHED)];
+const OFFCPUTIMES: &[Tracer] = &[OFFCPUTIME, Tracer::Newest(&OFFCPUTIME)];
+
+/// Each tracer, and the peers that it is compared with.
+const ROWS: &[(Tracer, &[Tracer])] = &[
+    (Tracer::EmptyHooks, RUNQLATS),
+    (RUNQLATS[0], &[]),
+    (RUNQLATS[1], &[]),
+    (LAT, RUNQLATS),
+    (SERVE, &[LAT]),
+    (PERFS[0], &[]),
+    (PERFS[1], &[]),
+    (TIMEHIST, PERFS),
+    (RECORD, PERFS),
+    (WHY, PERFS),
+    (OFFCPUTIMES[0], &[]),
+    (OFFCPUTIMES[1], &[]),
+    (OFFCPU, OFFCPUTIMES),
 ];
 
 pub fn run(options: &Options) {
-    println!("\nAdded nanoseconds a switch: median (quartiles), and the ratio to a peer");
-    let rows: Vec<_> = ROWS.iter().filter(|row| row.0.is_usable(options)).collect();
+    println!("\nAdded nanoseconds a switch: median (quartiles), and the ratios to peers");
+    let rows: Vec<_> = ROWS.iter().filter(|(tracer, _)| tracer.is_usable(options)).collect();
     if rows.is_empty() {
         return;
     }
@@ -36,7 +44,7 @@ pub fn run(options: &Options) {
             for ((tracer, _), added) in rows.iter().zip(&mut added) {
                 let before = ring.sample();
                 let tracing = tracer.start(ring.pid());
-                if [OFFCPUTIME, OFFCPU].contains(tracer) {
+                if OFFCPUTIMES.contains(tracer) || [OFFCPU, WHY].contains(tracer) {
                     ring.pass(SETTLING_HOPS);
                 }
                 let traced = ring.sample();
@@ -52,11 +60,14 @@ pub fn run(options: &Options) {
         let in_nanos = |costs: Vec<f64>| costs.iter().map(|cost| cost * pace).collect::<Spread>();
         println!("  {threads} threads; untraced, a switch takes {}", in_nanos(untraced));
         let added: Vec<Spread> = added.into_iter().map(in_nanos).collect();
-        for ((tracer, peer), cost) in rows.iter().zip(&added) {
-            let ratio = rows.iter().position(|row| Some(row.0) == *peer).map(|at| {
-                format!("  {:.2} of {}", cost.median / added[at].median, rows[at].0.name())
-            });
-            println!("    {:22}{cost:24}{}", tracer.name(), ratio.unwrap_or_default());
+        for ((tracer, peers), cost) in rows.iter().zip(&added) {
+            print!("    {:26}{cost:24}", tracer.name());
+            for ((other, _), others_cost) in rows.iter().zip(&added) {
+                if peers.contains(other) {
+                    print!("  {:.2} of {}", cost.median / others_cost.median, other.name());
+                }
+            }
+            println!();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Starts and stops peeka and its peers alike.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
@@ -23,6 +23,8 @@ pub enum Tracer {
     Libbpf(&'static str),
     /// At its default rate, which is also that of `peeka top`.
     PySpy,
+    /// The release of perf or of libbpf-tools that scripts/fetch-peers unpacks.
+    Newest(&'static Tracer),
 }
 
 pub const RUNQLAT: Tracer = Tracer::Libbpf("runqlat");
@@ -46,6 +48,7 @@ impl Tracer {
             Self::Perf(words) => ("perf ", words),
             Self::Libbpf(words) => ("", words),
             Self::PySpy => ("", "py-spy"),
+            Self::Newest(tool) => return format!("newest {}", tool.name()),
         };
         format!("{program}{}", words.split(" -").next().unwrap())
     }
@@ -59,6 +62,13 @@ impl Tracer {
             Self::Perf(_) => has_tool("perf"),
             Self::Libbpf(_) => has_tool(&name),
             Self::PySpy => py_spy().is_some(),
+            Self::Newest(_) => {
+                let found = newest_peers().exists();
+                if !found {
+                    println!("  `{name}` is left out; `make bench` fetches it on Debian");
+                }
+                found
+            }
             Self::Peeka(_) => {
                 let known = peeka(&name["peeka ".len()..]).arg("--help").run().status.success();
                 if !known {
@@ -71,11 +81,17 @@ impl Tracer {
 
     /// Returns once tracing has begun.
     pub fn start(self, workload: u32) -> Tracing {
+        self.start_from(Path::new(""), workload)
+    }
+
+    /// A peer's program is in `programs`, or on PATH if that is empty.
+    fn start_from(self, programs: &Path, workload: u32) -> Tracing {
         let directory = scratch();
         let fill = |words: &str| words.replace("PID", &workload.to_string());
         let spawn = |command: &mut Command| Process::spawn(command.current_dir(&directory));
         let (mut process, mut links) = (None, Vec::new());
         match self {
+            Self::Newest(tool) => return tool.start_from(&newest_peers(), workload),
             Self::EmptyHooks => links = attach_empty_hooks(directory.path()),
             Self::Peeka(words) => {
                 let command = &mut peeka(&fill(words)).arg("--verbose").command();
@@ -84,14 +100,15 @@ impl Tracer {
             Self::Perf(words) => {
                 // With a delay, perf says when it has begun.
                 let quick = "--delay 1 --no-buildid --no-buildid-cache --no-bpf-event";
-                let mut command = Command::new("perf");
+                let mut command = Command::new(programs.join("perf"));
                 command.args(fill(words).split(' ')).args(quick.split(' '));
                 process.insert(spawn(&mut command)).wait_for_line("Events enabled");
             }
             Self::Libbpf(words) => {
                 let words = fill(words);
                 let mut words = words.split(' ');
-                let tool = process.insert(spawn(Command::new(words.next().unwrap()).args(words)));
+                let tool = process
+                    .insert(spawn(Command::new(programs.join(words.next().unwrap())).args(words)));
                 // They announce nothing reliably. A link shows that attaching has begun.
                 tool.wait_until("a BPF link", |tool| usage::has_bpf_link(tool.pid()));
                 sleep(Duration::from_millis(100));
@@ -137,6 +154,10 @@ impl Drop for Tracing {
             assert!(matches!(outcome.status.code(), Some(0) | None), "{}", outcome.stderr);
         }
     }
+}
+
+fn newest_peers() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("peers").join("bin")
 }
 
 fn attach_empty_hooks(directory: &Path) -> Vec<Link> {
