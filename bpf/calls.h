@@ -11,6 +11,7 @@
 #ifdef __TARGET_ARCH_arm64
 #define SYS_FUTEX 98
 #define SYS_RESTART 128
+#define STATE_32_BITS 0x10
 #else
 #define SYS_FUTEX 202
 #define SYS_RESTART 219
@@ -36,14 +37,15 @@ INLINE struct system_call saved_system_call(struct task_struct *task) {
     const u64 *registers = user_registers(task);
 #ifdef __TARGET_ARCH_arm64
     struct system_call call = {};
-    /* These follow the user's registers, as the result overwrites the first argument there. */
+    /* The first argument is saved again here, as the result overwrites it among the others. */
     struct {
+        u64 processor_state;
         u64 first_argument;
         s32 number;
     } saved = {.number = -1};
     bpf_probe_read_kernel(call.arguments, sizeof call.arguments, registers);
-    bpf_probe_read_kernel(&saved, sizeof saved, registers + USER_REGISTERS);
-    call.number = saved.number;
+    bpf_probe_read_kernel(&saved, sizeof saved, registers + USER_REGISTERS - 1);
+    call.number = saved.processor_state & STATE_32_BITS ? NO_CALL : saved.number;
     call.arguments[0] = saved.first_argument;
     return call;
 #else
@@ -97,14 +99,12 @@ INLINE void read_system_call(struct task_struct *task, struct call *call) {
 }
 
 /* Turns the current task's futex_waitv into a wait on the first futex of its vector. */
-INLINE void read_first_of_vector(const struct slot *slot, struct call *call) {
+INLINE void read_first_of_vector(struct call *call) {
     struct {
         u64 value, address;
         u32 flags;
     } first = {};
-    /* Only a target's memory is read. */
-    if (slot->role == ROLE_TARGET)
-        bpf_probe_read_user(&first, sizeof first, (void *)call->address);
+    bpf_probe_read_user(&first, sizeof first, (void *)call->address);
     call->number = SYS_FUTEX;
     call->address = first.address;
     call->value = first.value;
@@ -119,6 +119,9 @@ INLINE void read_call(struct task_struct *task, struct slot *slot, u32 index, st
         call->value = contention->flags;
     } else if (LIKELY(!slot->identity.in_kernel)) {
         read_system_call(task, call);
+        /* Nothing of another process's memory is kept, not even an address. */
+        if (slot->role != ROLE_TARGET)
+            call->address = 0;
     }
 }
 
@@ -130,8 +133,8 @@ INLINE bool observe_call(struct task_struct *task, struct slot *slot, u32 index,
     read_call(task, slot, index, call);
     if (call->number == NO_CALL)
         return false;
-    if (UNLIKELY(call->number == SYS_FUTEX_WAITV))
-        read_first_of_vector(slot, call);
+    if (UNLIKELY(call->number == SYS_FUTEX_WAITV) && call->address)
+        read_first_of_vector(call);
 
     if (call->address && slot->role == ROLE_TARGET) {
         /* Now or never: by the wakeup, a lock's owner field is 0. */

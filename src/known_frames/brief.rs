@@ -37,8 +37,8 @@ const RUNTIME_NAMES: [&str; 10] = [
 pub struct Brief<'a> {
     /// The kernel function that the thread is in, beneath the scheduler's own.
     pub kernel: Option<&'a str>,
-    /// Leaf first: the runtime function that the application called, then the application's own.
-    /// Without user frames, the kernel's.
+    /// The runtime's function that the application called comes first, and the application's own
+    /// follow. A stack without user frames has the kernel's here.
     pub calls: Vec<&'a str>,
 }
 
@@ -68,7 +68,7 @@ pub fn split_layers(frames: &[Arc<Frame>]) -> (&[Arc<Frame>], &[Arc<Frame>]) {
     frames.split_at(frames.iter().take_while(|frame| frame.layer == Layer::Kernel).count())
 }
 
-/// Without the runtime's frames at the leaf, unless there are no others.
+/// Leaves out the runtime's frames at the leaf, unless there are no others.
 pub fn from_application(user: &[Arc<Frame>]) -> &[Arc<Frame>] {
     &user[user.iter().position(|frame| !is_runtime(frame)).unwrap_or(0)..]
 }

@@ -32,5 +32,9 @@ const HOTSPOT: [&str; 13] = [
 /// Whether a waiting thread belongs to a runtime, and so waits for no request's sake.
 pub fn is_runtime_at_rest(stack: &Stack) -> bool {
     let mut native = stack.frames.iter().filter(|frame| frame.layer == Layer::Native);
-    native.any(|frame| GO.iter().chain(&HOTSPOT).any(|name| frame.name.starts_with(name)))
+    native.any(|frame| {
+        // Other C++ programs use some of HotSpot's names too.
+        let names: &[&str] = if frame.module.ends_with("/libjvm.so") { &HOTSPOT } else { &GO };
+        names.iter().any(|name| frame.name.starts_with(name))
+    })
 }

@@ -27,6 +27,10 @@ pub enum FutexCaller {
 }
 
 impl FutexCaller {
+    pub fn is_libc(self) -> bool {
+        matches!(self, Self::Glibc | Self::Musl)
+    }
+
     pub fn of(stack: &Stack) -> Self {
         let mut user = stack.frames.iter().filter(|frame| frame.layer != Layer::Kernel);
         let Some(leaf) = user.next() else { return Self::Unknown };

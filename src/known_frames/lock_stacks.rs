@@ -1,8 +1,7 @@
 //! Reads from a waiter's stack what kind of thing it waits on, and where that is taken.
 
-use std::sync::Arc;
-
 use super::brief::is_runtime;
+use super::custom_locks::{CustomLock, acquires, custom_lock};
 use super::libc::{FutexCaller, is_in_libc};
 use super::lock_kind::LockKind;
 use super::python;
@@ -68,15 +67,6 @@ pub struct StackReading {
     pub custom: Option<CustomLock>,
 }
 
-/// A program's own lock, which is built on a futex, a semaphore or a poll.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CustomLock {
-    /// The outermost function whose name says that it acquires a lock.
-    pub acquired_in: Arc<str>,
-    /// That function and its caller, as in `XactLockTableWait in heap_update`.
-    pub name: Arc<str>,
-}
-
 impl StackReading {
     pub fn of(stack: &Stack) -> Self {
         let named: Vec<&Frame> = (stack.frames.iter().map(|frame| &**frame))
@@ -117,17 +107,6 @@ fn kind_of(frame: &Frame) -> Option<LockKind> {
     }
 }
 
-/// The first of these frames acquires a lock.
-fn custom_lock(frames: &[&Frame]) -> CustomLock {
-    let outermost = frames.iter().take_while(|frame| acquires(&frame.name)).count() - 1;
-    let function = &frames[outermost].name;
-    let name = match frames.get(outermost + 1) {
-        Some(caller) => format!("{function} in {}", caller.name),
-        None => function.clone(),
-    };
-    CustomLock { acquired_in: function.as_str().into(), name: name.into() }
-}
-
 /// The function that wants the lock for which a stack waits.
 pub fn function_that_locks(stack: &Stack, kind: LockKind) -> Option<&str> {
     let wants_it = |frame: &Frame| match frame.layer {
@@ -144,36 +123,6 @@ pub fn file_lock_name(stack: &Stack) -> String {
         Some(function) => format!("file lock in {function}"),
         None => "file lock".into(),
     }
-}
-
-/// Whether a function's name says that it waits for a lock, as `LWLockAcquire` does.
-fn acquires(function: &str) -> bool {
-    let path = function.split('(').next().unwrap_or_default();
-    let own = path.rsplit("::").take(2).filter_map(|part| part.split('<').next());
-    let words: Vec<String> = own.flat_map(words_of).collect();
-    let has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
-    let says_so = (has(&["lock", "rwlock", "mutex"]) && has(&["acquire", "slow", "contended"]))
-        || (has(&["lock"]) && has(&["wait"]))
-        || (has(&["monitor"]) && has(&["enter"]));
-    // Python's events, queues and joins all go through a function that "acquires a lock".
-    says_so && !has(&["cond", "condition", "condvar", "unlock", "under", "with", "py"])
-}
-
-/// Splits snake case and camel case, into lower case.
-fn words_of(name: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
-    let mut letters = name.chars().peekable();
-    while let Some(letter) = letters.next() {
-        if !letter.is_alphanumeric()
-            || (letter.is_uppercase() && letters.peek().is_some_and(|next| next.is_lowercase()))
-        {
-            words.push(String::new());
-        }
-        if let (true, Some(word)) = (letter.is_alphanumeric(), words.last_mut()) {
-            word.push(letter.to_ascii_lowercase());
-        }
-    }
-    words
 }
 
 #[cfg(test)]
@@ -227,19 +176,5 @@ mod tests {
             read("c:__lll_lock_wait_private < c:malloc < main"),
             read("c:libc.so.6+0x1 < c:malloc < main")
         );
-    }
-
-    #[test]
-    fn other_talk_of_locks_is_not_acquiring_one() {
-        for name in [
-            "wait_under_lock",
-            "ObjectMonitor::wait",
-            "PyThread_acquire_lock_timed",
-            "Queue::wait_pop(std::unique_lock<std::mutex>&)",
-            "wait_for_block",
-            "clock_wait",
-        ] {
-            assert!(!acquires(name), "{name}");
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! What the names of well-known functions mean. These are tables, and know nothing of a capture.
 
 mod brief;
+mod custom_locks;
 mod idle;
 mod libc;
 mod lock_kind;

@@ -70,6 +70,14 @@ impl Futexes {
         from: usize,
         variable: impl Fn(Pid, Address) -> Option<String>,
     ) {
+        // A listing may tell of a waiter before it introduces the lock's owner.
+        for event in &events[from..] {
+            if let EventKind::Thread(thread) = &event.kind
+                && thread.is_target()
+            {
+                self.targets.entry(thread.tid).or_insert_with(|| Arc::clone(thread));
+            }
+        }
         let mut names = Vec::new();
         for (index, event) in events.iter_mut().enumerate().skip(from) {
             match &mut event.kind {
@@ -120,6 +128,12 @@ impl Futexes {
             let parent = self.targets.get(&Tid(pid.0)).and_then(|leader| leader.parent);
             futex.owner =
                 self.renumber(owner, pid, now).or_else(|| self.renumber(owner, parent?, now));
+        }
+        // An rwlock's memory is mostly zeros, so only a real writer sets it apart from other data.
+        let has_real_owner = futex.owner.is_some_and(|owner| self.targets.contains_key(&owner));
+        if futex.layout == Some(Layout::RwLock) && !has_real_owner {
+            futex.layout = None;
+            futex.owner = None;
         }
         let known = self.processes.entry(pid).or_default();
         if !known.named.insert(address) {

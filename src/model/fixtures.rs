@@ -11,7 +11,7 @@ pub struct Stacks(HashMap<String, Arc<Stack>>);
 
 impl Stacks {
     /// Stacks are written leaf first, as `k:futex_wait < c:pthread_mutex_lock < main`, where `k:`
-    /// marks the kernel, `c:` the C library and `i:` an inlined call.
+    /// marks the kernel, `c:` the C library, `j:` the JVM and `i:` an inlined call.
     pub fn get(&mut self, text: &str) -> Arc<Stack> {
         let id = StackId(self.0.len() as u32);
         let stack = Stack { id, frames: text.split(" < ").map(frame).collect(), whole: true };
@@ -28,6 +28,7 @@ fn frame(text: &str) -> Arc<Frame> {
     let (layer, module, name) = match text.split_at_checked(2) {
         Some(("k:", name)) => (Layer::Kernel, "[kernel]", name),
         Some(("c:", name)) => (Layer::Native, "/lib/libc.so.6", name),
+        Some(("j:", name)) => (Layer::Native, "/lib/libjvm.so", name),
         Some(("i:", name)) => (Layer::Native, "/bin/bank", name),
         _ => (Layer::Native, "/bin/bank", text),
     };

@@ -17,6 +17,7 @@ use crate::model::{Timestamp, Window};
 pub(super) const MAX_LOCKS: usize = 32_768;
 /// Past this many threads that have exited, the shorter-lived half is forgotten.
 const MAX_EXITED_THREADS: usize = 4096;
+/// This must name all that the rules look for.
 const NO_FINDING: &str =
     "No finding: no lock, busy CPU, quota or disk cost these threads much of their time.";
 
@@ -65,13 +66,16 @@ impl Analyzer {
 
     /// Reports on the window, and starts the next at `end`. A wait that is under way counts in both
     /// for its part. What the window had no use for is forgotten, so memory does not grow.
+    ///
+    /// Some locks are known only by their waiters' stacks. So add the feed's samples of the open
+    /// waits first, unless the feed has ended and has sent them itself.
     pub fn take_window(&mut self, end: Timestamp) -> Report {
         self.add_what_has_ended();
         let window = std::mem::replace(&mut self.window, WindowTotals::new(end, &self.scope));
         let mut recent_locks = self.timeline.awaited_locks();
         recent_locks.extend(window.totals.locks.keys());
         let report = self.conclude(window, end);
-        self.timeline.start_window(end, &recent_locks);
+        self.timeline.start_window(end, recent_locks);
         report
     }
 
@@ -188,10 +192,10 @@ impl Analyzer {
                 window.forgotten_lock_time
             ));
         }
-        if window.forgotten_threads > 0 {
+        if window.totals.forgotten.count > 0 {
             notices.push(format!(
                 "{} short-lived threads were dropped, apart from their waits on locks.",
-                window.forgotten_threads
+                window.totals.forgotten.count
             ));
         }
         notices

@@ -12,12 +12,12 @@ use crate::model::{Activity, Call, FutexOperation, Nanos, Tid};
 /// A semaphore or a bare futex is judged once it has woken a waiter this often.
 const WAKES_TO_JUDGE: u64 = 4;
 /// It is a lock if one in this many of those wakes came from the waiter that was woken last.
-const WAKES_PER_HANDOVER: u64 = 4;
+const WAKES_PER_PASSING_ON: u64 = 4;
 /// A lock only hands out work if its holder awaits a connection for this share of the waiting.
 const HOLDER_ACCEPTS: f64 = 0.8;
 
 /// Each part of a wait has exactly one of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WaitReason {
     /// It wants a CPU, and others have it.
     RunQueue,
@@ -28,6 +28,8 @@ pub enum WaitReason {
     /// Its language runtime has stopped it, to collect garbage.
     RuntimePause,
     Disk,
+    /// It has called vfork or posix_spawn, and its child has yet to call exec.
+    Spawn,
     /// It is in any other uninterruptible wait.
     Kernel,
     /// It asked to sleep for a set time.
@@ -36,7 +38,7 @@ pub enum WaitReason {
     Idle,
     /// It is parked alone, as both a pool's spare worker and a thread that awaits a result are.
     Parked,
-    /// It reads, polls or awaits a signal. That may be for its next job, or within this one.
+    /// It reads, polls or waits on a condvar. That may be for its next job, or within this one.
     Unexplained,
 }
 
@@ -48,12 +50,20 @@ impl WaitReason {
 
     /// Whether the thread that ends such a wait has decided how long it lasts.
     pub fn depends_on_waker(self) -> bool {
-        matches!(self, Self::Lock(_) | Self::Kernel | Self::Idle | Self::Parked | Self::Unexplained)
+        matches!(
+            self,
+            Self::Lock(_)
+                | Self::Spawn
+                | Self::Kernel
+                | Self::Idle
+                | Self::Parked
+                | Self::Unexplained
+        )
     }
 
     /// Whether it is worth asking what held up the waker.
     pub fn starts_a_chain(self) -> bool {
-        self.depends_on_waker() && self != Self::Idle
+        self.depends_on_waker() && !matches!(self, Self::Idle | Self::Spawn)
     }
 }
 
@@ -83,7 +93,8 @@ fn reason_for_block(timeline: &Timeline, tid: Tid, state: &ThreadState) -> WaitR
         return WaitReason::Lock(lock.id);
     }
     if state.activity == Activity::Uninterruptible {
-        return WaitReason::Kernel;
+        let is_spawn = blocked_on.call == Some(Call::Child);
+        return if is_spawn { WaitReason::Spawn } else { WaitReason::Kernel };
     }
     match blocked_on.call {
         Some(Call::Sleep) => return WaitReason::Sleep,
@@ -91,12 +102,12 @@ fn reason_for_block(timeline: &Timeline, tid: Tid, state: &ThreadState) -> WaitR
         _ => {}
     }
     match futex {
-        // A signal that several threads await is a pool's.
-        Some(signal) if signal.kind() == LockKind::Join || signal.usage.has_several_waiters() => {
+        // A condvar or semaphore that several threads await is a pool's.
+        Some(futex) if futex.kind() == LockKind::Join || futex.usage.has_several_waiters() => {
             WaitReason::Idle
         }
         _ if timeline.is_runtime_at_rest(tid, blocked_on) => WaitReason::Idle,
-        Some(signal) if signal.kind() == LockKind::Park => WaitReason::Parked,
+        Some(futex) if futex.kind() == LockKind::Park => WaitReason::Parked,
         _ => WaitReason::Unexplained,
     }
 }
@@ -117,20 +128,20 @@ pub fn lost_time(wait: &Wait, blocked_for: Option<WaitReason>) -> Nanos {
     wait.queued_window().length() + if is_lost { wait.blocked } else { Nanos::ZERO }
 }
 
-/// Whether its waiters want something that another thread holds, rather than await a signal.
+/// Whether its waiters want something that another thread holds, rather than to be notified.
 pub fn is_lock(lock: &Lock) -> bool {
     let usage = &lock.usage;
     match lock.kind() {
         // What mostly times out is a periodic job. Each thread that is stuck may time out once.
-        LockKind::Custom => usage.timeouts <= usage.wakes.max(usage.waiters.len() as u64),
+        LockKind::Custom => usage.timeouts <= usage.wakes.max(usage.waiter_count()),
         // Programs use these two both ways, so only their use can tell.
         LockKind::Semaphore | LockKind::Futex => {
-            let is_handed_over = usage.handovers * WAKES_PER_HANDOVER >= usage.wakes;
+            let is_passed_on = usage.wakes_by_last_woken * WAKES_PER_PASSING_ON >= usage.wakes;
             // musl's condvars expect a mutex's value too, but each has one waiter and no bit set.
             let may_be_mutex =
                 usage.has_several_waiters() || lock.operation == Some(FutexOperation::WaitBitset);
             usage.wakes >= WAKES_TO_JUDGE
-                && (is_handed_over || (may_be_mutex && usage.always_expects_contended()))
+                && (is_passed_on || (may_be_mutex && usage.always_expects_contended()))
         }
         kind => !kind.is_signal(),
     }

@@ -63,7 +63,7 @@ impl Scope {
         }
     }
 
-    /// Whether a thread's waits are studied. Kernel threads wait for a living, so they count only
+    /// Whether a thread's waits are studied. Kernel threads mostly wait by design, so they count only
     /// when the user has named them.
     pub(super) fn covers(&self, thread: &Thread) -> bool {
         thread.is_target() && (self.names_threads() || !thread.in_kernel) && !self.is_own(thread)

@@ -20,8 +20,7 @@ pub struct WindowTotals {
     pub heat: HeatMap,
     /// The targets that have exited.
     pub exited: Vec<ThreadLife>,
-    /// These two count what was dropped to bound memory.
-    pub forgotten_threads: usize,
+    /// The waiting on locks that were dropped to bound memory.
     pub forgotten_lock_time: Nanos,
     retries: Retries,
 }
@@ -34,7 +33,6 @@ impl WindowTotals {
             explainer: Explainer::new(scope.single_waits),
             heat: HeatMap::new(start),
             exited: Vec::new(),
-            forgotten_threads: 0,
             forgotten_lock_time: Nanos::ZERO,
             retries: Retries::default(),
         }
@@ -102,9 +100,8 @@ impl WindowTotals {
     pub fn forget_exited_threads(&mut self, count: usize) {
         self.exited.sort_by_key(|life| Reverse(life.time.total()));
         for life in self.exited.drain(count..) {
-            self.totals.threads.remove(&life.thread);
+            self.totals.forget_thread(&life.thread, life.time.total());
             self.retries.forget(&life.thread);
-            self.forgotten_threads += 1;
         }
     }
 

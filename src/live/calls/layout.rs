@@ -21,7 +21,7 @@ const RWLOCK_WRITE_HELD: u32 = 3;
 /// What the word of a plain musl mutex holds in place of its owner.
 const MUSL_HELD: u32 = libc::EBUSY as u32;
 
-/// The primitive, and the tid in its owner's field or 0.
+/// Returns the primitive, with the tid in its owner's field or else 0.
 pub fn recognise(
     operation: FutexOperation,
     shared: bool,

@@ -37,7 +37,8 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
             Memory::MEMORY_OF_PYTHON_LOCK => Some((Layout::PythonLock, 0)),
             _ => None,
         };
-        let owner = found.map(|(_, owner)| owner).filter(|owner| (1..TID_LIMIT).contains(owner));
+        let found = found.filter(|&(_, owner)| owner < TID_LIMIT);
+        let owner = found.map(|(_, owner)| owner).filter(|&owner| owner != 0);
         Futex {
             pid,
             address: Address(raw.address),
@@ -63,8 +64,8 @@ pub fn listed(
     if number == types::call_number::NO_CALL {
         return None;
     }
-    if libc::c_long::from(raw.number) == libc::SYS_futex_waitv {
-        raw = first_of_vector(thread, raw).unwrap_or(types::call { address: 0, ..raw });
+    if libc::c_long::from(raw.number) == libc::SYS_futex_waitv && raw.address != 0 {
+        raw = first_of_vector(thread.tid, raw).unwrap_or(types::call { address: 0, ..raw });
     }
     if raw.address != 0 && number != types::call_number::KERNEL_LOCK && thread.is_target() {
         let mut memory = [[0; 4]; 5];
@@ -79,12 +80,10 @@ pub fn listed(
 }
 
 /// The wait on the first futex in the argument of a target's `futex_waitv`.
-fn first_of_vector(thread: &Thread, raw: types::call) -> Option<types::call> {
+fn first_of_vector(tid: Tid, raw: types::call) -> Option<types::call> {
     // struct futex_waitv has the value, the address and the flags.
     let mut entry = [[0; 8]; 3];
-    thread
-        .is_target()
-        .then(|| remote::read(thread.tid, raw.address, entry.as_flattened_mut()))??;
+    remote::read(tid, raw.address, entry.as_flattened_mut())?;
     let [value, address, flags] = entry.map(u64::from_le_bytes);
     let operation = libc::FUTEX_WAIT_BITSET | flags as i32 & libc::FUTEX_PRIVATE_FLAG;
     Some(types::call { address, value: value as u32, operation: operation as u16, ..raw })

@@ -13,7 +13,7 @@ use crate::why::timeline::{LockId, ThreadKey, Timeline, Wait};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Root {
     /// A thread that holds a lock, wants a CPU or waits for a disk.
-    Hindered(ThreadKey),
+    HeldUp(ThreadKey),
     /// A thread that just takes its time, after it was asked or passed the request on.
     Slow(ThreadKey),
     /// The last lock on the way, other than one that the waiter itself waits for.
@@ -74,16 +74,16 @@ fn root_of(timeline: &Timeline, wait: &Wait, reason: WaitReason, end: &WalkEnd) 
     }
     if matches!(reason, WaitReason::Lock(_)) {
         // With nothing behind the holder, this is the lock's own finding.
-        return (!further.is_empty()).then(|| Root::Hindered(end.thread.clone()));
+        return (!further.is_empty()).then(|| Root::HeldUp(end.thread.clone()));
     }
     let reason_at_end = classify::reason_for(timeline, end.thread.tid, end.state);
     if matches!(
         reason_at_end,
         Some(WaitReason::Disk | WaitReason::RunQueue | WaitReason::Throttled)
     ) {
-        return Some(Root::Hindered(end.thread.clone()));
+        return Some(Root::HeldUp(end.thread.clone()));
     }
-    let was_asked = wait.asked == Some(first.thread.tid);
+    let was_asked = wait.woke_last == Some(first.thread.tid);
     let is_passed_on = !further.is_empty() && first.blocked_on.call == Some(Call::Read);
     // The workers of a pool wake each other all the time.
     let is_request = reason != WaitReason::Parked && (was_asked || is_passed_on);

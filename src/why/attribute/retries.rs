@@ -72,7 +72,7 @@ fn may_be_retried(wait: &Wait) -> bool {
 fn extend_back(retry: &mut Wait, earlier: Wait) {
     retry.window.start = earlier.window.start;
     retry.clipped.start = earlier.clipped.start;
-    retry.asked = earlier.asked;
+    retry.woke_last = earlier.woke_last;
     retry.successor = earlier.successor;
     retry.blocked += earlier.blocked;
     retry.is_handover &= earlier.is_handover;

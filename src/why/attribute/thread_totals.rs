@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::blame::{Blame, blame_cpu};
 use super::chains::ChainTotals;
-use crate::model::{Cpu, Distribution, Quota, Stack, Window};
+use crate::model::{Cpu, Distribution, Nanos, Quota, Stack, Window};
 use crate::why::classify::WaitReason;
 use crate::why::stats::{LookupBudget, TopK};
 use crate::why::timeline::{ThreadKey, Timeline, Wait};
@@ -34,6 +34,10 @@ impl ThreadTotals {
     /// Its lost time for one reason. Waits for locks are added up by lock instead.
     pub fn waits_for(&self, reason: WaitReason) -> Option<&WaitStats> {
         self.by_reason.iter().find(|(own, _)| *own == reason).map(|(_, stats)| stats)
+    }
+
+    pub(super) fn time_by_reason(&self) -> impl Iterator<Item = (WaitReason, Nanos)> {
+        self.by_reason.iter().map(|(reason, stats)| (*reason, stats.lengths.total))
     }
 
     pub(super) fn add_part(&mut self, reason: WaitReason, part: Window, wait: &Wait) {

@@ -22,8 +22,18 @@ pub struct PauseTotals {
     pub collectors: TopK<Blame>,
 }
 
+/// What is left of the short-lived threads that were dropped to bound memory.
+#[derive(Clone, Debug, Default)]
+pub struct ForgottenThreads {
+    pub count: usize,
+    /// Their lives, added up.
+    pub life: Nanos,
+    pub lost: FxHashMap<WaitReason, Nanos>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Totals {
+    pub forgotten: ForgottenThreads,
     /// The values are boxed, as a table whose keys come and go ends up mostly empty.
     pub threads: FxHashMap<ThreadKey, Box<ThreadTotals>>,
     /// Signals are here too, as `peeka locks --idle` lists them.
@@ -101,6 +111,16 @@ impl Totals {
         );
     }
 
+    pub fn forget_thread(&mut self, thread: &ThreadKey, life: Nanos) {
+        self.forgotten.count += 1;
+        self.forgotten.life += life;
+        if let Some(totals) = self.threads.remove(thread) {
+            for (reason, time) in totals.time_by_reason() {
+                *self.forgotten.lost.entry(reason).or_default() += time;
+            }
+        }
+    }
+
     pub fn most_awaited_locks(&self, count: usize) -> Vec<LockId> {
         let mut ids: Vec<LockId> = self.locks.keys().copied().collect();
         ids.sort_by_cached_key(|id| (Reverse(self.locks[id].waits.total), *id));
@@ -127,7 +147,8 @@ fn draw_for_holders(
     if lock.kind().is_signal() {
         return None;
     }
-    // A wait that is a sample already is not drawn again, which would leave a handful for all.
+    // Such a lock is seen only in waits that were drawn for a stack. Drawing again among those would
+    // leave too few.
     let is_sample = lock.address.is_none();
     // Short waits rarely hold an on-CPU sample of their releaser, so none that does is passed over.
     let blocked = wait.blocked_window();

@@ -33,7 +33,7 @@ pub struct Finding {
 }
 
 /// Names a cause by what outlasts a restart, such as `lock:g_account_lock`. It has no id or address.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct FindingKey(String);
 
 impl FindingKey {

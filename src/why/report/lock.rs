@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::thread::{ActivitySummary, ThreadShare};
 use crate::known_frames::LockKind;
-use crate::model::{Address, Nanos, Pid, Thread};
+use crate::model::{Address, Nanos, Pid, Thread, Tid};
 
 /// A lock or a signal, with those who waited for it and those who held it.
 #[derive(Debug, Serialize)]
@@ -30,11 +30,15 @@ pub struct LockSummary {
     /// The count and the time are scaled up from samples.
     #[serde(rename = "estimated")]
     pub is_estimated: bool,
-    /// These two have the thread with the most time first.
+    /// The thread that waited longest comes first.
     pub waiters: Vec<ThreadShare>,
+    /// The thread that was waited for longest comes first.
     pub holders: Vec<ThreadShare>,
     /// A fork copied the lock while this thread held it, so nobody is there to release it.
     pub inherited_from: Option<Arc<Thread>>,
+    /// The owner that the lock names, if its process has no such thread.
+    #[serde(skip)]
+    pub absent_owner: Option<Tid>,
     /// The holders that stand out as the cause of the waiting.
     #[serde(skip)]
     pub culprits: Vec<ThreadShare>,

@@ -18,7 +18,7 @@ use crate::why::report::{
     ActivitySummary, Chain, EvidenceLine, Finding, Loss, Severity, ThreadShare,
 };
 use crate::why::stats::{Tally, group_by};
-use crate::why::summarize::{self, ContendedLock, share_of, shares, usual_stack};
+use crate::why::summarize::{self, ContendedLock, shares, thread_share, usual_stack};
 use crate::why::timeline::ThreadKey;
 
 pub const RULE: Rule = Rule {
@@ -152,7 +152,7 @@ fn loss(facts: &Facts, head: &Dependent, links: &[Link], dependents: &[Dependent
             time,
             ..ActivitySummary::default()
         };
-        share_of(facts.timeline, thread, time, time, mostly)
+        thread_share(facts.timeline, thread, time, time, mostly)
     };
 
     let mut victims = vec![victim(head.thread, head.time, stack_of(head.thread))];

@@ -40,10 +40,10 @@ fn find(facts: &Facts) -> Vec<Finding> {
 
 fn starved_threads<'a>(facts: &Facts<'a>) -> Vec<Waiter<'a>> {
     let mut waiters = facts.waiters_for(WaitReason::RunQueue);
-    let mut delayed = waiters.clone();
-    delayed.retain(|waiter| waiter.waits.lengths.max() >= Some(NOTICEABLE_DELAY));
-    let hurt_together =
-        facts.hurt_together(&delayed, STARVED_SHARE, |waiter| delay_of(facts, waiter));
+    let hurt_together = facts.hurt_together(WaitReason::RunQueue, STARVED_SHARE, |waiter| {
+        let is_noticeable = waiter.waits.lengths.max() >= Some(NOTICEABLE_DELAY);
+        if is_noticeable { delay_of(facts, waiter) } else { Nanos::ZERO }
+    });
     waiters.retain(|waiter| {
         hurt_together.contains(&waiter.thread.serial) || is_starved(facts, waiter)
     });
@@ -89,7 +89,7 @@ fn finding(facts: &Facts, starved: Vec<Waiter>) -> Finding {
     let instead_of_culprits = culprits.is_empty().then(|| without_culprit(&loss, &ran));
     evidence
         .extend(labelled("ran", instead_of_culprits.into_iter().chain(words::ran_instead(&ran))));
-    evidence.extend(standing_of_victims(&loss, pinned_to));
+    evidence.extend(priority_or_affinity(&loss, pinned_to));
     let culprits_delay: Nanos = starved_culprits.iter().map(Waiter::time).sum();
     if culprits_delay >= loss.cost {
         let text = format!("those who ran waited {culprits_delay} for a CPU themselves");
@@ -165,9 +165,9 @@ fn without_culprit(loss: &Loss, ran: &[ThreadShare]) -> EvidenceLine {
     })
 }
 
-fn standing_of_victims(loss: &Loss, pinned_to: Option<Cpu>) -> Vec<EvidenceLine> {
+fn priority_or_affinity(loss: &Loss, pinned_to: Option<Cpu>) -> Vec<EvidenceLine> {
     match &loss.victims[..] {
-        [victim] => labelled("priority", [line(words::name_and_standing(victim))]),
+        [victim] => labelled("priority", [line(words::name_with_details(victim))]),
         _ => labelled(
             "affinity",
             pinned_to.map(|cpu| line(format!("the waiters may run only on CPU {cpu}"))),

@@ -10,7 +10,7 @@ use crate::why::attribute::{ThreadTotals, Totals, WaitStats};
 use crate::why::classify::WaitReason;
 use crate::why::report::{ActivitySummary, Deadlock, Loss, ThreadShare};
 use crate::why::scope::Scope;
-use crate::why::summarize::{ContendedLock, share_of, usual_stack};
+use crate::why::summarize::{ContendedLock, thread_share, usual_stack};
 use crate::why::timeline::{ThreadKey, Timeline};
 
 /// A loss matters from this share of a thread's time.
@@ -59,7 +59,7 @@ impl<'a> Facts<'a> {
     /// Those of them whose loss matters, alone or together with other short-lived threads.
     pub(super) fn victims_of(&self, reason: WaitReason) -> Vec<Waiter<'a>> {
         let mut waiters = self.waiters_for(reason);
-        let hurt_together = self.hurt_together(&waiters, SIGNIFICANT_SHARE, Waiter::time);
+        let hurt_together = self.hurt_together(reason, SIGNIFICANT_SHARE, Waiter::time);
         waiters.retain(|waiter| {
             let life = self.time_of(waiter.thread).total();
             hurt_together.contains(&waiter.thread.serial)
@@ -69,28 +69,33 @@ impl<'a> Facts<'a> {
     }
 
     /// Work may pass from one short-lived thread to the next, as in a script. This returns those
-    /// that each lose a share of their lives, if together they lose that share of the window.
+    /// that each lose a share of their lives, if that adds up to the same share of the window, and
+    /// of the lives of all short-lived threads.
     pub(super) fn hurt_together(
         &self,
-        waiters: &[Waiter<'a>],
+        reason: WaitReason,
         share: f64,
         lost_by: impl Fn(&Waiter<'a>) -> Nanos,
     ) -> FxHashSet<Serial> {
-        let mut hurt = FxHashSet::default();
-        let mut lost_by_all = Nanos::ZERO;
-        for waiter in waiters {
-            let life = self.time_of(waiter.thread).total();
-            if life.share_of(self.window.length()) < SHORT_LIFE
-                && lost_by(waiter).share_of(life) >= share
-            {
-                hurt.insert(waiter.thread.serial);
-                lost_by_all += lost_by(waiter);
-            }
+        let is_short = |life: &Nanos| life.share_of(self.window.length()) < SHORT_LIFE;
+        let life_of = |waiter: &Waiter| self.time_of(waiter.thread).total();
+        let mut waiters = self.waiters_for(reason);
+        waiters.retain(|waiter| is_short(&life_of(waiter)));
+        let waited: Nanos = waiters.iter().map(Waiter::time).sum();
+        waiters.retain(|waiter| lost_by(waiter).share_of(life_of(waiter)) >= share);
+        let mut lost: Nanos = waiters.iter().map(&lost_by).sum();
+
+        // Of the forgotten threads' waiting, as much is taken to count as of the others'.
+        let forgotten = &self.totals.forgotten;
+        lost += forgotten
+            .lost
+            .get(&reason)
+            .map_or(Nanos::ZERO, |time| time.scaled(lost.share_of(waited)));
+        let lives: Nanos = self.times.values().map(TimeSpent::total).filter(is_short).sum();
+        if !self.is_at_least(share, lost, lives + forgotten.life) {
+            waiters.clear();
         }
-        if lost_by_all.share_of(self.window.length()) < share {
-            hurt.clear();
-        }
-        hurt
+        waiters.iter().map(|waiter| waiter.thread.serial).collect()
     }
 
     /// Whether a loss is worth a finding. `life` is the time of those who lost it, added up.
@@ -130,7 +135,7 @@ impl<'a> Facts<'a> {
             let time = waiter.time();
             let stack = usual_stack(waiter.waits.stacks.iter());
             let mostly = ActivitySummary { activity, stack, time, ..ActivitySummary::default() };
-            victims.push(share_of(self.timeline, waiter.thread, time, time, mostly));
+            victims.push(thread_share(self.timeline, waiter.thread, time, time, mostly));
             lengths.merge(&waiter.waits.lengths);
         }
         victims.sort_by_key(|victim| (Reverse(victim.time), victim.thread.tid));

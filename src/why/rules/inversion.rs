@@ -33,8 +33,8 @@ fn finding(facts: &Facts, lock: &ContendedLock) -> Option<Finding> {
 
     let mut evidence = held_locks::evidence(summary, &loss);
     evidence.extend(labelled("ran", words::ran_instead(&lock.preempted_holder)));
-    let waiter = words::name_and_standing(loss.victims.first()?);
-    let holder = words::name_and_standing(summary.holders.first()?);
+    let waiter = words::name_with_details(loss.victims.first()?);
+    let holder = words::name_with_details(summary.holders.first()?);
     evidence.extend(labelled("priority", [line(format!("{waiter} waits for {holder}"))]));
     Some(Finding {
         lock: Some(summary.name.clone()),

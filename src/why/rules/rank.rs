@@ -2,7 +2,12 @@
 
 use std::cmp::Reverse;
 
+use rustc_hash::FxHashMap;
+
 use crate::why::report::{Finding, Severity};
+
+/// A symptom is followed up through this many causes, so that a circle of them ends.
+const MAX_CAUSES: usize = 8;
 
 pub fn rank(mut findings: Vec<Finding>) -> Vec<Finding> {
     // What may be no fault at all would only distract from what certainly is one.
@@ -10,27 +15,30 @@ pub fn rank(mut findings: Vec<Finding>) -> Vec<Finding> {
         findings.retain(|finding| finding.severity > Severity::Doubtful);
     }
     findings.sort_by_key(|finding| Reverse((finding.severity, finding.loss.cost)));
-    for index in 0..findings.len() {
-        let is_its_cause = |other: &&Finding| findings[index].possible_causes.contains(&other.key);
-        findings[index].explained_by =
-            findings.iter().find(is_its_cause).map(|cause| cause.key.clone());
+    let cause_of = causes(&findings);
+    for (index, cause) in cause_of.iter().enumerate() {
+        findings[index].explained_by = cause.map(|cause| findings[cause].key.clone());
     }
 
-    let mut ranked = Vec::with_capacity(findings.len());
-    while !findings.is_empty() {
-        let root = findings.iter().position(|finding| finding.explained_by.is_none());
-        // Findings that explain each other in a circle have no root, and the worst then leads.
-        let root = findings.remove(root.unwrap_or(0));
-        push_with_symptoms(root, &mut findings, &mut ranked);
-    }
-    ranked
+    // Sorted by its way down from its root cause, each finding comes to stand under that.
+    let mut ranked: Vec<(usize, Finding)> = findings.into_iter().enumerate().collect();
+    ranked.sort_by_cached_key(|&(index, _)| {
+        let upward = std::iter::successors(Some(index), |&symptom| cause_of[symptom]);
+        let mut way: Vec<usize> = upward.take(MAX_CAUSES).collect();
+        way.reverse();
+        way
+    });
+    ranked.into_iter().map(|(_, finding)| finding).collect()
 }
 
-fn push_with_symptoms(cause: Finding, rest: &mut Vec<Finding>, ranked: &mut Vec<Finding>) {
-    let is_symptom = |finding: &mut Finding| finding.explained_by.as_ref() == Some(&cause.key);
-    let symptoms: Vec<Finding> = rest.extract_if(.., is_symptom).collect();
-    ranked.push(cause);
-    for symptom in symptoms {
-        push_with_symptoms(symptom, rest, ranked);
+/// For each finding, the index of the first one that is among its possible causes.
+fn causes(findings: &[Finding]) -> Vec<Option<usize>> {
+    let mut first_with_key = FxHashMap::default();
+    for (index, finding) in findings.iter().enumerate() {
+        first_with_key.entry(&finding.key).or_insert(index);
     }
+    let cause_of = |finding: &Finding| {
+        finding.possible_causes.iter().filter_map(|key| first_with_key.get(key)).min().copied()
+    };
+    findings.iter().map(cause_of).collect()
 }

@@ -18,13 +18,14 @@ pub struct Rule {
 pub struct Headline {
     /// What tells this cause from others of its kind, and outlasts a restart. It may be empty.
     pub identity: String,
-    /// These two are parts of the [`Summary`], and must be printable.
+    /// What is at fault, as printable text. It may be empty.
     pub subject: String,
+    /// Who lost how much, as printable text.
     pub effect: String,
 }
 
 impl Headline {
-    /// For a cause of which there is only one.
+    /// Makes the headline for a kind that has at most one finding.
     pub fn of_effect(effect: String) -> Self {
         Self { identity: String::new(), subject: String::new(), effect }
     }
@@ -65,7 +66,7 @@ pub fn effect(loss: &Loss, suffered: &str, noun: &str) -> String {
     effect_with_prefix(loss, suffered, noun, "")
 }
 
-/// The same for figures that are scaled up from samples.
+/// Words the effect as [`effect`] does, for figures that are scaled up from samples.
 pub fn estimated_effect(loss: &Loss, suffered: &str, noun: &str) -> String {
     effect_with_prefix(loss, suffered, noun, "about ")
 }

@@ -26,7 +26,7 @@ impl Estimate {
     }
 
     /// The error is at least the part of the true total that the draws are known to have missed.
-    pub fn checked_against(self, total: Nanos) -> Self {
+    pub fn with_known_total(self, total: Nanos) -> Self {
         let missed = (total - self.total).0 as f64;
         Self { variance: self.variance.max(missed.powi(2)), ..self }
     }

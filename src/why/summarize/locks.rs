@@ -1,26 +1,20 @@
-//! Sums up each lock: its waiters, its holders, and whether any of those is to blame.
+//! Sums up each lock: its name, its waiters and its holders.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::culprits::{Culprits, culprits_among};
 use super::shares::{activities, shares};
 use super::usual_stack::usual_stack;
 use crate::known_frames::function_that_locks;
-use crate::model::{Nanos, Serial, Timestamp};
+use crate::model::Serial;
 use crate::why::attribute::{Blame, LockTotals};
 use crate::why::classify;
-use crate::why::report::{Deadlock, LockSummary, ThreadShare};
+use crate::why::report::{LockSummary, ThreadShare};
 use crate::why::stats::{Estimate, Tally, TopK};
-use crate::why::timeline::{Cycle, Lock, LockId, Timeline};
-
-/// A culprit causes at least this share of the waiting.
-const CULPRIT_SHARE: f64 = 0.2;
-/// It also causes this many times as much waiting as it suffers.
-const CULPRIT_RATIO: f64 = 3.0;
-/// Unless the culprits together cause this share, there are none.
-const ALL_CULPRITS_SHARE: f64 = 0.6;
+use crate::why::timeline::{Lock, LockId, Timeline};
 
 /// A lock's summary, with what only the rules need of it.
 #[derive(Debug)]
@@ -73,10 +67,8 @@ fn contended_lock(timeline: &Timeline, lock: &Lock, totals: &LockTotals) -> Cont
     }
     let holders = shares(timeline, held, whole);
 
-    let examined = totals.examined.checked_against(waiting);
-    let suspects = holders_that_stand_out(lock, &holders, &waiters);
-    let looks_caused = total_share(&suspects) >= ALL_CULPRITS_SHARE;
-    let culprits = beyond_chance(suspects, examined);
+    let examined = totals.examined.with_known_total(waiting);
+    let Culprits { culprits, is_undecided } = culprits_among(lock, &holders, &waiters, examined);
 
     let users: FxHashSet<Serial> = waiters.iter().chain(&holders).map(|user| user.serial).collect();
     let mut preempted_holder = scaled_to_all_waits(&totals.preempted_holder, totals);
@@ -100,7 +92,8 @@ fn contended_lock(timeline: &Timeline, lock: &Lock, totals: &LockTotals) -> Cont
         waiters,
         holders,
         inherited_from: timeline.inherited_from(lock),
-        is_undecided: looks_caused && culprits.is_empty(),
+        absent_owner: timeline.absent_owner_of(lock),
+        is_undecided,
         culprits,
         holders_did,
         acquired_in: lock.acquired_in.clone(),
@@ -123,37 +116,6 @@ fn scaled_to_all_waits<'a, const LIMIT: usize>(
     blames.iter().map(|tally| Tally { time: tally.time.scaled(factor), ..tally }).collect()
 }
 
-fn holders_that_stand_out(
-    lock: &Lock,
-    holders: &[ThreadShare],
-    waiters: &[ThreadShare],
-) -> Vec<ThreadShare> {
-    let gains = |holder: &ThreadShare| {
-        let as_waiter = waiters.iter().find(|waiter| waiter.serial == holder.serial);
-        let suffered = as_waiter.map_or(Nanos::ZERO, |waiter| waiter.time);
-        // Whoever computes in its turn causes the others' waiting, however it fares itself.
-        lock.kind().is_taken_in_turns() || holder.time >= suffered.scaled(CULPRIT_RATIO)
-    };
-    holders
-        .iter()
-        .filter(|holder| holder.share >= CULPRIT_SHARE && gains(holder))
-        .cloned()
-        .collect()
-}
-
-/// Keeps the suspects whose shares clear the thresholds by more than the luck of the draw.
-fn beyond_chance(mut suspects: Vec<ThreadShare>, examined: Estimate) -> Vec<ThreadShare> {
-    suspects.retain(|suspect| examined.proves(suspect.share, CULPRIT_SHARE));
-    if !examined.proves(total_share(&suspects), ALL_CULPRITS_SHARE) {
-        suspects.clear();
-    }
-    suspects
-}
-
-fn total_share(threads: &[ThreadShare]) -> f64 {
-    threads.iter().map(|thread| thread.share).sum()
-}
-
 struct Names {
     shown: String,
     stable: String,
@@ -173,21 +135,4 @@ fn names_of(lock: &Lock, totals: &LockTotals) -> Names {
         }
         None => Names { shown: short, stable: String::new() },
     }
-}
-
-/// The deadlocks among the threads that are studied.
-pub fn deadlocks(timeline: &Timeline, locks: &[ContendedLock], end: Timestamp) -> Vec<Deadlock> {
-    timeline.cycles(end).iter().filter_map(|cycle| deadlock(timeline, cycle, locks)).collect()
-}
-
-fn deadlock(timeline: &Timeline, cycle: &Cycle, locks: &[ContendedLock]) -> Option<Deadlock> {
-    let mut deadlock = Deadlock { threads: Vec::new(), locks: Vec::new() };
-    for (thread, wanted) in cycle {
-        let id = timeline.locks.first_word_of(*wanted);
-        let lock = &locks.iter().find(|lock| lock.id == id && !lock.summary.is_idle)?.summary;
-        let waiter = lock.waiters.iter().find(|waiter| waiter.serial == thread.serial)?;
-        deadlock.threads.push(waiter.clone());
-        deadlock.locks.push(Arc::clone(lock));
-    }
-    Some(deadlock)
 }

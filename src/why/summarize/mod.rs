@@ -1,11 +1,14 @@
 //! Turns totals into the threads, stacks, locks and single waits that people read about.
 
+mod culprits;
+mod deadlocks;
 mod locks;
 mod shares;
 mod single_waits;
 mod usual_stack;
 
-pub use self::locks::{ContendedLock, deadlocks, locks};
-pub use self::shares::{chain, share_of, shares};
+pub use self::deadlocks::deadlocks;
+pub use self::locks::{ContendedLock, locks};
+pub use self::shares::{chain, shares, thread_share};
 pub use self::single_waits::Explainer;
 pub use self::usual_stack::usual_stack;

@@ -16,13 +16,13 @@ pub fn shares<'a>(
     let by_thread = group_by(blames, |blame| blame.time, |blame| &blame.key.thread);
     let share = |own: Group<Tally<Blame>>| {
         let mostly = activities(timeline, own.items.iter().copied()).swap_remove(0);
-        share_of(timeline, &own.heaviest().key.thread, own.time, whole, mostly)
+        thread_share(timeline, &own.heaviest().key.thread, own.time, whole, mostly)
     };
     by_thread.into_iter().map(share).collect()
 }
 
 /// One thread's `time` as its share of `whole`.
-pub fn share_of(
+pub fn thread_share(
     timeline: &Timeline,
     key: &ThreadKey,
     time: Nanos,

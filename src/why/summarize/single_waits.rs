@@ -100,7 +100,7 @@ fn explain(timeline: &Timeline, thread: &ThreadKey, wait: &Wait, lost: Nanos) ->
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Way {
+struct ChainEnd {
     links: Vec<Link>,
     end: Blame,
 }
@@ -115,18 +115,22 @@ fn chains_behind(
     if wait.blocked == Nanos::ZERO || wait.state.activity.is_disk(wait.state.blocked_on.call) {
         return Vec::new();
     }
-    let mut ways = TopK::<Way>::default();
+    let mut chain_ends = TopK::<ChainEnd>::default();
     let add_end = |end: WalkEnd| {
         cpus.insert(end.state.cpu);
         blame_thread(timeline, end.thread, end.state, end.span, |blame, time| {
-            ways.add(Way { links: end.links.to_vec(), end: blame }, time);
+            chain_ends.add(ChainEnd { links: end.links.to_vec(), end: blame }, time);
         });
     };
     BlameWalk::to_roots(timeline, thread.tid, add_end).follow(&wait.state, wait.blocked_window());
 
     let mut chains = Vec::new();
-    for alike in group_by(ways.iter(), |way| way.time, |way| Link::threads(&way.key.links)) {
-        let ends = alike.items.iter().map(|tally| tally.narrowed(|way| &way.end));
+    for alike in group_by(
+        chain_ends.iter(),
+        |chain_end| chain_end.time,
+        |chain_end| Link::threads(&chain_end.key.links),
+    ) {
+        let ends = alike.items.iter().map(|tally| tally.narrowed(|chain_end| &chain_end.end));
         let root = shares(timeline, ends, wait.blocked_window().length()).swap_remove(0);
         chains.push(chain(timeline, &alike.heaviest().key.links, root));
     }

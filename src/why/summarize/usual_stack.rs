@@ -33,7 +33,7 @@ pub fn usual_stack<'a>(
     usual_among(candidates, |_| true)
 }
 
-/// The same for `time` on a CPU. Each sample weighs the same however long its run was, and a stray
+/// Picks the usual stack for `time` on a CPU. Each sample weighs the same however long its run was, and a stray
 /// one names nothing.
 pub fn usual_running_stack(runs: &[Tally<Blame>], time: Nanos) -> Option<Arc<Stack>> {
     let all_samples: Samples = runs.iter().map(|run| run.samples).sum();

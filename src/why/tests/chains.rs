@@ -1,7 +1,7 @@
 //! Waits that lead through other threads.
 
 use super::*;
-use crate::model::{Call, Nanos, fixtures};
+use crate::model::{Call, Nanos, State, fixtures};
 
 #[test]
 fn a_consumer_of_a_slow_producer_is_only_idle() {
@@ -29,7 +29,8 @@ fn a_runtimes_thread_without_work_is_in_no_chain() {
     };
     assert_eq!(findings("await_reply < main"), "chain lock");
     assert_eq!(findings("runtime.futex < runtime.notesleep < runtime.stopm"), "lock");
-    assert_eq!(findings("c:pthread_cond_wait < Monitor::wait < VMThread::run"), "lock");
+    assert_eq!(findings("c:sem_wait < j:WorkerThread::run"), "lock");
+    assert_eq!(findings("c:sem_wait < WorkerThread::run"), "chain lock");
 }
 
 /// Thread 1 asks thread 2, which takes 50 ms to answer.
@@ -60,4 +61,12 @@ fn a_chain_leads_through_a_lock_to_its_holder() {
     assert_eq!(kinds(&report), ["chain", "lock"]);
     assert_eq!(millis(&report.findings[0].loss.victims), [(1, 50), (2, 50)]);
     assert_eq!(millis(&report.findings[0].culprits), [(3, 50)]);
+}
+
+#[test]
+fn a_parent_in_vfork_is_in_no_chain() {
+    let mut trace = TraceBuilder::new(2);
+    trace.enter_call(1, Call::Child, None).switch(1, State::Uninterruptible, 0);
+    trace.switch(2, State::IoWait, 0).pass(50).wake(2, 0).wake(1, 2);
+    assert_eq!(kinds(&trace.report()), ["disk"]);
 }

@@ -65,24 +65,33 @@ fn short_life(trace: &mut TraceBuilder, comm: &str, delay_micros: u64) {
     trace.pass(1).switch(2, State::Dead, 1);
 }
 
-fn script(delay_micros: u64) -> Report {
+/// Each process of a script waits for a hog, for as many microseconds as `delay_of` its number gives.
+fn script(processes: u64, delay_of: fn(u64) -> u64) -> Report {
     let mut trace = TraceBuilder::new(2);
     let hog = Thread { tid: Tid(1), role: Role::Context, ..Thread::default() };
     trace.describe(hog).exit(2).migrate(2, 1);
-    for _ in 0..300 {
-        short_life(&mut trace, "awk", delay_micros);
+    for number in 0..processes {
+        short_life(&mut trace, "awk", delay_of(number));
     }
     trace.report()
 }
 
 #[test]
 fn short_processes_that_each_lose_little_are_starved_together() {
-    let report = script(3_000);
-    assert_eq!(
-        (kinds(&report), millis(&report.findings[0].culprits)),
-        (vec!["cpu"], vec![(1, 900)])
-    );
-    assert_eq!(kinds(&script(200)), [""; 0]);
+    let report = script(300, |_| 3_000);
+    assert_eq!(kinds(&report), ["cpu"]);
+    assert_eq!(millis(&report.findings[0].culprits), [(1, 900)]);
+}
+
+#[test]
+fn short_processes_stay_starved_when_most_of_them_are_forgotten() {
+    assert_eq!(kinds(&script(40_000, |_| 3_000)), ["cpu"]);
+}
+
+#[test]
+fn short_processes_with_brief_or_rare_delays_are_healthy() {
+    assert_eq!(kinds(&script(300, |_| 200)), [""; 0]);
+    assert_eq!(kinds(&script(300, |number| if number % 50 == 0 { 3_000 } else { 0 })), [""; 0]);
 }
 
 #[test]

@@ -81,3 +81,50 @@ fn the_owner_of_a_private_lock_is_in_its_process() {
     let report = trace.wait(1, mutex(2)).pass(100).report();
     assert!(report.locks[0].holders.is_empty() && report.locks[0].inherited_from.is_none());
 }
+
+/// A futex of which only the value is known.
+fn counter_at(value: u32) -> Futex {
+    Futex { layout: None, value, ..futex(0x2000, Layout::Semaphore, None) }
+}
+
+#[test]
+fn a_barrier_at_which_two_threads_are_last_in_turn_is_no_lock() {
+    let mut trace = TraceBuilder::new(2);
+    for (round, (waiter, last)) in (0..).zip([(1, 2), (2, 1)].repeat(6)) {
+        trace.wait(waiter, counter_at(round)).pass(10).wake(waiter, last);
+    }
+    assert!(trace.report().locks[0].is_idle);
+}
+
+#[test]
+fn a_lock_whose_word_counts_its_releases_is_still_a_lock() {
+    let mut trace = TraceBuilder::new(3);
+    trace.wait(2, counter_at(0)).wait(3, counter_at(0));
+    for (releases, (holder, next)) in (1..).zip([(1, 2), (2, 3), (3, 1)].repeat(4)) {
+        trace.pass(10).wake(next, holder).wait(holder, counter_at(releases));
+    }
+    assert_eq!(kinds(&trace.report()), ["lock"]);
+}
+
+#[test]
+fn the_reader_count_of_a_musl_rwlock_is_not_its_owner() {
+    let one_reader = futex(0x2000, Layout::MuslMutex, Some(1));
+    assert_eq!(
+        kinds(&TraceBuilder::new(2).wait(1, one_reader).pass(60).wake(1, 2).report()),
+        ["lock"]
+    );
+}
+
+#[test]
+fn a_deadlock_that_a_later_stack_refutes_is_dropped() {
+    let (mut trace, stack) = (TraceBuilder::new(2), fixtures::stack("c:syscall < wait_for_job"));
+    trace.wait(1, mutex(1)).pass(60).wake(1, 2).sample_wait(1, &stack, Nanos::ZERO);
+    assert_eq!(kinds(&trace.report()), [""; 0]);
+}
+
+#[test]
+fn a_mutex_whose_owner_is_gone_says_so() {
+    let (mut trace, stack) = (TraceBuilder::new(1), fixtures::stack("c:pthread_mutex_lock < main"));
+    trace.wait(1, mutex(77)).pass(60).sample_wait(1, &stack, Nanos::ZERO);
+    assert!(says(&trace.report(), "thread 77 exited with the lock held"));
+}

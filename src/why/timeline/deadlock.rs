@@ -1,5 +1,6 @@
 //! Finds threads that wait in a circle, each for a lock that the next one owns.
 
+use super::lock::Lock;
 use super::queries::open_wait;
 use super::state::{Cycle, Timeline};
 use crate::model::{Nanos, Tid, Timestamp};
@@ -12,6 +13,9 @@ impl Timeline {
     /// The cycles that hold now, and those that held until something broke in.
     pub fn cycles(&self, now: Timestamp) -> Vec<Cycle> {
         let mut cycles = self.broken_cycles.clone();
+        // The stacks that came after a cycle broke may have shown its owners to be other data.
+        let names_owner = |id| self.locks.get(id).is_some_and(Lock::has_owner_field);
+        cycles.retain(|cycle| cycle.iter().all(|&(_, id)| names_owner(id)));
         let threads = self.threads.threads();
         cycles.extend(threads.filter_map(|tracked| self.cycle_through(tracked.thread.tid, now)));
         cycles.sort();

@@ -26,9 +26,9 @@ pub struct ThreadLife {
     pub time: TimeSpent,
 }
 
+/// The waits, pauses and threads of the targets that have ended since they were last taken.
 #[derive(Debug)]
 pub struct Ended {
-    /// These three are of targets only.
     pub waits: Vec<ThreadWait>,
     pub pauses: Vec<Pause>,
     pub threads: Vec<ThreadLife>,
@@ -123,7 +123,7 @@ fn begin_wait(history: &mut ThreadHistory, switch: &Switch) {
     let call = history.next_call.take().unwrap_or_default();
     let mut wait = Wait {
         has_timeout: call.has_timeout,
-        asked: history.last_woken.take(),
+        woke_last: history.last_woken.take(),
         successor: Some(switch.next),
         ..Wait::default()
     };

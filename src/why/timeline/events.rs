@@ -199,8 +199,8 @@ impl Timeline {
             state.stack = Some(Arc::clone(&stack));
             state.blocked_on.lock = blocked_on.lock.filter(|_| state.activity.is_blocked());
         }
-        if !history.rests_on.contains(&blocked_on) && is_runtime_at_rest(whole_stack) {
-            history.add_resting_place(blocked_on);
+        if !history.runtime_idle_waits.contains(&blocked_on) && is_runtime_at_rest(whole_stack) {
+            history.add_runtime_idle_wait(blocked_on);
         }
     }
 }

@@ -6,16 +6,10 @@
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
+use super::usage::Usage;
 use crate::known_frames::{FutexCaller, LockKind, StackReading};
 use crate::model::{Address, Futex, FutexOperation, Layout, Pid, Tid, Timestamp, Window};
 use crate::why::stats::History;
-
-/// This many of each lock's waiters are remembered.
-const KEPT_WAITERS: usize = 64;
-/// What the word of glibc's, Rust's and Go's mutexes holds while someone waits.
-const CONTENDED: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LockId(NonZeroU64);
@@ -33,36 +27,6 @@ impl LockId {
 pub struct Owner {
     pub tid: Tid,
     pub since: Timestamp,
-}
-
-/// How a lock has been used, which tells whether it is a lock at all.
-#[derive(Debug, Default)]
-pub struct Usage {
-    pub waiters: FxHashSet<Tid>,
-    pub wakes: u64,
-    /// The wakes by the waiter that was woken last, as if that had held something meanwhile.
-    pub handovers: u64,
-    pub timeouts: u64,
-    /// The waits that expected another value than a contended mutex has.
-    other_waits: u64,
-    last_woken: Option<Tid>,
-    last_expected: u32,
-}
-
-impl Usage {
-    pub fn has_several_waiters(&self) -> bool {
-        self.waiters.len() > 1
-    }
-
-    pub fn always_expects_contended(&self) -> bool {
-        self.other_waits == 0
-    }
-
-    pub(super) fn add_waiter(&mut self, tid: Tid) {
-        if self.waiters.len() < KEPT_WAITERS {
-            self.waiters.insert(tid);
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -142,9 +106,20 @@ impl Lock {
             && self.usage.always_expects_contended()
     }
 
-    /// The thread that its memory names, if that memory is known to have such a field.
+    /// Whether its memory is known to have a field for the owner.
+    pub(super) fn has_owner_field(&self) -> bool {
+        // musl's rwlock counts its readers where its mutex names the owner, so only a stack can tell.
+        let is_in_doubt = self.layout == Some(Layout::MuslMutex) && self.kind_by_stack.is_none();
+        self.kind_by_futex() == Some(self.kind()) && !is_in_doubt
+    }
+
     pub(super) fn named_owner(&self) -> Option<Owner> {
-        self.seeming_owner.filter(|_| self.kind_by_futex() == Some(self.kind()))
+        self.seeming_owner.filter(|_| self.has_owner_field())
+    }
+
+    /// Whether a stack has shown that its memory only looks like a C library's lock.
+    pub(super) fn is_lookalike(&self) -> bool {
+        self.layout.is_some() && self.kind_by_futex().is_none()
     }
 
     /// Whether a wait is only a step in passing the lock on. Those who await their turn have a timeout.
@@ -166,18 +141,13 @@ impl Lock {
 
     /// Learns from a wait on its futex. `is_new` is false when a listing repeats a known wait.
     pub(super) fn add_wait(&mut self, waiter: Tid, futex: &Futex, now: Timestamp, is_new: bool) {
-        // The memory may have been freed, and now hold something else.
-        let is_same_use = self.operation.replace(futex.operation) == Some(futex.operation);
+        // An earlier likeness was chance if the memory now holds something else, or a counter.
+        let is_same_use = self.operation.replace(futex.operation) == Some(futex.operation)
+            && futex.value <= self.usage.last_expected();
         self.layout = futex.layout.or(self.layout.filter(|_| is_same_use));
         self.is_private = !futex.shared;
-        if futex.value > self.usage.last_expected {
-            // The word counts rounds, as a barrier's does, so its last waiter has held nothing.
-            self.usage.last_woken = None;
-        }
-        self.usage.last_expected = futex.value;
         if is_new {
-            self.usage.add_waiter(waiter);
-            self.usage.other_waits += u64::from(futex.value != CONTENDED);
+            self.usage.add_futex_wait(waiter, futex.value);
         }
         if let Some(tid) = futex.owner.filter(|_| futex.layout != Some(Layout::Join)) {
             self.see_owner(Owner { tid, since: now }, is_new);
@@ -207,17 +177,15 @@ impl Lock {
 
     /// A thread has woken one of the waiters, at the end of the run that `wakers_run` spans so far.
     pub(super) fn wake(&mut self, waiter: Tid, waker: Tid, wakers_run: Window) {
-        // The turn before the waker's has then ended unseen, at the latest when the waker resumed.
+        // If the memory still names another thread, that one's turn ended without a wake. It did so
+        // at the latest when the waker began its run.
         if let Some(earlier) = self.seeming_owner
             && earlier.tid != waker
             && self.kind().is_taken_in_turns()
         {
             self.release(earlier.tid, wakers_run.start.max(earlier.since));
         }
-        self.usage.wakes += 1;
-        if self.usage.last_woken.replace(waiter) == Some(waker) {
-            self.usage.handovers += 1;
-        }
+        self.usage.add_wake(waiter, waker);
         self.release(waker, wakers_run.end);
     }
 

@@ -190,6 +190,14 @@ impl LockTable {
         one == other || self.first_word_of(one) == self.first_word_of(other)
     }
 
+    /// The futexes of these processes whose memory only looks like a C library's lock.
+    pub(super) fn lookalikes_in(&self, pids: &FxHashSet<Pid>) -> impl Iterator<Item = LockId> {
+        let lookalikes = self.locks.values().filter(|lock| lock.is_lookalike());
+        lookalikes
+            .filter(|lock| lock.pid.is_some_and(|pid| pids.contains(&pid)))
+            .map(|lock| lock.id)
+    }
+
     pub fn forget_except(&mut self, kept: &FxHashSet<LockId>) {
         self.locks.retain(|id, _| kept.contains(id));
         self.by_place.retain(|_, id| kept.contains(id));

@@ -2,7 +2,11 @@
 //!
 //! The cause of a wait is known only when it ends: then there is a waker, and a CPU on which the
 //! thread was queued. So the [`Timeline`] keeps enough of the past to look back over a wait, and
-//! hands each wait on as it ends. It judges nothing.
+//! hands each wait on as it ends. It works out what happened, such as which lock a wait was for and
+//! who released that. Whether the time was lost is for the next stage to say.
+//!
+//! Besides the scheduler's events there are listings. At each edge of a capture the feed lists what
+//! every thread is doing, so that one which never switches is known too.
 
 mod cpu;
 mod deadlock;
@@ -14,6 +18,7 @@ mod pauses;
 mod queries;
 mod state;
 mod thread;
+mod usage;
 mod wait;
 
 pub use self::ended::ThreadLife;

@@ -68,7 +68,8 @@ impl Timeline {
 
     /// Whether the thread's stack has shown that this is where a runtime keeps it without work.
     pub fn is_runtime_at_rest(&self, tid: Tid, blocked_on: BlockedOn) -> bool {
-        self.tracked(tid).is_some_and(|tracked| tracked.data.rests_on.contains(&blocked_on))
+        self.tracked(tid)
+            .is_some_and(|tracked| tracked.data.runtime_idle_waits.contains(&blocked_on))
     }
 
     /// The CPUs that have had an event, and those numbered below them.
@@ -104,6 +105,14 @@ impl Timeline {
         let ancestors = std::iter::successors(parent_of(&lock.pid?), parent_of);
         let is_ancestors = ancestors.take(MAX_ANCESTORS).any(|pid| Some(pid) == thread.pid);
         is_ancestors.then(|| Arc::clone(thread))
+    }
+
+    /// The owner that a C library's private lock names, if its process has no such thread.
+    pub fn absent_owner_of(&self, lock: &Lock) -> Option<Tid> {
+        let owner = lock.named_owner().filter(|_| lock.is_private && lock.caller.is_libc())?;
+        let is_present =
+            self.threads.get(owner.tid).is_some_and(|live| live.thread.pid == lock.pid);
+        (!is_present).then_some(owner.tid)
     }
 
     /// The locks that some thread waits for now.

@@ -54,7 +54,7 @@ impl Timeline {
     }
 
     /// Counts each thread's time afresh from `start`, and forgets what is unlikely to be needed again.
-    pub fn start_window(&mut self, start: Timestamp, kept_locks: &FxHashSet<LockId>) {
+    pub fn start_window(&mut self, start: Timestamp, mut kept_locks: FxHashSet<LockId>) {
         self.ended.counted_from = start;
         for thread in self.threads.threads_mut() {
             thread.data.time = TimeSpent::default();
@@ -62,7 +62,9 @@ impl Timeline {
         let live: FxHashSet<Pid> =
             self.threads.threads().filter_map(|tracked| tracked.thread.pid).collect();
         self.pauses.retain(|pid, _| live.contains(pid));
-        self.locks.forget_except(kept_locks);
+        // No new stack would come to refute these again.
+        kept_locks.extend(self.locks.lookalikes_in(&live));
+        self.locks.forget_except(&kept_locks);
         self.locks.forget_processes_except(&live);
         self.locks.forget_stacks();
         self.frame_filter.forget_unused();

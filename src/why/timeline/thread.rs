@@ -15,7 +15,7 @@ use crate::why::stats::History;
 /// This many of each thread's latest on-CPU samples are kept.
 const KEPT_SAMPLES: usize = 64;
 /// A runtime's thread rests on no more futexes than this.
-const KEPT_RESTING_PLACES: usize = 4;
+const KEPT_IDLE_WAITS: usize = 4;
 
 /// A thread as a key. It stays the same when the thread is renamed, and differs for a later
 /// thread with the same tid.
@@ -104,7 +104,7 @@ pub struct ThreadHistory {
     /// Its time in the current window, up to `recorded_until`.
     pub time: TimeSpent,
     /// The waits in which its stack has shown it to be a runtime's thread without work.
-    pub rests_on: Vec<BlockedOn>,
+    pub runtime_idle_waits: Vec<BlockedOn>,
     samples: VecDeque<RunSample>,
 }
 
@@ -156,8 +156,8 @@ impl ThreadHistory {
         self.samples.push_back(sample);
     }
 
-    pub fn add_resting_place(&mut self, blocked_on: BlockedOn) {
-        self.rests_on.truncate(KEPT_RESTING_PLACES - 1);
-        self.rests_on.insert(0, blocked_on);
+    pub fn add_runtime_idle_wait(&mut self, blocked_on: BlockedOn) {
+        self.runtime_idle_waits.truncate(KEPT_IDLE_WAITS - 1);
+        self.runtime_idle_waits.insert(0, blocked_on);
     }
 }

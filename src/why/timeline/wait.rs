@@ -50,7 +50,7 @@ pub struct Wait {
     pub is_handover: bool,
     pub woken_in: Option<WakeContext>,
     /// The thread that this one woke last before it blocked, as it would to send a request.
-    pub asked: Option<Tid>,
+    pub woke_last: Option<Tid>,
     /// The thread that took its CPU.
     pub successor: Option<Tid>,
     /// The time that its stack stands for, which includes like waits that got no stack.

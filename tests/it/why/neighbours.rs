@@ -52,3 +52,13 @@ fn a_chain_crosses_a_socket_a_pipe_and_three_processes() {
         }
     }
 }
+
+#[test]
+fn a_recording_holds_no_lock_address_of_a_neighbour() {
+    let Some(_live) = live() else { return };
+    let neighbour = planted("convoy", 20.0);
+    let (_directory, file, _) = recording_of("sleeper");
+    let on_neighbour = |command| peeka(command).pid(neighbour.pid()).arg("-i").arg(&file).json();
+    assert!(comms(&on_neighbour("why")["threads"]).contains(&"pl-holder"));
+    assert_eq!(items(&on_neighbour("locks --idle")["locks"]).len(), 0);
+}

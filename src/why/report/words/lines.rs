@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::phrases::{did, doing, name, name_and_standing, names, percent};
+use super::phrases::{did, doing, name, name_with_details, names, percent};
 use crate::known_frames::Brief;
 use crate::model::text::{counted, printable};
 use crate::model::{Activity, Nanos, Stack, Tid};
@@ -90,7 +90,7 @@ pub fn ran_instead(threads: &[ThreadShare]) -> impl Iterator<Item = EvidenceLine
     threads.iter().take(MAX_LINES).filter(|ran| ran.share >= MIN_SHARE).map(|ran| {
         let who = match ran.thread.tid {
             Tid::IDLE => "nothing: the CPU was idle".into(),
-            _ => name_and_standing(ran),
+            _ => name_with_details(ran),
         };
         line_at(format!("{who}, {}", percent(ran.share)), &ran.mostly.stack)
     })

@@ -38,7 +38,13 @@ pub fn holders(lock: &LockSummary) -> Vec<EvidenceLine> {
     }
     let known: f64 = lock.holders.iter().map(|holder| holder.share).sum();
     if known < MIN_SHARE {
-        return labelled("holder", [line("unknown: no owner or release was seen")]);
+        let text = match lock.absent_owner {
+            Some(tid) => format!(
+                "gone: thread {tid} exited with the lock held, or it was inherited across fork"
+            ),
+            None => "unknown: no owner or release was seen".into(),
+        };
+        return labelled("holder", [line(text)]);
     }
 
     let verdict =

@@ -7,4 +7,4 @@ mod phrases;
 
 pub use self::lines::{KEPT_CALLS, chain, labelled, line, line_at, places, ran_instead};
 pub use self::locks::{cycle, holders, idle_signals, places_at_lock};
-pub use self::phrases::{doing, name, name_and_standing, names, percent};
+pub use self::phrases::{doing, name, name_with_details, names, percent};

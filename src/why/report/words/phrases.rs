@@ -32,7 +32,7 @@ pub fn names<'a>(shares: impl IntoIterator<Item = &'a ThreadShare>) -> String {
 }
 
 /// `hog [77] (nice -5, pinned, outside the target)`
-pub fn name_and_standing(share: &ThreadShare) -> String {
+pub fn name_with_details(share: &ThreadShare) -> String {
     let mut facts = Vec::new();
     facts.extend(share.priority.map(priority));
     if share.allowed_cpus == Some(1) {
