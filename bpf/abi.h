@@ -211,8 +211,8 @@ enum call_number {
 enum call_memory {
     MEMORY_UNREAD,
     MEMORY_OF_FUTEX,
-    MEMORY_OF_GIL,         /* the holder's tid, or 0 */
-    MEMORY_OF_PYTHON_LOCK, /* nothing */
+    MEMORY_OF_GIL,          /* the holder's tid, or 0 */
+    MEMORY_OF_RUNTIME_LOCK, /* nothing */
 };
 
 /* What a task blocks in. Only a futex has more than a number and an operation. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernel_locks.h"
-#include "python_locks.h"
+#include "runtimes/all.h"
 #include "registers.h"
 #include "rings.h"
 #include "stacks.h"
@@ -141,7 +141,7 @@ INLINE bool observe_call(struct task_struct *task, struct slot *slot, u32 index,
         if (call->number == SYS_FUTEX) {
             call->has_memory =
                 !bpf_probe_read_user(call->memory, sizeof call->memory, (void *)call->address);
-            recognise_python_lock(call, slot->identity.pid);
+            recognise_runtime_lock(call, slot->identity.pid);
         }
         /* It takes a stack to tell what kind of thing a futex is. */
         u64 key = call->address ^ (u64)slot->identity.pid << 40;

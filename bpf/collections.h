@@ -1,7 +1,8 @@
-/* The start and end of each run of Python's garbage collector, from probes in the interpreter. */
+/* The start and end of each run of a garbage collector, from probes in its runtime. */
 #pragma once
 
-#include "python.h"
+#include "parts.h"
+#include "registers.h"
 #include "slots.h"
 
 /* A queue is safe on every kernel, which the ring of samples is not: see sample_ring.h. */

@@ -46,6 +46,13 @@ __noinline s32 copy_pieces(u32 cpu, u32 sample_kind, u64 address, u64 end) {
     return address < end ? ~parts : parts;
 }
 
+/* Returns 0 if the current task has no such memory. */
+INLINE u64 user_word(u64 address) {
+    u64 word;
+    bpf_probe_read_user(&word, sizeof word, (void *)address);
+    return word;
+}
+
 /* Adds user memory to the sample. Returns false if there was too much of it. */
 INLINE bool copy_range(struct sample *sample, u64 address, u64 end) {
     s32 parts = copy_pieces(sample->head.cpu, sample->head.sample_kind, address, end);

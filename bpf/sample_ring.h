@@ -36,7 +36,7 @@ struct {
 
 _Static_assert(sizeof(struct stack_piece) <= sizeof(struct sample), "a piece fits the queue");
 _Static_assert(sizeof(struct frame_chain) <= sizeof(struct sample), "a chain fits the queue");
-_Static_assert(sizeof(struct python_frame) <= sizeof(struct sample), "a frame fits the queue");
+_Static_assert(sizeof(struct runtime_frame) <= sizeof(struct sample), "a frame fits the queue");
 
 u64 lost_samples;
 

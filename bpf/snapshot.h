@@ -3,7 +3,7 @@
 #pragma once
 
 #include "abi.h"
-#include "python.h"
+#include "runtimes/all.h"
 
 #define RED_ZONE 128
 #define MAX_STACK_SPAN (512 << 10)
@@ -21,7 +21,7 @@ INLINE void describe(struct sample *sample, struct task_struct *task, const stru
     if (!memory || BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_EXITING))
         return;
     sample->thread_pointer = thread_pointer(task);
-    sample->python_thread = 0;
+    sample->runtime_thread = 0;
     sample->first_sp = BPF_CORE_READ(memory, start_stack);
     bpf_probe_read_kernel(sample->registers, USER_REGISTERS * sizeof(u64), user_registers(task));
     /* io_uring's workers belong to a process, and never leave the kernel. */
@@ -109,7 +109,7 @@ INLINE u32 finish_sample(void *context, struct sample *sample, const struct slot
         frames_in(bpf_get_stack(context, sample->kernel, sizeof sample->kernel, 0));
     if (sample->user_stack != USER_STACK_ABSENT) {
         if (has_room_for_parts()) {
-            copy_python_stack(sample, slot->identity.parent);
+            copy_runtime_stack(sample, slot->identity.parent);
             copy_user_stack(sample);
         } else {
             sample->user_stack = USER_STACK_NO_ROOM;

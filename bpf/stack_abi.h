@@ -43,7 +43,7 @@ struct sample {
     u64 switches; /* of the thread, so far */
     u64 first_sp; /* of the process */
     u64 thread_pointer;
-    u64 python_thread; /* its PyThreadState, if that was looked for and found */
+    u64 runtime_thread; /* its state in its language runtime, if that was looked for and found */
     s32 tid;
     s32 pid;
     u8 blocked_as;
@@ -75,7 +75,8 @@ struct object_copy {
     u32 room;
 };
 
-struct python_frame {
+/* The objects that name one frame of a language runtime. */
+struct runtime_frame {
     struct record_head head;
     struct object_copy frame;
     u8 frame_bytes[96];
@@ -85,25 +86,6 @@ struct python_frame {
     u8 name_bytes[208];
     struct object_copy file;
     u8 file_bytes[368];
-};
-
-/* The offsets are those of src/symbols/python/layout.rs. */
-struct python_runtime {
-    u64 first_interpreter; /* the address of the pointer to it */
-    u64 only_gil;          /* its address; 0 if each interpreter points to one */
-    u16 gil;
-    u16 next_interpreter;
-    u16 first_thread;
-    u16 next_thread;
-    u16 thread_id;
-    u16 frame_holder; /* 0: the thread's state itself */
-    u16 current_frame;
-    u16 previous_frame;
-    u16 code;
-    u16 name;
-    u16 file;
-    u8 has_markers;
-    u8 parks;
 };
 
 #define UNKNOWN_GENERATION (-1)

@@ -15,7 +15,7 @@ const volatile struct {
     enum sample_kind sample_kind;
     enum user_stack user_stack;
     struct object_copy object_copy;
-    struct python_frame python_frame;
+    struct runtime_frame runtime_frame;
 } exported_stack_types;
 
 enum offer { NOT_OFFERED, OFFERED, OFFERED_WITH_OPEN_WAIT };

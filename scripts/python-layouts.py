@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Writes src/symbols/python/layouts.rs from CPython's headers.
+"""Writes src/runtimes/python/layouts.rs from CPython's headers.
 
-    scripts/python-layouts.py $(scripts/install-pythons) > src/symbols/python/layouts.rs
+    scripts/python-layouts.py $(scripts/install-pythons) > src/runtimes/python/layouts.rs
 
 Each argument is an interpreter with its headers. Up to 3.12 the table holds the offsets
 themselves. Later versions publish them in _Py_DebugOffsets, and the table says where in that.

@@ -8,6 +8,7 @@ mod known_frames;
 mod live;
 mod model;
 mod render;
+mod runtimes;
 mod symbols;
 mod trace;
 mod tui;

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| peeka_fuzz::symbols::fuzz::binary(file));
+use peeka_fuzz::{runtimes, symbols};
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| symbols::fuzz::binary(file, runtimes::python::fuzz::binary));

@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|memory: &[u8]| peeka_fuzz::symbols::python::fuzz::frames(memory));
+libfuzzer_sys::fuzz_target!(|memory: &[u8]| peeka_fuzz::runtimes::python::fuzz::frames(memory));

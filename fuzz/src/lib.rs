@@ -4,6 +4,8 @@
 pub mod account;
 #[path = "../../src/model/mod.rs"]
 pub mod model;
+#[path = "../../src/runtimes/mod.rs"]
+pub mod runtimes;
 #[path = "../../src/symbols/mod.rs"]
 pub mod symbols;
 #[path = "../../src/trace/mod.rs"]

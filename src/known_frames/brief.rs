@@ -81,7 +81,7 @@ fn is_scheduler(frame: &Frame) -> bool {
 pub fn is_runtime(frame: &Frame) -> bool {
     let file_name = frame.module.rsplit('/').next().unwrap_or_default();
     let name = frame.name.trim_start_matches('<');
-    frame.layer == Layer::Interpreter
+    frame.layer == Layer::Runtime
         || frame.layer == Layer::Native
             && (name == "_start"
                 || is_in_libc(frame)

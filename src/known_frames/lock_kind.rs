@@ -58,7 +58,7 @@ impl LockKind {
     pub fn of_layout(layout: Layout, caller: FutexCaller) -> Option<Self> {
         let (kind, library) = match layout {
             Layout::Gil => return Some(Self::Gil),
-            Layout::PythonLock => return Some(Self::PythonLock),
+            Layout::RuntimeLock => return Some(Self::PythonLock),
             Layout::Mutex => (Self::Mutex, FutexCaller::Glibc),
             Layout::RwLock => (Self::RwLock, FutexCaller::Glibc),
             Layout::Join => (Self::Join, FutexCaller::Glibc),

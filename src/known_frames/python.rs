@@ -17,13 +17,13 @@ const LOCK_FUNCTIONS: [&str; 2] = ["lock_PyThread_acquire_lock", "rlock_acquire"
 
 /// What a semaphore that Python waits on stands for, if the stack tells.
 pub fn use_of_semaphore(stack: &Stack) -> Option<LockKind> {
-    let innermost = stack.frames.iter().position(|frame| frame.layer == Layer::Python)?;
+    let innermost = stack.frames.iter().position(|frame| frame.layer == Layer::Managed)?;
     let (callees, callers) = stack.frames.split_at(innermost);
     let interpreter_is_in = |part: &str| {
-        callees.iter().any(|frame| frame.layer == Layer::Interpreter && frame.name.contains(part))
+        callees.iter().any(|frame| frame.layer == Layer::Runtime && frame.name.contains(part))
     };
     // A multiprocessing lock is entered through a method of its own.
-    let mut callers = callers.iter().filter(|frame| frame.layer == Layer::Python);
+    let mut callers = callers.iter().filter(|frame| frame.layer == Layer::Managed);
     let caller = callers.find(|frame| !has_name(frame, "__enter__"))?;
     let signal = SIGNALS.iter().find(|(_, file, name)| {
         caller.file.as_ref().is_some_and(|own| own.ends_with(file)) && has_name(caller, name)

@@ -20,7 +20,7 @@ macro_rules! plain {
 }
 plain!(call);
 plain!(slot, cpu_state, distribution, carry, event, words, identity, listing, record_head, sample);
-plain!(object_copy, python_runtime, collection, process_address, probe_argument);
+plain!(object_copy, collection, process_address, probe_argument);
 
 /// The enums that both sides number alike.
 macro_rules! same_order {

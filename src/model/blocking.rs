@@ -97,10 +97,12 @@ pub enum Layout {
     RwLock,
     Join,
     Semaphore,
-    /// Python's global lock. Only the timed waits are for its holder; the others are part of a handover.
+    /// An interpreter's global lock. Its timed waits are for the holder, and the others are steps in
+    /// passing it on.
     Gil,
-    /// The address is the lock's, and not that of the semaphore on which this waiter is parked.
-    PythonLock,
+    /// A runtime's own lock. The address is the lock's, and not that of the semaphore on which this
+    /// waiter is parked.
+    RuntimeLock,
     /// Only its recursive, error-checking and robust types name their owner.
     MuslMutex,
 }

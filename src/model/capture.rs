@@ -29,7 +29,7 @@ pub struct Contents {
     pub calls: bool,
     /// With `calls`, the kernel's own sleeping locks.
     pub kernel_locks: bool,
-    /// Runs of Python's garbage collector. A live feed gives them only along with stacks.
+    /// Runs of a runtime's garbage collector. A live feed gives them only along with stacks.
     pub collections: bool,
 }
 

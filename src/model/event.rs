@@ -155,7 +155,8 @@ pub struct Slice {
     pub run: Option<Nanos>,
 }
 
-/// A thread starts or ends a run of Python's garbage collector, during which it holds the GIL.
+/// A thread starts or ends a run of its runtime's garbage collector, during which it holds the
+/// global lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Collection {
     pub tid: Tid,

@@ -24,12 +24,12 @@ impl RuntimeFrameFilter {
 
     /// A stack without the language's frames keeps the runtime's, as that is starting or ending.
     pub fn apply(&mut self, stack: &Arc<Stack>) -> Arc<Stack> {
-        if self.is_off || stack.frames.iter().all(|frame| frame.layer != Layer::Python) {
+        if self.is_off || stack.frames.iter().all(|frame| frame.layer != Layer::Managed) {
             return Arc::clone(stack);
         }
         let filtered = self.by_original.entry(Arc::clone(stack)).or_insert_with(|| {
             let mut frames = stack.frames.clone();
-            frames.retain(|frame| frame.layer != Layer::Interpreter);
+            frames.retain(|frame| frame.layer != Layer::Runtime);
             let known = self.by_frames.entry((frames.clone(), stack.whole));
             Arc::clone(known.or_insert_with(|| Arc::new(Stack { frames, ..**stack })))
         });

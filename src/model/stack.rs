@@ -9,9 +9,10 @@ use super::{Activity, Nanos, Tid};
 pub enum Layer {
     Kernel,
     Native,
-    Python,
-    /// Native code of a Python interpreter whose frames can be read.
-    Interpreter,
+    /// A function of a language that a runtime executes, such as an interpreter.
+    Managed,
+    /// Native code of such a runtime, if its functions can be read.
+    Runtime,
 }
 
 /// One call in a stack. Its strings are untrusted.

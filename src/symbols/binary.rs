@@ -12,25 +12,22 @@ use super::dwarf::Dwarf;
 use super::elf::Elf;
 use super::go::GoTable;
 use super::machine_code::{CodeSource, MachineCode};
-use super::python::build::PythonBuild;
 use super::root::Root;
 use super::snapshot::Memory;
 use super::table::SymbolTable;
 use super::{LinkAddress, Notices, Source, debug_file};
-use crate::model::Layer;
 
 pub struct Binary {
     /// As the first process to map it sees it.
     pub path: String,
     /// A file that cannot be read has no tables, and its addresses are offsets.
     files: Result<ElfFiles, String>,
-    notices: Notices,
+    pub notices: Notices,
     call_frames: OnceLock<CallFrames>,
     go: OnceLock<Option<GoTable>>,
     machine_code: Mutex<MachineCode>,
     symbols: OnceLock<SymbolTable>,
     dwarf: OnceLock<Option<Mutex<Dwarf>>>,
-    python: OnceLock<Option<PythonBuild>>,
 }
 
 struct ElfFiles {
@@ -56,7 +53,6 @@ impl Binary {
             machine_code: Mutex::default(),
             symbols: OnceLock::new(),
             dwarf: OnceLock::new(),
-            python: OnceLock::new(),
         }
     }
 
@@ -64,7 +60,7 @@ impl Binary {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    pub(super) fn elf(&self) -> Option<&Elf> {
+    pub fn elf(&self) -> Option<&Elf> {
         self.files.as_ref().ok().map(|files| &files.own)
     }
 
@@ -117,27 +113,6 @@ impl Binary {
             file.section(".debug_info").map(read).transpose()
         };
         self.dwarf.get_or_init(|| self.read(read)).as_ref()
-    }
-
-    /// `None` unless it is a Python interpreter.
-    pub(super) fn python(&self) -> Option<&PythonBuild> {
-        let recognise = || PythonBuild::of(self.elf()?, self.file_name(), &|| self.symbols());
-        self.python.get_or_init(recognise).as_ref()
-    }
-
-    /// The layer of its frames. Asking is what reports an interpreter that cannot be read, so one
-    /// that is in no stack goes unmentioned.
-    pub(super) fn layer(&self) -> Layer {
-        match self.python() {
-            Some(PythonBuild::Known { .. }) => return Layer::Interpreter,
-            Some(PythonBuild::Unknown) => self.notices.add_if_few(format!(
-                "Stacks in {} have native frames only: Python frames need CPython 3.10 to 3.15, \
-                 built with the GIL.",
-                self.path
-            )),
-            None => {}
-        }
-        Layer::Native
     }
 
     /// `None` if no table tells.
@@ -198,12 +173,11 @@ impl Binary {
     }
 
     /// The calls at an address, innermost first: all but the last were inlined. Never empty.
-    pub(super) fn sources(&self, address: LinkAddress) -> Vec<Source> {
+    pub(super) fn sources(&self, address: LinkAddress, with_dwarf: bool) -> Vec<Source> {
         let from_dwarf = |dwarf: &Mutex<Dwarf>| {
             self.read(|_| dwarf.lock().expect("no holder panics").sources(address))
         };
-        // An interpreter's frames are rarely shown, and reading its DWARF would disturb the target.
-        let dwarf = (self.layer() != Layer::Interpreter).then(|| self.dwarf()).flatten();
+        let dwarf = with_dwarf.then(|| self.dwarf()).flatten();
         let mut sources = dwarf.map(from_dwarf).unwrap_or_default();
         let in_go = self.go().and_then(|go| go.source(address));
         let mut outer = sources.pop().or(in_go.clone()).unwrap_or_default();

@@ -21,13 +21,12 @@ impl Memory for Flat<'_> {
     }
 }
 
-/// Names and unwinds addresses throughout a binary's code.
-pub fn binary(bytes: &[u8]) {
+/// Names and unwinds addresses throughout a binary's code, and lets `examine` read it too.
+pub fn binary(bytes: &[u8], examine: fn(&Binary)) {
     let mut file = File::from(memfd_create("fuzzed", MFdFlags::empty()).unwrap());
     file.write_all(bytes).unwrap();
-    let binary = Binary::new(Path::new("python"), Elf::new(file), &[], Notices::default());
-    binary.layer();
-    binary.elf().map(super::python::fuzz::probes);
+    let binary = Binary::new(Path::new("fuzzed"), Elf::new(file), &[], Notices::default());
+    examine(&binary);
     binary.code_displacement(0..4096);
     let Some(text) = binary.elf().and_then(|elf| elf.section(".text")) else { return };
     let cursor = Cursor::returned(Registers::from_saved(&[64; 40]));
@@ -39,7 +38,7 @@ pub fn binary(bytes: &[u8]) {
         binary.step_by_instructions(address, &cursor, &Flat(bytes));
         binary.step_by_instructions(address, &Cursor::interrupted(cursor.registers), &Flat(bytes));
         binary.is_return_address(address);
-        binary.sources(address);
+        binary.sources(address, true);
     }
 }
 

@@ -24,7 +24,6 @@ mod perf_map;
 mod place;
 mod process;
 mod program;
-pub mod python;
 mod root;
 mod snapshot;
 mod status;
@@ -33,12 +32,14 @@ mod table;
 mod unwind;
 mod wait_sites;
 
+pub use binary::Binary;
+pub use elf::{Elf, MAX_HEADER_BYTES};
 pub use files::raise_open_file_limit;
 pub use link_address::LinkAddress;
 pub use mapping::{FileId, Mapping};
 pub use notices::Notices;
-pub use place::UserStack;
-pub use process::Processes;
+pub use place::{ManagedFunction, Place, UserStack};
+pub use process::{LoadedBinary, Processes};
 pub use snapshot::{Memory, Registers, Snapshot};
 pub use status::status_of;
 pub use symbolizer::{Symbolizer, UnnamedStack};
@@ -56,7 +57,7 @@ struct Source {
 }
 
 /// The bytes from `offset` up to the next NUL, unless they are too many for any name.
-fn c_string(table: &[u8], offset: usize) -> Option<&[u8]> {
+pub fn c_string(table: &[u8], offset: usize) -> Option<&[u8]> {
     c_string_within(table, offset, MAX_STRING_BYTES)
 }
 

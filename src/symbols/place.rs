@@ -6,7 +6,6 @@ use super::LinkAddress;
 use super::binary::Binary;
 use super::perf_map::PerfMap;
 use super::program::ProgramAlias;
-use super::python::function::PythonFunction;
 
 /// A place in a process's code, which can be named after the process is gone.
 #[derive(Clone)]
@@ -14,20 +13,52 @@ pub enum Place {
     File(Arc<Binary>, LinkAddress),
     /// Memory of no file, as a JIT compiler makes it.
     Anonymous(Arc<PerfMap>, u64),
-    Python(Box<PythonFunction>),
+    /// A place in the file of a language runtime whose own frames can be read.
+    Runtime(Arc<Binary>, LinkAddress),
+    Managed(Box<ManagedFunction>),
+}
+
+impl Place {
+    pub fn is_in(&self, binary: &Arc<Binary>) -> bool {
+        matches!(self, Self::File(own, _) if Arc::ptr_eq(own, binary))
+    }
+}
+
+/// A function of a language that a runtime executes.
+#[derive(Clone)]
+pub struct ManagedFunction {
+    /// What stands for the path of a binary in its frames: the language's name in brackets.
+    pub module: &'static str,
+    pub name: String,
+    pub file: String,
+    pub first_line: u32,
 }
 
 #[derive(Default)]
 pub struct UserStack {
     /// The leaf comes first.
-    pub(super) places: Vec<Place>,
-    pub(super) whole: bool,
+    pub places: Vec<Place>,
+    /// The stack pointer in each native frame, as the unwinder found them.
+    pub stack_pointers: Vec<u64>,
+    /// It reaches the thread's entry.
+    pub whole: bool,
+    /// The runtime's function that executes the language's code. A stack that has it, and no frame
+    /// of the language, is not whole.
+    pub(super) evaluator: Option<&'static str>,
     pub(super) program_alias: Option<ProgramAlias>,
 }
 
 impl UserStack {
-    pub fn is_whole(&self) -> bool {
-        self.whole
+    /// Marks the frames in a runtime's own file.
+    pub fn mark_runtime(&mut self, runtime: &Arc<Binary>, evaluator: &'static str) {
+        self.evaluator = Some(evaluator);
+        for place in &mut self.places {
+            if let Place::File(binary, address) = place
+                && Arc::ptr_eq(binary, runtime)
+            {
+                *place = Place::Runtime(Arc::clone(runtime), *address);
+            }
+        }
     }
 
     /// The user stack of a thread that has nothing but its kernel stack.

@@ -14,16 +14,31 @@ use super::files::Files;
 use super::perf_map::PerfMap;
 use super::place::Place;
 use super::program::ProgramAlias;
-use super::python::runtime::Runtime;
 use super::root::open_link;
 use super::{LinkAddress, Mapping, Notices};
 use crate::model::{Pid, Tid};
 
+/// A binary as one process has mapped it.
+#[derive(Clone)]
+pub struct LoadedBinary {
+    pub binary: Arc<Binary>,
+    /// What the loader added to the binary's addresses.
+    pub bias: u64,
+}
+
+impl LoadedBinary {
+    fn new(binary: Arc<Binary>, mapping: &Mapping) -> Self {
+        let length = mapping.range.end - mapping.range.start;
+        let in_file = mapping.offset..mapping.offset.saturating_add(length);
+        let linked_at = mapping.offset.wrapping_add(binary.code_displacement(in_file));
+        Self { binary, bias: mapping.range.start.wrapping_sub(linked_at) }
+    }
+}
+
 #[derive(Clone)]
 struct Region {
     end: u64,
-    /// With what the loader added to its addresses.
-    binary: Option<(Arc<Binary>, u64)>,
+    binary: Option<LoadedBinary>,
 }
 
 #[derive(Clone)]
@@ -31,7 +46,6 @@ pub struct Process {
     /// By start. A child shares them with its parent until either changes.
     regions: Arc<BTreeMap<u64, Region>>,
     pub(super) perf_map: Arc<PerfMap>,
-    python: Option<Arc<Runtime>>,
     pub(super) program_alias: Option<ProgramAlias>,
     /// The name that `exec` has given it, until the program is mapped.
     new_comm: Option<OsString>,
@@ -46,7 +60,6 @@ impl Process {
         Self {
             regions: Arc::default(),
             perf_map,
-            python: None,
             program_alias: None,
             new_comm: None,
             parent,
@@ -54,14 +67,10 @@ impl Process {
         }
     }
 
-    pub fn python(&self) -> Option<&Arc<Runtime>> {
-        self.python.as_ref()
-    }
-
     pub(super) fn place(&self, address: u64) -> Option<Place> {
         let (_, region) = self.regions.range(..=address).next_back()?;
         (address < region.end).then(|| match &region.binary {
-            Some((binary, bias)) => {
+            Some(LoadedBinary { binary, bias }) => {
                 Place::File(Arc::clone(binary), LinkAddress::new(address.wrapping_sub(*bias)))
             }
             None => Place::Anonymous(Arc::clone(&self.perf_map), address),
@@ -71,7 +80,7 @@ impl Process {
     /// The variable at an address in .data or .bss, as `name` or `name+offset`.
     pub fn variable(&self, address: u64) -> Option<String> {
         let mut binaries = self.regions.values().filter_map(|region| region.binary.as_ref());
-        let (name, offset) = binaries.find_map(|(binary, bias)| {
+        let (name, offset) = binaries.find_map(|LoadedBinary { binary, bias }| {
             let address = LinkAddress::new(address.wrapping_sub(*bias));
             binary.loads(address).then(|| binary.symbols().find(address))?
         })?;
@@ -82,23 +91,16 @@ impl Process {
     fn find_program_alias(&self, pid: Pid, tid: Tid) -> Option<ProgramAlias> {
         let executable = open_link(&format!("/proc/{tid}/exe")).ok()?;
         let mut binaries = self.regions.values().filter_map(|region| region.binary.as_ref());
-        let (binary, _) = binaries
-            .find(|(binary, _)| binary.elf().is_some_and(|elf| elf.is_same_file(&executable)))?;
+        let is_program = |loaded: &&LoadedBinary| {
+            loaded.binary.elf().is_some_and(|elf| elf.is_same_file(&executable))
+        };
+        let binary = &binaries.find(is_program)?.binary;
         let comm = std::fs::read(format!("/proc/{pid}/comm")).ok()?;
         ProgramAlias::find(binary, OsStr::from_bytes(comm.trim_ascii_end()), tid, self.parent)
     }
 
-    fn map(&mut self, mapping: &Mapping, binary: Option<Arc<Binary>>) {
+    fn map(&mut self, mapping: &Mapping, binary: Option<LoadedBinary>) {
         let (start, end) = (mapping.range.start, mapping.range.end);
-        let binary = binary.map(|binary| {
-            let in_file = mapping.offset..mapping.offset.saturating_add(end - start);
-            let linked_at = mapping.offset.wrapping_add(binary.code_displacement(in_file));
-            (binary, start.wrapping_sub(linked_at))
-        });
-        // Should there be two interpreters, the loader binds everything to the first.
-        if let (None, Some((binary, bias))) = (&self.python, &binary) {
-            self.python = Runtime::in_binary(binary, *bias).map(Arc::new);
-        }
         let regions = Arc::make_mut(&mut self.regions);
         while let Some((&old_start, old)) =
             regions.range(..end).next_back().filter(|(_, old)| old.end > start)
@@ -117,35 +119,52 @@ impl Process {
 }
 
 /// The processes that are followed: read from /proc once, then told of each change.
-pub struct Processes {
+///
+/// Each may have a language runtime of type `R`, of which this module knows only how long it lasts:
+/// from the mapping of its binary until the process calls exec or exits. A fork inherits it.
+pub struct Processes<R> {
     by_pid: FxHashMap<Pid, Process>,
     files: Files,
     notices: Notices,
-    /// Those that have gained or lost an interpreter.
-    python_changes: Vec<Pid>,
+    runtimes: FxHashMap<Pid, R>,
+    detect_runtime: fn(&LoadedBinary) -> Option<R>,
+    /// The processes that have gained or lost a runtime.
+    runtime_changes: Vec<Pid>,
 }
 
-impl Processes {
-    pub fn new(notices: Notices) -> Result<Self> {
-        let files = Files::new(notices.clone())?;
-        Ok(Self { by_pid: FxHashMap::default(), files, notices, python_changes: Vec::new() })
+impl<R: Clone> Processes<R> {
+    pub fn new(notices: Notices, detect_runtime: fn(&LoadedBinary) -> Option<R>) -> Result<Self> {
+        Ok(Self {
+            by_pid: FxHashMap::default(),
+            files: Files::new(notices.clone())?,
+            notices,
+            runtimes: FxHashMap::default(),
+            detect_runtime,
+            runtime_changes: Vec::new(),
+        })
     }
 
-    /// Each process whose interpreter has come or gone since the last call.
-    pub fn take_python_changes(&mut self) -> Vec<(Pid, Option<Arc<Runtime>>)> {
-        let mut pids = std::mem::take(&mut self.python_changes);
+    pub fn runtime_of(&self, pid: Pid) -> Option<&R> {
+        self.runtimes.get(&pid)
+    }
+
+    /// Returns each process whose runtime has come or gone since the last call.
+    pub fn take_runtime_changes(&mut self) -> Vec<Pid> {
+        let mut pids = std::mem::take(&mut self.runtime_changes);
         pids.sort();
         pids.dedup();
-        pids.into_iter()
-            .map(|pid| (pid, self.get(pid).and_then(Process::python).cloned()))
-            .collect()
+        pids
+    }
+
+    fn set_runtime(&mut self, pid: Pid, runtime: Option<R>) {
+        if self.runtimes.remove(&pid).is_some() || runtime.is_some() {
+            self.runtime_changes.push(pid);
+        }
+        self.runtimes.extend(runtime.map(|runtime| (pid, runtime)));
     }
 
     fn replace(&mut self, pid: Pid, new: Option<Process>) {
-        let old = self.by_pid.remove(&pid);
-        if old.iter().chain(&new).any(|process| process.python.is_some()) {
-            self.python_changes.push(pid);
-        }
+        self.by_pid.remove(&pid);
         self.by_pid.extend(new.map(|process| (pid, process)));
     }
 
@@ -182,11 +201,11 @@ impl Processes {
     pub fn forked(&mut self, parent: Pid, child: Pid) {
         let copy = self.get(parent).map(|original| Process {
             regions: Arc::clone(&original.regions),
-            python: original.python.clone(),
             program_alias: original.program_alias.clone(),
             ..Process::new(child, Some(parent))
         });
         self.replace(child, copy);
+        self.set_runtime(child, self.runtime_of(parent).cloned());
     }
 
     /// `comm` is the name that the process has now.
@@ -194,11 +213,11 @@ impl Processes {
         let fresh =
             |old: &Process| Process { new_comm: Some(comm), ..Process::new(pid, old.parent) };
         self.replace(pid, self.get(pid).map(fresh));
+        self.set_runtime(pid, None);
     }
 
     pub fn mapped(&mut self, pid: Pid, tid: Tid, mapping: &Mapping) {
         if let Some(process) = self.by_pid.get_mut(&pid).filter(|_| !mapping.range.is_empty()) {
-            let had_python = process.python.is_some();
             let binary = self.files.get(mapping, tid, process.parent);
             // The first file that `exec` maps is the program.
             if let Some(binary) = &binary
@@ -206,9 +225,11 @@ impl Processes {
             {
                 process.program_alias = ProgramAlias::find(binary, &comm, tid, process.parent);
             }
-            process.map(mapping, binary);
-            if !had_python && process.python.is_some() {
-                self.python_changes.push(pid);
+            let loaded = binary.map(|binary| LoadedBinary::new(binary, mapping));
+            process.map(mapping, loaded.clone());
+            // Should there be two runtimes, the loader binds everything to the first.
+            if !self.runtimes.contains_key(&pid) {
+                self.set_runtime(pid, loaded.as_ref().and_then(self.detect_runtime));
             }
         }
     }
@@ -219,8 +240,10 @@ impl Processes {
     }
 
     fn forget(&mut self, which: impl FnMut(&Pid, &mut Process) -> bool) {
-        let forgotten = self.by_pid.extract_if(which);
-        self.python_changes.extend(forgotten.filter_map(|(pid, old)| old.python.map(|_| pid)));
+        let forgotten: Vec<Pid> = self.by_pid.extract_if(which).map(|(pid, _)| pid).collect();
+        for pid in forgotten {
+            self.set_runtime(pid, None);
+        }
     }
 
     /// Forgets the processes that were already gone at the last sweep, and closes their files.

@@ -77,6 +77,6 @@ pub struct Snapshot<'a> {
     /// The thread has not yet returned from the `clone` that made it.
     pub newborn: bool,
     pub thread_pointer: u64,
-    /// The thread's state in a Python interpreter, if the kernel has found it.
-    pub python_thread: Option<u64>,
+    /// The thread's state in its language runtime, if the kernel has found it.
+    pub runtime_thread: Option<u64>,
 }

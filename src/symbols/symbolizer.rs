@@ -8,8 +8,7 @@ use super::binary::Binary;
 use super::interner::Interner;
 use super::kernel::KernelSymbols;
 use super::perf_map::PerfMap;
-use super::place::{Place, UserStack};
-use super::python::{self, function::PythonFunction};
+use super::place::{ManagedFunction, Place, UserStack};
 use super::wait_sites::WaitSites;
 use super::{LinkAddress, Notices, Source};
 use crate::model::{Frame, Layer, Stack};
@@ -36,6 +35,7 @@ struct FilePlace {
     /// The address of the [`Binary`] in peeka's memory.
     binary: usize,
     address: LinkAddress,
+    layer: Layer,
     alias: Option<Arc<str>>,
 }
 
@@ -78,7 +78,7 @@ impl Symbolizer {
     pub fn name(&mut self, stack: &UnnamedStack) -> Arc<Stack> {
         let mut frames = self.name_kernel(stack);
         frames.append(&mut self.name_user(&stack.user));
-        let whole = stack.user.whole && !python::lacks_frames(&frames);
+        let whole = stack.user.whole && !lacks_managed_frames(&frames, stack.user.evaluator);
         self.interner.stack(frames, whole)
     }
 
@@ -129,10 +129,15 @@ impl Symbolizer {
         let (mut frames, mut refreshed) = (Vec::new(), false);
         for place in &stack.places {
             match place {
-                Place::File(binary, at) => {
+                Place::File(binary, at) | Place::Runtime(binary, at) => {
+                    let layer = if matches!(place, Place::Runtime(..)) {
+                        Layer::Runtime
+                    } else {
+                        Layer::Native
+                    };
                     let alias =
                         stack.program_alias.as_ref().and_then(|alias| alias.name_of(binary));
-                    frames.extend_from_slice(self.in_file(binary, *at, alias));
+                    frames.extend_from_slice(self.in_file(binary, *at, layer, alias));
                 }
                 Place::Anonymous(map, at) => {
                     if !std::mem::replace(&mut refreshed, true) {
@@ -140,7 +145,7 @@ impl Symbolizer {
                     }
                     frames.push(self.in_anonymous(map, *at));
                 }
-                Place::Python(code) => frames.push(self.in_python(code)),
+                Place::Managed(code) => frames.push(self.in_managed(code)),
             }
         }
         frames
@@ -151,9 +156,11 @@ impl Symbolizer {
         &mut self,
         binary: &Arc<Binary>,
         address: LinkAddress,
+        layer: Layer,
         alias: Option<&Arc<str>>,
     ) -> &[Arc<Frame>] {
-        let key = FilePlace { binary: Arc::as_ptr(binary).addr(), address, alias: alias.cloned() };
+        let key =
+            FilePlace { binary: Arc::as_ptr(binary).addr(), address, layer, alias: alias.cloned() };
         if !self.file_frames.contains_key(&key) {
             // All of a function without a name is one frame, if its extent is known.
             let unnamed = || {
@@ -161,10 +168,11 @@ impl Symbolizer {
                 let file_name = alias.map_or(binary.file_name(), |alias| alias);
                 format!("{file_name}+{:#x}", start.get())
             };
-            let sources = binary.sources(address);
+            // A runtime's frames are rarely shown, and reading its DWARF would disturb the target.
+            let sources = binary.sources(address, layer != Layer::Runtime);
             let outermost = sources.len() - 1;
             let frames = sources.into_iter().enumerate().map(|(depth, source)| {
-                let frame = frame_of(source, binary.layer(), &binary.path, unnamed);
+                let frame = frame_of(source, layer, &binary.path, unnamed);
                 self.interner.frame(Frame { inlined: depth < outermost, ..frame })
             });
             let frames = frames.collect();
@@ -182,15 +190,21 @@ impl Symbolizer {
         self.interner.frame(frame_of(source, Layer::Native, "[jit]", || "[jit]".into()))
     }
 
-    fn in_python(&mut self, code: &PythonFunction) -> Arc<Frame> {
+    fn in_managed(&mut self, code: &ManagedFunction) -> Arc<Frame> {
         let source = Source {
             function: Some(code.name.clone()),
             file: Some(code.file.clone()),
             line: None,
             definition_line: Some(code.first_line),
         };
-        self.interner.frame(frame_of(source, Layer::Python, "[python]", String::new))
+        self.interner.frame(frame_of(source, Layer::Managed, code.module, String::new))
     }
+}
+
+fn lacks_managed_frames(frames: &[Arc<Frame>], evaluator: Option<&str>) -> bool {
+    let evaluates =
+        |frame: &Arc<Frame>| frame.layer == Layer::Runtime && Some(&*frame.name) == evaluator;
+    frames.iter().any(evaluates) && frames.iter().all(|frame| frame.layer != Layer::Managed)
 }
 
 fn frame_of(source: Source, layer: Layer, module: &str, unnamed: impl Fn() -> String) -> Frame {

@@ -19,17 +19,18 @@ const MAX_DROPPED_ARGUMENT_BYTES: u64 = 256;
 pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> UserStack {
     let mut stack = UserStack {
         places: Vec::with_capacity(USUAL_DEPTH),
+        stack_pointers: Vec::with_capacity(USUAL_DEPTH),
         whole: false,
+        evaluator: None,
         program_alias: process.program_alias.clone(),
     };
-    let mut stack_pointers = Vec::with_capacity(USUAL_DEPTH);
     let mut cursor = Cursor::interrupted(snapshot.registers);
     while stack.places.len() < MAX_DEPTH
         && let Some(place) = process.place(cursor.address())
     {
         let step = step(&place, &cursor, snapshot, process);
         stack.places.push(place);
-        stack_pointers.push(cursor.registers.sp());
+        stack.stack_pointers.push(cursor.registers.sp());
         let position = |cursor: &Cursor| (cursor.registers.pc, cursor.registers.sp());
         match step {
             Step::To(caller) if position(&caller) != position(&cursor) => cursor = caller,
@@ -41,9 +42,6 @@ pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> UserStack {
     }
     if stack.places.iter().any(|place| matches!(place, Place::Anonymous(..))) {
         process.perf_map.open();
-    }
-    if let Some(python) = process.python() {
-        python.add_frames(snapshot, &stack_pointers, &mut stack);
     }
     stack
 }

@@ -38,7 +38,7 @@ pub struct Plan {
     pub input: Option<(PathBuf, Window)>,
     /// Of the on-CPU profile. Without a period, it has that of the source.
     pub scope: Scope,
-    /// Keeps a Python interpreter's own frames.
+    /// Keeps a language runtime's own frames.
     pub native: bool,
     /// It feeds the Locks and Why views too.
     pub finds_causes: bool,

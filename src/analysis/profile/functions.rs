@@ -103,8 +103,8 @@ impl Profile {
 }
 
 fn identity(frame: &Frame) -> (&str, &str, Option<&str>) {
-    // Python names repeat from file to file.
-    (&frame.name, &frame.module, frame.file.as_deref().filter(|_| frame.layer == Layer::Python))
+    // In a managed language, names repeat from file to file.
+    (&frame.name, &frame.module, frame.file.as_deref().filter(|_| frame.layer == Layer::Managed))
 }
 
 /// Inlined code is its host's own, as in perf, so that debug information changes no figure. Go's

@@ -92,7 +92,7 @@ impl Profiler {
         Self { scope, ..Self::default() }
     }
 
-    /// Keeps a Python interpreter's own frames.
+    /// Keeps a language runtime's own frames.
     pub fn with_native(self, native: bool) -> Self {
         Self { frame_filter: RuntimeFrameFilter::unless(native), ..self }
     }

@@ -34,7 +34,7 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
         let found = match types::call_memory(raw.has_memory.into()) {
             Memory::MEMORY_OF_FUTEX => layout::recognise(operation, shared, raw),
             Memory::MEMORY_OF_GIL => Some((Layout::Gil, raw.memory[0])),
-            Memory::MEMORY_OF_PYTHON_LOCK => Some((Layout::PythonLock, 0)),
+            Memory::MEMORY_OF_RUNTIME_LOCK => Some((Layout::RuntimeLock, 0)),
             _ => None,
         };
         let found = found.filter(|&(_, owner)| owner < TID_LIMIT);

@@ -8,14 +8,15 @@ use rustc_hash::FxHashSet;
 use super::changes::Change;
 use super::cpus::CpuEvents;
 use super::memory::Remote;
-use super::python::Runtimes;
 use super::ring::{Record, SampleRing};
+use super::runtimes::RuntimePublisher;
 use super::sample::Unwound;
 use crate::live::abi::types;
 use crate::live::courtesy::Courtesy;
 use crate::live::now;
 use crate::model::{Nanos, Request, Tid, Timestamp};
-use crate::symbols::{Notices, Processes};
+use crate::runtimes::Processes;
+use crate::symbols::Notices;
 
 /// An exited process is known for at least this long.
 const SWEEP_INTERVAL: Nanos = Nanos::millis(2000);
@@ -43,7 +44,7 @@ enum Item {
 pub struct Collector {
     ring: SampleRing,
     cpus: CpuEvents,
-    runtimes: Runtimes,
+    runtimes: RuntimePublisher,
     processes: SharedProcesses,
     notices: Notices,
     /// These are so new that something earlier may yet follow.
@@ -58,7 +59,7 @@ impl Collector {
     pub fn new(
         ring: SampleRing,
         cpus: CpuEvents,
-        runtimes: Runtimes,
+        runtimes: RuntimePublisher,
         processes: SharedProcesses,
         notices: Notices,
         request: &Request,

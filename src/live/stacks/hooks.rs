@@ -5,6 +5,7 @@ use libbpf_rs::Link;
 use perf_event_open_sys::bindings as perf;
 
 use super::cpu_sampler::sampled_event;
+use super::runtimes;
 use crate::live::abi::{OpenPeekaSkel, PeekaSkel, types};
 use crate::live::kernel::Kernel;
 use crate::model::Request;
@@ -16,8 +17,6 @@ const RING_BYTES: u32 = 16 << 20;
 const THRIFT: u64 = 3;
 /// The starts and ends of garbage collections that can wait to be read.
 const QUEUED_COLLECTIONS: u32 = 1 << 16;
-const MAX_PYTHON_PROCESSES: u32 = 4096;
-const CACHED_PYTHON_THREADS: u32 = 8192;
 
 pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kernel) -> Result<()> {
     let waits = request.events.wait_samples;
@@ -50,9 +49,7 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
         open.maps.collections.set_max_entries(QUEUED_COLLECTIONS)?;
     }
     if request.takes_stacks() {
-        open.maps.python_runtimes.set_max_entries(MAX_PYTHON_PROCESSES)?;
-        open.maps.python_threads.set_max_entries(CACHED_PYTHON_THREADS)?;
-        open.maps.python_thread_ids.set_max_entries(CACHED_PYTHON_THREADS)?;
+        runtimes::size_maps(open)?;
     }
     Ok(())
 }

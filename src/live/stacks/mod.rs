@@ -12,8 +12,8 @@ mod gaps;
 mod hooks;
 mod memory;
 mod probes;
-mod python;
 mod ring;
+mod runtimes;
 mod sample;
 mod target_cpus;
 
@@ -31,14 +31,15 @@ use self::gaps::Gaps;
 pub use self::hooks::configure;
 use self::memory::Remote;
 use self::probes::Probes;
-use self::python::Runtimes;
 use self::ring::SampleRing;
+use self::runtimes::RuntimePublisher;
 use self::sample::Unwound;
 use super::abi::{self, PeekaSkel, types};
 use super::courtesy::Courtesy;
 use super::host::now;
 use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
-use crate::symbols::{Notices, Processes, Symbolizer};
+use crate::runtimes::{Processes, detect};
+use crate::symbols::{Notices, Symbolizer};
 
 /// A wait's sample bears the time of its switch, and interrupts may run before it is taken.
 const SETTLING: Nanos = Nanos::millis(20);
@@ -94,7 +95,7 @@ impl Stacks {
         slots: impl Iterator<Item = types::slot>,
     ) -> Result<Self> {
         let notices = Notices::default();
-        let processes = Arc::new(Mutex::new(Processes::new(notices.clone())?));
+        let processes = Arc::new(Mutex::new(Processes::new(notices.clone(), detect)?));
         let ring = SampleRing::map(skeleton)?;
         let targets: Vec<_> = slots.filter(|slot| abi::role(slot.role) == Role::Target).collect();
         let threads: Vec<_> = targets.iter().map(|slot| Tid(slot.tid)).collect();
@@ -110,7 +111,7 @@ impl Stacks {
 
         let (mut probes, to_probe) = Probes::new(notices.clone());
         let to_probe = request.events.collections.then_some(to_probe);
-        let runtimes = Runtimes::new(&skeleton.maps.python_runtimes, to_probe, notices.clone())?;
+        let mut runtimes = RuntimePublisher::new(skeleton, to_probe, notices.clone())?;
         runtimes.publish(&mut lock(&processes));
         probes.attach_new(skeleton);
 
@@ -135,7 +136,7 @@ impl Stacks {
         })
     }
 
-    /// Probes the collectors of the Python processes that have appeared.
+    /// Probes the collectors of the runtimes that have appeared.
     pub fn probe_collectors(&mut self, skeleton: &PeekaSkel<'_>) {
         self.probes.attach_new(skeleton);
     }
@@ -195,7 +196,7 @@ impl Stacks {
 
     /// The address of the GIL that an address is in, in the process of a live thread.
     pub fn gil_around(&self, pid: Pid, tid: Tid, address: u64) -> Option<u64> {
-        lock(&self.processes).get(pid)?.python()?.gil_around(address, &Remote::new(tid))
+        lock(&self.processes).runtime_of(pid)?.global_lock_of(address, &Remote::new(tid))
     }
 
     /// The variable at an address in a process, as `name` or `name+offset`.

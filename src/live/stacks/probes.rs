@@ -1,8 +1,8 @@
-//! Attaches bpf/collections.h to each Python process. A probe on the file alone would also stop in
-//! the processes that are not targets.
+//! Attaches bpf/collections.h to each process with a runtime. A probe on the file alone would also
+//! stop in the processes that are not targets.
 
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use libbpf_rs::{Link, MapCore, MapFlags, UprobeOpts};
@@ -10,10 +10,10 @@ use procfs::KernelVersion;
 use procfs::process::Process;
 use rustc_hash::FxHashMap;
 
-use super::python::RuntimeChange;
+use super::runtimes::RuntimeChange;
 use crate::live::abi::{self, PeekaSkel, types};
 use crate::model::Pid;
-use crate::symbols::python::{Probe, ProbeKind, Runtime};
+use crate::runtimes::{Probe, ProbeKind, RuntimeProcess};
 use crate::symbols::{Notices, status_of};
 
 /// The kernel takes tens of milliseconds to remove each probe.
@@ -45,7 +45,7 @@ impl Probes {
                 // Removing them would hold up the capture.
                 thread::spawn(move || drop(links));
             }
-            if let Some(Err(cause)) = runtime.map(|runtime| self.attach(skeleton, pid, &runtime)) {
+            if let Some(Err(cause)) = runtime.map(|runtime| self.attach(skeleton, pid, &*runtime)) {
                 self.notices.add_if_few(format!("Garbage collections are not seen {cause}."));
             }
         }
@@ -55,15 +55,10 @@ impl Probes {
         &mut self,
         skeleton: &PeekaSkel<'_>,
         pid: Pid,
-        runtime: &Arc<Runtime>,
+        runtime: &dyn RuntimeProcess,
     ) -> Result<(), String> {
-        let (path, probes) = (runtime.path(), runtime.collector_probes());
-        if probes.is_empty() {
-            return Err(format!(
-                "in {path}: it has neither the gc__start probe (--with-dtrace) nor a symbol for \
-                 its collector; install its debug symbols"
-            ));
-        }
+        let probes = runtime.collector_probes()?;
+        let Some(path) = probes.first().map(|probe| &probe.shown_path) else { return Ok(()) };
         if self.attached.len() >= MAX_PROCESSES {
             return Err(format!("beyond {MAX_PROCESSES} processes; name fewer with --pid"));
         }
@@ -71,7 +66,7 @@ impl Probes {
         if needs_return && *SECCOMP_SEES_RETURN_PROBES && is_under_seccomp(pid) {
             return Err(format!(
                 "in {path} under seccomp: on this kernel a return probe could kill it; use Linux \
-                 6.12.14, 6.13.3 or later, or a Python built --with-dtrace"
+                 6.12.14, 6.13.3 or later, or a build that has static probes"
             ));
         }
         match probes.iter().map(|probe| attach_one(skeleton, pid, probe)).collect() {

@@ -177,7 +177,7 @@ impl RawSample {
                 }
             }
             types::record_kind::RECORD_OBJECTS => {
-                let mut rest = &record[HEAD_BYTES..size_of::<types::python_frame>()];
+                let mut rest = &record[HEAD_BYTES..size_of::<types::runtime_frame>()];
                 while let Some((copy, bytes)) =
                     rest.split_at_checked(size_of::<types::object_copy>())
                 {

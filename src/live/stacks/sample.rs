@@ -4,9 +4,8 @@ use super::ring::RawSample;
 use crate::live::abi::{self, types};
 use crate::model::{Collection, Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid};
 use crate::model::{Timestamp, WaitSample};
-use crate::symbols::{
-    Memory, Processes, Registers, Snapshot, Symbolizer, UnnamedStack, UserStack, unwind,
-};
+use crate::runtimes::Processes;
+use crate::symbols::{Memory, Registers, Snapshot, Symbolizer, UnnamedStack, UserStack, unwind};
 
 pub struct Unwound {
     /// Without its stack.
@@ -84,11 +83,15 @@ fn user_stack(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> 
     }
     let registers = Registers::from_saved(&raw.registers);
     let newborn = raw.switches == 0;
-    let types::sample { first_sp, thread_pointer, python_thread, .. } = *raw;
-    let python_thread = (python_thread != 0).then_some(python_thread);
-    let snapshot = Snapshot { registers, memory, first_sp, newborn, thread_pointer, python_thread };
+    let types::sample { first_sp, thread_pointer, runtime_thread, .. } = *raw;
+    let runtime_thread = (runtime_thread != 0).then_some(runtime_thread);
+    let snapshot =
+        Snapshot { registers, memory, first_sp, newborn, thread_pointer, runtime_thread };
     let process = all.follow(Pid(raw.pid), Tid(raw.tid));
-    let calls = process.map(|process| unwind(&snapshot, process)).unwrap_or_default();
-    let is_between_programs = state == types::user_stack::USER_STACK_IN_EXEC && !calls.is_whole();
+    let mut calls = process.map(|process| unwind(&snapshot, process)).unwrap_or_default();
+    if let Some(runtime) = all.runtime_of(Pid(raw.pid)) {
+        runtime.add_frames(&snapshot, &mut calls);
+    }
+    let is_between_programs = state == types::user_stack::USER_STACK_IN_EXEC && !calls.whole;
     Some(if is_between_programs { UserStack::none() } else { calls })
 }

@@ -76,11 +76,11 @@ fields!(Nanos { 0 });
 fields!(Timestamp { 0 });
 fields!(StackId { 0 });
 codes!(Role { 0 => Target, 1 => Context, 2 => Bystander } else Bystander);
-codes!(Layer { 0 => Kernel, 1 => Native, 2 => Python, 3 => Interpreter } else Native);
+codes!(Layer { 0 => Kernel, 1 => Native, 2 => Managed, 3 => Runtime } else Native);
 codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill } else Unknown);
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi } else Wait);
 optional_codes!(Layout {
-    0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => PythonLock,
+    0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => RuntimeLock,
     6 => MuslMutex
 });
 codes!(Call {

@@ -75,7 +75,7 @@ fn stack() -> Arc<Stack> {
     let frame = Arc::new(Frame {
         name: "long ".repeat(60),
         named: true,
-        layer: Layer::Python,
+        layer: Layer::Managed,
         module: "/bin/app".into(),
         file: Some("app.py".into()),
         line: Some(12),

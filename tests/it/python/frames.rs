@@ -202,7 +202,7 @@ fn a_subinterpreter_shows_its_own_functions() {
 #[test]
 fn the_table_of_layouts_is_what_the_headers_give() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-    let table = fs::read_to_string(root.join("src/symbols/python/layouts.rs")).unwrap();
+    let table = fs::read_to_string(root.join("src/runtimes/python/layouts.rs")).unwrap();
     for python in &Python::all()[1..] {
         let made =
             run(Command::new(root.join("scripts/python-layouts.py")).arg(&python.program)).text();

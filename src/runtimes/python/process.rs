@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use super::build::PythonBuild;
 use super::layout::PythonLayout;
-use crate::symbols::Memory;
-use crate::symbols::binary::Binary;
+use crate::symbols::{Binary, Memory};
 
 const MAX_INTERPRETERS: usize = 16;
 
 /// The interpreter of one process, and of those that it forks.
-pub struct Runtime {
+pub struct PythonProcess {
     pub(super) binary: Arc<Binary>,
     /// What the loader added to the binary's addresses.
     pub(super) bias: u64,
@@ -18,18 +16,8 @@ pub struct Runtime {
     pub layout: PythonLayout,
 }
 
-impl Runtime {
-    pub(in crate::symbols) fn in_binary(binary: &Arc<Binary>, bias: u64) -> Option<Self> {
-        let &PythonBuild::Known { runtime, layout } = binary.python()? else { return None };
-        let address = runtime.get().wrapping_add(bias);
-        Some(Self { binary: Arc::clone(binary), bias, address, layout })
-    }
-
-    pub fn path(&self) -> &str {
-        &self.binary.path
-    }
-
-    /// Of a member of `_PyRuntime`.
+impl PythonProcess {
+    /// The address of a member of `_PyRuntime`.
     pub fn address_of(&self, offset: u16) -> u64 {
         self.address.wrapping_add(offset.into())
     }

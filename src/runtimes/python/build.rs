@@ -4,9 +4,7 @@ use std::ops::Range;
 
 use super::layout::PythonLayout;
 use super::layouts;
-use crate::symbols::LinkAddress;
-use crate::symbols::elf::Elf;
-use crate::symbols::table::SymbolTable;
+use crate::symbols::{Binary, LinkAddress};
 
 /// Holds `_PyRuntime` and nothing else, from 3.10. Stripping leaves it.
 const RUNTIME_SECTION: &str = ".PyRuntime";
@@ -25,20 +23,17 @@ pub enum PythonBuild {
 
 impl PythonBuild {
     /// The symbols are asked for only if they are needed, as reading them takes time.
-    pub fn of<'a>(
-        elf: &Elf,
-        file_name: &str,
-        symbols: &dyn Fn() -> &'a SymbolTable,
-    ) -> Option<Self> {
-        if elf.section(RUNTIME_SECTION).is_some() {
-            return Some(Self::recognise(elf, symbols).unwrap_or(Self::Unknown));
+    pub fn of(binary: &Binary) -> Option<Self> {
+        if binary.elf()?.section(RUNTIME_SECTION).is_some() {
+            return Some(Self::recognise(binary).unwrap_or(Self::Unknown));
         }
-        let is_named = file_name.trim_start_matches("lib").starts_with("python");
-        let is_older = is_named && symbols().address_of("PyEval_EvalCode").is_some();
+        let is_named = binary.file_name().trim_start_matches("lib").starts_with("python");
+        let is_older = is_named && binary.symbols().address_of("PyEval_EvalCode").is_some();
         is_older.then_some(Self::Unknown)
     }
 
-    fn recognise<'a>(elf: &Elf, symbols: &dyn Fn() -> &'a SymbolTable) -> Option<Self> {
+    fn recognise(binary: &Binary) -> Option<Self> {
+        let elf = binary.elf()?;
         let section = elf.section(RUNTIME_SECTION)?;
         let runtime = section.address;
         let word = |offset| elf.word(runtime.plus(offset));
@@ -46,9 +41,9 @@ impl PythonBuild {
         let minor = if publishes {
             minor_of(word(8)?)?
         } else if RUNTIME_BYTES_IN_3_10.contains(&section.size) {
-            symbols().address_of("PyIter_Send").map(|_| 10)?
+            binary.symbols().address_of("PyIter_Send").map(|_| 10)?
         } else {
-            minor_of(elf.word(symbols().address_of("Py_Version")?)?)?
+            minor_of(elf.word(binary.symbols().address_of("Py_Version")?)?)?
         };
         let published = |at| word(at as u64).filter(|_| publishes)?.try_into().ok();
         Some(Self::Known { runtime, layout: layouts::of(minor, published)? })

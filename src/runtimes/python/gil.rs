@@ -1,11 +1,11 @@
-//! Tells whether a futex belongs to the GIL, as bpf/python_locks.h does in the kernel.
+//! Tells whether a futex belongs to the GIL, as bpf/runtimes/python_locks.h does in the kernel.
 //!
 //! The GIL is four words, then two pairs of a condition variable and a mutex. With glibc, every
 //! futex of theirs lies in that struct. With musl, a condition variable has a list of its waiters,
 //! and each waits on a word of its own node, which is on its stack.
 
 use super::layout::Gil;
-use super::runtime::{Runtime, field, list};
+use super::process::{PythonProcess, field, list};
 use crate::symbols::Memory;
 
 const GIL_BYTES: usize =
@@ -19,7 +19,7 @@ const MUSL_NEWER_WAITER: u16 = 0;
 const MUSL_WAITER_FUTEX: u64 = 20;
 const MAX_WAITERS: usize = 4096;
 
-impl Runtime {
+impl PythonProcess {
     /// The address of the GIL that the futex at `address` belongs to, if it belongs to one.
     pub fn gil_around(&self, address: u64, memory: &dyn Memory) -> Option<u64> {
         let newest_waiter = newest_musl_waiter(address, memory);

@@ -2,7 +2,7 @@
  * from 3.13 each waiter for a `threading.Lock` has its own. */
 #pragma once
 
-#include "abi.h"
+#include "../abi.h"
 #include "python.h"
 
 /* struct _gil_runtime_state: four words, then two pairs of a condition variable and a mutex. */
@@ -104,6 +104,6 @@ INLINE void recognise_python_lock(struct call *call, s32 pid) {
         call->memory[0] = gil_holder(pid, lock);
     } else if (runtime->parks && may_be_semaphore && (lock = mutex_behind(call->address))) {
         call->address = lock;
-        call->has_memory = MEMORY_OF_PYTHON_LOCK;
+        call->has_memory = MEMORY_OF_RUNTIME_LOCK;
     }
 }

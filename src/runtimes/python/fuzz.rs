@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Runtime, collector, layouts};
-use crate::symbols::binary::Binary;
-use crate::symbols::elf::Elf;
-use crate::symbols::place::UserStack;
-use crate::symbols::{Memory, Notices, Registers, Snapshot};
+use super::build::PythonBuild;
+use super::process::PythonProcess;
+use super::{collector, layouts};
+use crate::runtimes::RuntimeProcess;
+use crate::symbols::{Binary, Memory, Notices, Registers, Snapshot, UserStack};
 
 /// Every address is mapped, so that the fuzzer need not guess pointers to get anywhere.
 struct Repeating<'a>(&'a [[u8; 8]]);
@@ -26,20 +26,21 @@ pub fn frames(bytes: &[u8]) {
     let Some(layout) = layouts::of(10 + choice % 6, published) else { return };
     let no_file = Err(anyhow::anyhow!("no file"));
     let binary = Arc::new(Binary::new(Path::new("python"), no_file, &[], Notices::default()));
-    let runtime = Runtime { binary, bias: 0, address: 0, layout };
+    let runtime = PythonProcess { binary, bias: 0, address: 0, layout };
     let snapshot = Snapshot {
         registers: Registers::default(),
         memory: &memory,
         first_sp: 0,
         newborn: false,
         thread_pointer: 0,
-        python_thread: (choice < 0xf0).then_some(0),
+        runtime_thread: (choice < 0xf0).then_some(0),
     };
-    runtime.add_frames(&snapshot, &[], &mut UserStack::default());
+    runtime.add_frames(&snapshot, &mut UserStack::default());
     runtime.gil_around(0, snapshot.memory);
 }
 
-/// Reads the notes that place the collector's probes.
-pub(in crate::symbols) fn probes(elf: &Elf) {
-    collector::static_probes(elf);
+/// Looks for an interpreter in a binary, and reads the notes that place its collector's probes.
+pub fn binary(binary: &Binary) {
+    PythonBuild::of(binary);
+    binary.elf().map(collector::static_probes);
 }

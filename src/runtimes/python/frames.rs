@@ -1,15 +1,12 @@
 //! Reads a thread's Python frames, and puts them among its native ones.
 
 use std::mem::take;
-use std::sync::Arc;
 
-use super::function::PythonFunction;
 use super::layout::Calls;
-use super::runtime::{Runtime, field, list};
-use crate::symbols::place::{Place, UserStack};
-use crate::symbols::{Memory, Snapshot};
+use super::process::{PythonProcess, field, list};
+use crate::symbols::{ManagedFunction, Memory, Place, Snapshot, UserStack};
 
-// As in bpf/python.h.
+// As in bpf/runtimes/python.h.
 const MAX_FRAMES: usize = 512;
 const MAX_THREADS: usize = 4096;
 const REFERENCE_FLAGS: u64 = 3;
@@ -23,23 +20,18 @@ struct Evaluation {
     /// An address in its native frame.
     anchor: Option<u64>,
     /// Leaf first.
-    functions: Vec<PythonFunction>,
+    functions: Vec<ManagedFunction>,
 }
 
-impl Runtime {
-    /// `stack_pointers` has one for each of the native calls.
-    pub(in crate::symbols) fn add_frames(
-        &self,
-        snapshot: &Snapshot<'_>,
-        stack_pointers: &[u64],
-        stack: &mut UserStack,
-    ) {
-        let Some(thread) = snapshot.python_thread.or_else(|| self.find_thread(snapshot)) else {
+impl PythonProcess {
+    pub(super) fn insert_functions(&self, snapshot: &Snapshot<'_>, stack: &mut UserStack) {
+        let Some(thread) = snapshot.runtime_thread.or_else(|| self.find_thread(snapshot)) else {
             return;
         };
         let mut evaluations = vec![Evaluation::default()];
         let is_complete = self.read_frames(thread, snapshot.memory, &mut evaluations).is_some();
 
+        let stack_pointers = &stack.stack_pointers;
         let mut native = take(&mut stack.places).into_iter();
         for Evaluation { anchor, functions } in evaluations {
             if functions.is_empty() {
@@ -52,11 +44,13 @@ impl Runtime {
                 None if !stack.whole => stack.places.extend(native.by_ref()),
                 // Their place is unknown, so only what is certainly a callee stays.
                 None => {
-                    stack.places.extend(take(&mut native).take_while(|place| !self.has(place)));
+                    stack
+                        .places
+                        .extend(take(&mut native).take_while(|place| !place.is_in(&self.binary)));
                     stack.whole = false;
                 }
             }
-            stack.places.extend(functions.into_iter().map(|code| Place::Python(Box::new(code))));
+            stack.places.extend(functions.into_iter().map(|code| Place::Managed(Box::new(code))));
         }
         // After a gap, the next native frame would pass for the caller.
         if is_complete || stack.places.is_empty() {
@@ -65,11 +59,7 @@ impl Runtime {
         stack.whole &= is_complete;
     }
 
-    fn has(&self, place: &Place) -> bool {
-        matches!(place, Place::File(binary, _) if Arc::ptr_eq(binary, &self.binary))
-    }
-
-    /// As bpf/python.h does, for a thread that the kernel has not sampled.
+    /// As bpf/runtimes/python.h does, for a thread that the kernel has not sampled.
     fn find_thread(&self, snapshot: &Snapshot<'_>) -> Option<u64> {
         let (memory, layout) = (snapshot.memory, &self.layout);
         let is_ours = |&state: &u64| {
@@ -126,7 +116,8 @@ impl Runtime {
             if let first_line @ 1.. = narrow_field(memory, code, layout.first_line)? as i32 {
                 let text = |at| self.string(field(memory, code, at)?, memory);
                 let (name, file) = (text(layout.name)?, text(layout.file)?);
-                evaluation.functions.push(PythonFunction {
+                evaluation.functions.push(ManagedFunction {
+                    module: "[python]",
                     name,
                     file,
                     first_line: first_line as u32,

@@ -5,8 +5,8 @@
  * memory can leave a frame with a wrong name, or none. */
 #pragma once
 
-#include "parts.h"
-#include "registers.h"
+#include "../parts.h"
+#include "../registers.h"
 
 #define MAX_PYTHON_FRAMES 512
 #define MAX_INTERPRETERS 16
@@ -15,6 +15,25 @@
 #define THREAD_STATE_BYTES 256
 /* From 3.14, the low bits of a frame's references are flags. */
 #define REFERENCE_FLAGS 3
+
+/* src/runtimes/python/kernel.rs fills this in, field by field. */
+struct python_runtime {
+    u64 first_interpreter; /* the address of the pointer to it */
+    u64 only_gil;          /* its address; 0 if each interpreter points to one */
+    u16 gil;
+    u16 next_interpreter;
+    u16 first_thread;
+    u16 next_thread;
+    u16 thread_id;
+    u16 frame_holder; /* 0: the thread's state itself */
+    u16 current_frame;
+    u16 previous_frame;
+    u16 code;
+    u16 name;
+    u16 file;
+    u8 has_markers;
+    u8 parks;
+};
 
 /* By pid. User space adds a process once it has seen it map an interpreter. */
 struct {
@@ -39,12 +58,6 @@ struct {
     __type(key, struct process_address);
     __type(value, s32);
 } python_thread_ids SEC(".maps");
-
-INLINE u64 user_word(u64 address) {
-    u64 word;
-    bpf_probe_read_user(&word, sizeof word, (void *)address);
-    return word;
-}
 
 /* A pthread_t is the thread pointer on x86, and lies just below it on arm64. */
 INLINE bool is_state_of(u64 state, u64 thread_id_at, u64 thread_pointer) {
@@ -112,7 +125,7 @@ INLINE void copy_object(struct object_copy *copy, u32 room, u64 address) {
 /* Submits one part, and returns the caller's frame. */
 __noinline u64 copy_python_frame(s32 pid, u64 frame, u32 cpu, u32 sample_kind) {
     const struct python_runtime *runtime = bpf_map_lookup_elem(&python_runtimes, &pid);
-    struct python_frame *part = runtime ? reserve_part(sample_kind, sizeof *part) : 0;
+    struct runtime_frame *part = runtime ? reserve_part(sample_kind, sizeof *part) : 0;
     if (!part)
         return NOT_COPIED;
     part->head = (struct record_head){cpu, RECORD_OBJECTS, sample_kind};
@@ -154,7 +167,7 @@ INLINE void copy_python_stack(struct sample *sample, s32 parent) {
     s32 tid = sample->tid, *known = bpf_map_lookup_elem(&python_thread_ids, &key);
     if (!known || *known != tid)
         bpf_map_update_elem(&python_thread_ids, &key, &tid, BPF_ANY);
-    sample->python_thread = state;
+    sample->runtime_thread = state;
     copy_range(sample, state, state + THREAD_STATE_BYTES);
     sample->head.count += copy_python_frames(pid, current_frame(runtime, state), sample->head.cpu,
                                              sample->head.sample_kind);

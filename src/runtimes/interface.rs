@@ -1,0 +1,53 @@
+//! What the rest of peeka asks of a runtime.
+//!
+//! A runtime never touches BPF or a live process itself. It describes as data what the kernel must
+//! be told and where probes belong, and it reads memory through [`Memory`].
+
+use std::sync::Arc;
+
+use super::probe::Probe;
+use crate::symbols::{LoadedBinary, Memory, Snapshot, UserStack};
+
+pub trait Runtime: Sync {
+    /// Recognises the runtime in a binary that a process has mapped. This is asked of every binary,
+    /// so it must say no quickly.
+    fn detect(&self, loaded: &LoadedBinary) -> Option<Arc<dyn RuntimeProcess>>;
+
+    /// The maps of its header in bpf/runtimes. They stay tiny unless stacks are taken.
+    fn kernel_maps(&self) -> &[KernelMap] {
+        &[]
+    }
+}
+
+/// The runtime of one process, and of the processes that it forks.
+pub trait RuntimeProcess: Send + Sync {
+    /// Puts the language's frames among the native ones, and marks those that are the runtime's own.
+    fn add_frames(&self, snapshot: &Snapshot<'_>, stack: &mut UserStack);
+
+    /// What its header in bpf/runtimes must know of this process.
+    fn kernel_settings(&self) -> Option<KernelSettings> {
+        None
+    }
+
+    /// The address of the runtime's global lock, if the futex at this address is part of that.
+    fn global_lock_of(&self, _futex: u64, _memory: &dyn Memory) -> Option<u64> {
+        None
+    }
+
+    /// Where its garbage collections start and end. An error tells the user why they cannot be
+    /// seen, as in `in /usr/bin/x: it has no symbols`.
+    fn collector_probes(&self) -> Result<Vec<Probe>, String> {
+        Ok(Vec::new())
+    }
+}
+
+pub struct KernelMap {
+    pub name: &'static str,
+    pub entries: u32,
+}
+
+/// The value to store under the process's pid in a map.
+pub struct KernelSettings {
+    pub map: &'static str,
+    pub value: Vec<u8>,
+}

@@ -1,0 +1,26 @@
+//! What is particular to each language: its frames, its locks and its pauses.
+//!
+//! A runtime is an interpreter or a virtual machine, whose functions the native unwinder cannot
+//! name. Each has a folder here that implements the traits of [`interface`]. CONTRIBUTING.md tells
+//! how to add one.
+
+mod interface;
+mod probe;
+pub mod python;
+
+use std::sync::Arc;
+
+pub use self::interface::{Runtime, RuntimeProcess};
+pub use self::probe::{Probe, ProbeKind};
+use crate::symbols::{self, LoadedBinary};
+
+/// Every runtime that peeka can read.
+pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python];
+
+/// The processes that are followed, each with its runtime if it has one.
+pub type Processes = symbols::Processes<Arc<dyn RuntimeProcess>>;
+
+/// Returns the runtime that a process has just loaded, if this binary is one.
+pub fn detect(loaded: &LoadedBinary) -> Option<Arc<dyn RuntimeProcess>> {
+    RUNTIMES.iter().find_map(|runtime| runtime.detect(loaded))
+}
