@@ -6,13 +6,15 @@
 //! supposed to be. When an event contradicts that, or the thread may have been where the file does
 //! not look, the audit lists the thread as unknown, and every report drops its interval.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::flaws::{Flaws, REACTION_TIME};
 use super::{Source, Summary};
 use crate::model::{Activity, Cpu, Event, EventKind, Header, Migration, Nanos, State, Switch};
-use crate::model::{Tid, Timestamp, Wake, WakeStage};
+use crate::model::{Role, Tid, Timestamp, Wake, WakeStage};
 
 /// No CPU stays idle for this long after a thread is woken onto it.
 const LONGEST_IDLE_EXIT: Nanos = Nanos::millis(10);
@@ -151,6 +153,9 @@ impl Audit {
                 }
             }
             EventKind::Migration(migration) => self.migrate(migration, events),
+            EventKind::Thread(thread) if !self.flaws.follows(thread.tid) => {
+                Arc::make_mut(thread).role = Role::Bystander;
+            }
             _ => {}
         }
         events.push(event);

@@ -27,6 +27,8 @@ pub struct Flaws {
     pub has_false_states: bool,
     /// Kept only if some CPU is missing at some time.
     pub roamers: Roamers,
+    /// The only threads that have all their events, if the file was filtered.
+    followed: Option<FxHashSet<Tid>>,
     pub notices: Vec<String>,
 }
 
@@ -37,6 +39,19 @@ impl Flaws {
 
     pub fn has_ended(&self, cpu: Cpu, time: Timestamp) -> bool {
         self.early_ends.get(&cpu).is_some_and(|&end| time > end)
+    }
+
+    pub fn follows(&self, tid: Tid) -> bool {
+        self.followed.as_ref().is_none_or(|followed| followed.contains(&tid))
+    }
+
+    pub fn follow_only(&mut self, threads: FxHashSet<Tid>) {
+        let count = counted(threads.len() as u64, "thread");
+        self.notices.push(format!(
+            "This file was filtered for {count}; others appear only where they met one, and have \
+             no times."
+        ));
+        self.followed = Some(threads);
     }
 
     /// For a file that says on how many CPUs it was recorded.

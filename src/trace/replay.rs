@@ -42,15 +42,13 @@ impl Replay {
         let target = request.target.or_recorded(&source.header().target);
         let mut request = request.clone();
         request.target.cpus.clone_from(&target.cpus);
-        let request = &request;
         Self {
             header: Header { start, target, ..source.header().clone() },
             source,
-            request: request.clone(),
             ready,
             time,
             selection: Selection::new(&request.target),
-            accountant: Accountant::new(request, counted_from, first, start),
+            accountant: Accountant::new(&request, counted_from, first, start),
             scene: (first < start).then(|| Scene::new(first, ready)),
             events: Vec::new(),
             now: first,
@@ -58,6 +56,7 @@ impl Replay {
             ended: false,
             lost_in_file: 0,
             lost_since_checkpoint: 0,
+            request,
         }
     }
 

@@ -3,14 +3,14 @@
 //! Lines may come in any order, so the whole trace is read and sorted before its first event.
 
 mod body;
+mod chain;
 mod line;
-mod refusals;
 
 use std::io::{BufRead, BufReader, Read};
 
 use anyhow::{Result, anyhow, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flaws::Flaws;
 use super::import::{Gaps, HOW_TO_RECORD, Importer, NAMESPACE_NOTICE, Raw, RawKind, Task};
@@ -43,6 +43,8 @@ pub struct Reader {
     events: Vec<Raw>,
     delivered: usize,
     has_wrapped: bool,
+    /// The threads for which the text was filtered, if it was.
+    followed: Option<FxHashSet<Tid>>,
 }
 
 /// What the lines tell about the trace as a whole.
@@ -73,7 +75,10 @@ impl Reader {
             None => bail!("this trace has no sched_switch events; {HOW_TO_RECORD}"),
         }
         reader.sort()?;
-        refusals::check_all_tasks(&reader.events)?;
+        reader.followed = chain::followed_threads(&reader.events);
+        if reader.followed.is_none() {
+            chain::check_all_tasks(&reader.events)?;
+        }
         reader.header.start = reader.events[0].time;
         reader.follow(&clues);
         Ok(reader)
@@ -82,7 +87,13 @@ impl Reader {
     pub fn flaws(&self) -> Flaws {
         let mut flaws = Flaws::default();
         flaws.check_states(&self.events);
-        flaws.check_cpus(&self.events, self.has_wrapped);
+        if let Some(followed) = &self.followed {
+            flaws.follow_only(followed.clone());
+        }
+        // A filter leaves CPUs without events for as long as its threads are elsewhere.
+        if self.followed.is_none() || self.has_wrapped {
+            flaws.check_cpus(&self.events, self.has_wrapped);
+        }
         flaws
     }
 
@@ -90,11 +101,11 @@ impl Reader {
         if self.events.is_sorted_by_key(|raw| raw.time) {
             return Ok(());
         }
-        let breaks_as_written = refusals::count_breaks(&self.events);
+        let breaks_as_written = chain::count_breaks(&self.events);
         // The sort borrows half as much again.
         ensure_memory(size_of_val(&self.events[..]) / 2)?;
         self.events.sort_by_key(|raw| raw.time);
-        refusals::check_times(&self.events, breaks_as_written)
+        chain::check_times(&self.events, breaks_as_written)
     }
 
     /// Makes room for an event and a loss. Doubling would give up with half of the memory unused.

@@ -1,6 +1,6 @@
 //! Traces that lack events, or have false ones: what they cannot tell must be unknown.
 
-use super::machine::{CPUS, Dice, Line, Machine, Span};
+use super::machine::{CPUS, Dice, Line, Machine, Span, THREADS};
 use super::*;
 
 const MILLI: u64 = 1_000_000;
@@ -127,6 +127,36 @@ fn a_waking_on_the_threads_own_cpu_does_not_overtake_its_sleep() {
 }
 
 #[test]
+fn a_recording_remembers_its_target() {
+    // A client that spends its time waiting for a server is a finding only if it is the target.
+    let request = |start: u64| {
+        [
+            waking(start + 1, 0, 10, 20, 0),
+            switch(start + 1, 0, 10, "S", 20),
+            waking(start + 40, 0, 20, 10, 0),
+            switch(start + 40, 0, 20, "S", 10),
+        ]
+    };
+    let text = Sample::of((0..800).step_by(40).flat_map(request).collect::<String>());
+    let recording = Sample::unwritten();
+    text.read_by("sched record --comm t10 -o").arg(&recording.path).run().success();
+    assert_eq!(finding_kinds(&text), [] as [Value; 0]);
+    assert_eq!(finding_kinds(&recording), ["chain"]);
+    assert_eq!(finding_kinds(&recording.converted()), ["chain"]);
+
+    assert_eq!(tids(&recording.lat()), [10].into());
+    assert_eq!(tids(&recording.read_by("sched lat --per-thread --tid 20").json()), [20].into());
+}
+
+#[test]
+fn why_gives_no_verdict_on_a_process_whose_threads_it_cannot_tell() {
+    let text = Sample::of([switch(0, 0, 0, "R", 10), switch(900, 0, 10, "S", 0)].concat());
+    assert!(text.read_by("why --tid 10").text().starts_with("No finding"));
+    let report = text.read_by("why --pid 10").text();
+    assert!(report.lines().next().unwrap().contains("no process ids"), "{report}");
+}
+
+#[test]
 fn every_command_counts_the_same_unknown_slices() {
     let mut events = story(60);
     events.retain(|event| event.what == What::Waking || event.micros % 7 != 0);
@@ -151,6 +181,8 @@ enum Harm {
     /// The CPUs begin at different times.
     Wrap,
     DropCpu,
+    /// Only the lines that name one thread are kept.
+    Grep,
 }
 
 impl Harm {
@@ -186,6 +218,10 @@ impl Harm {
             Self::DropCpu => {
                 let dropped = dice.below(CPUS);
                 kept.retain(|line| line.cpu != dropped);
+            }
+            Self::Grep => {
+                let name = format!("t{}", 1 + dice.below(THREADS));
+                kept.retain(|line| line.text.contains(&name));
             }
         }
         kept
@@ -254,12 +290,13 @@ fn no_harm_to_a_trace_adds_run_time_or_a_delay() {
         let ended = true_delays.filter(|delay| delay.end != u64::MAX);
         assert_eq!(whole_delays, ended.count() as u64, "seed {seed}");
 
-        for harm in [Harm::Cut, Harm::Thin, Harm::Wrap, Harm::DropCpu] {
+        for harm in [Harm::Cut, Harm::Thin, Harm::Wrap, Harm::DropCpu, Harm::Grep] {
             let case = format!("seed {seed}, {harm:?}");
             let file = sample_of(&harm.inflict(&machine.lines, &mut dice));
             let (run, _) = assert_nothing_invented(&file, &machine, &case);
             // To call everything unknown would be no answer.
-            assert!(run > whole_run / 5, "{case}: {run} of {whole_run}");
+            let least = if matches!(harm, Harm::Grep) { 0 } else { whole_run / 5 };
+            assert!(run > least, "{case}: {run} of {whole_run}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Recognises the texts from which no time can be trusted.
+//! Tells from its switches how a text was filtered, and whether its times can be trusted.
 //!
 //! On each CPU, the task that a switch lets in is the one that leaves at the next. A few breaks in
 //! that chain are events that went missing. The way in which a text breaks it tells what else is wrong.
@@ -18,12 +18,18 @@ fn switches(events: &[Raw]) -> impl Iterator<Item = &Raw> {
     events.iter().filter(|raw| matches!(raw.kind, RawKind::Switch(_)))
 }
 
-/// For each break, the task that entered a CPU and was not the next to leave it.
-fn breaks(events: &[Raw]) -> impl Iterator<Item = Tid> {
+/// One task entered a CPU, and another was the next to leave it.
+struct Break {
+    entered: Tid,
+    left: Tid,
+}
+
+fn breaks(events: &[Raw]) -> impl Iterator<Item = Break> {
     let mut occupants = FxHashMap::default();
     switches(events).filter_map(move |raw| {
-        let expected = occupants.insert(raw.cpu, raw.subject.tid)?;
-        (expected != raw.current.tid).then_some(expected)
+        let entered = occupants.insert(raw.cpu, raw.subject.tid)?;
+        let left = raw.current.tid;
+        (entered != left).then_some(Break { entered, left })
     })
 }
 
@@ -46,6 +52,25 @@ pub fn check_times(sorted: &[Raw], breaks_as_written: usize) -> Result<()> {
     Ok(())
 }
 
+/// The threads for which a text was filtered, as by grep or `sched script --pid`, if it was. Each
+/// switch is then to or from one of them, and the chain breaks only at the others.
+pub fn followed_threads(sorted: &[Raw]) -> Option<FxHashSet<Tid>> {
+    if count_breaks(sorted) < FEWEST_BREAKS {
+        return None;
+    }
+    let others: FxHashSet<Tid> = breaks(sorted).flat_map(|it| [it.entered, it.left]).collect();
+    let is_followed = |tid: &Tid| tid.is_thread() && !others.contains(tid);
+    let mut followed = FxHashSet::default();
+    for raw in switches(sorted) {
+        let tids = [raw.current.tid, raw.subject.tid];
+        if !tids.iter().any(is_followed) {
+            return None;
+        }
+        followed.extend(tids.into_iter().filter(is_followed));
+    }
+    Some(followed)
+}
+
 /// A switch belongs to the task that leaves. So where only some tasks are followed, the others enter
 /// CPUs and never leave them, and the idle task is one of those.
 pub fn check_all_tasks(sorted: &[Raw]) -> Result<()> {
@@ -53,7 +78,7 @@ pub fn check_all_tasks(sorted: &[Raw]) -> Result<()> {
     if leavers.contains(&Tid::IDLE) {
         return Ok(());
     }
-    let never_leaving = breaks(sorted).filter(|tid| !leavers.contains(tid)).count();
+    let never_leaving = breaks(sorted).filter(|it| !leavers.contains(&it.entered)).count();
     ensure!(
         !is_pattern(never_leaving, sorted),
         "this trace follows only some tasks, {PER_TASK_REMEDY}"
