@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 
 use super::{Capture, Contents, Cpu, Distribution, Event, Header, Metric, Nanos, Ready, Slice};
-use super::{Target, ThreadTotals, Timestamp};
+use super::{Target, ThreadTotals, Tid, Timestamp};
 
 /// What a report needs. A live feed loads nothing else.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +25,8 @@ pub struct Request {
     pub context: bool,
     /// Threads come with their cgroups.
     pub cgroups: bool,
+    /// In a file, these threads are targets too, even if it was recorded for others.
+    pub extra_tids: Vec<Tid>,
 }
 
 impl Request {

@@ -47,7 +47,7 @@ impl Replay {
             source,
             ready,
             time,
-            selection: Selection::new(&request.target),
+            selection: Selection::new(&request),
             accountant: Accountant::new(&request, counted_from, first, start),
             scene: (first < start).then(|| Scene::new(first, ready)),
             events: Vec::new(),

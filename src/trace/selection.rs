@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{Pid, Role, Target, Thread, Tid};
+use crate::model::{Pid, Request, Role, Target, Thread, Tid};
 
 /// Where cgroup hierarchies are mounted. A file's paths lack this part.
 const CGROUP_MOUNTS: [&str; 3] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup", "/"];
 
 pub struct Selection {
     target: Target,
+    extra_tids: Vec<Tid>,
     /// The listed processes, and their descendants if those count.
     pids: FxHashSet<Pid>,
     targets: FxHashSet<Tid>,
@@ -21,9 +22,11 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn new(target: &Target) -> Self {
+    pub fn new(request: &Request) -> Self {
+        let target = &request.target;
         Self {
             target: target.clone(),
+            extra_tids: request.extra_tids.clone(),
             pids: target.pids.iter().copied().collect(),
             targets: FxHashSet::default(),
             matched: false,
@@ -41,6 +44,9 @@ impl Selection {
             if thread.role != Role::Bystander {
                 Arc::make_mut(thread).role = role;
             }
+        }
+        if thread.role == Role::Context && self.extra_tids.contains(&thread.tid) {
+            Arc::make_mut(thread).role = Role::Target;
         }
         if thread.is_target() {
             self.matched = true;

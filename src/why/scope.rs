@@ -59,6 +59,7 @@ impl Scope {
             context: true,
             cgroups: true,
             gives_way: true,
+            extra_tids: self.tids.clone(),
             ..Request::default()
         }
     }

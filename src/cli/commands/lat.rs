@@ -147,7 +147,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         match args.output.format() {
             TableOrJson::Json => render::latency::json(&mut out, &capture, &latency, args.top)?,
             TableOrJson::Table => {
-                let shows_sleepers = request.target.lists_ids();
+                let shows_sleepers = run.header().target.lists_ids();
                 let table = render::latency::Table {
                     palette: out.palette,
                     top: args.top,
