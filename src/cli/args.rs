@@ -75,6 +75,7 @@ impl TargetArgs {
             comm: self.comm.clone(),
             cgroup: self.cgroup.clone(),
             cpus: self.cpu.clone().map_or_else(Vec::new, |list| list.0),
+            all: self.all,
         };
         Target { command: has_command && named.names_nothing() && !self.all, ..named }
     }

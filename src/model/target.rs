@@ -20,12 +20,14 @@ pub struct Target {
     pub cgroup: Option<PathBuf>,
     /// Only what happens on these; empty for all.
     pub cpus: Vec<Cpu>,
+    /// The whole machine was asked for, and so not the target that a recording remembers.
+    pub all: bool,
 }
 
 impl Target {
     /// Whether it is the whole machine. `children` alone names nobody.
     pub fn names_nothing(&self) -> bool {
-        *self == Self { children: self.children, ..Self::default() }
+        *self == Self { children: self.children, all: self.all, ..Self::default() }
     }
 
     /// Takes from a recording's target what this one leaves open. Other threads replace all of it.
@@ -40,7 +42,7 @@ impl Target {
     }
 
     pub fn selects_threads(&self) -> bool {
-        self.lists_ids() || self.comm.is_some() || self.cgroup.is_some()
+        self.all || self.lists_ids() || self.comm.is_some() || self.cgroup.is_some()
     }
 
     pub fn lists_ids(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::model::Target;
 /// Its kind, among those of `records.rs`.
 pub const TARGET: u8 = 7;
 
-fields!(Target { pids, tids, children, command, comm, cgroup, cpus });
+fields!(Target { pids, tids, children, command, comm, cgroup, cpus }..Target::default());
 
 impl Field for PathBuf {
     fn put(&self, output: &mut Output) {

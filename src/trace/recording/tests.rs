@@ -43,6 +43,7 @@ fn header() -> Header {
             comm: Some("db".into()),
             cgroup: Some("/a".into()),
             cpus: vec![Cpu(3)],
+            all: false,
         },
     }
 }

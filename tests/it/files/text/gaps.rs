@@ -146,6 +146,7 @@ fn a_recording_remembers_its_target() {
 
     assert_eq!(tids(&recording.lat()), [10].into());
     assert_eq!(tids(&recording.read_by("sched lat --per-thread --tid 20").json()), [20].into());
+    assert_eq!(tids(&recording.read_by("sched lat --per-thread --all").json()), [10, 20].into());
     assert_eq!(recording.read_by("why --tid 20").json()["threads"][0]["tid"], 20);
 }
 
