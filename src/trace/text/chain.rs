@@ -59,15 +59,26 @@ pub fn followed_threads(sorted: &[Raw]) -> Option<FxHashSet<Tid>> {
         return None;
     }
     let others: FxHashSet<Tid> = breaks(sorted).flat_map(|it| [it.entered, it.left]).collect();
-    let is_followed = |tid: &Tid| tid.is_thread() && !others.contains(tid);
+    let may_be_followed = |tid: Tid| tid.is_thread() && !others.contains(&tid);
+    // Another thread may be spared breaks by chance, so only those that a switch needs are taken.
     let mut followed = FxHashSet::default();
     for raw in switches(sorted) {
-        let tids = [raw.current.tid, raw.subject.tid];
-        if !tids.iter().any(is_followed) {
-            return None;
-        }
-        followed.extend(tids.into_iter().filter(is_followed));
+        let (prev, next) = (raw.current.tid, raw.subject.tid);
+        match (may_be_followed(prev), may_be_followed(next)) {
+            (false, false) => return None,
+            (true, false) => followed.insert(prev),
+            (false, true) => followed.insert(next),
+            (true, true) => continue,
+        };
     }
+    let mut only_among_themselves = Vec::new();
+    for raw in switches(sorted) {
+        let tids = [raw.current.tid, raw.subject.tid];
+        if !tids.iter().any(|tid| followed.contains(tid)) {
+            only_among_themselves.extend(tids);
+        }
+    }
+    followed.extend(only_among_themselves);
     Some(followed)
 }
 
