@@ -239,6 +239,15 @@ impl<R: Clone> Processes<R> {
         self.forget(|_, _| true);
     }
 
+    /// Some changes may have been missed. Each process that is still there stays followed.
+    pub fn read_all_again(&mut self) {
+        let followed: Vec<Pid> = self.by_pid.keys().copied().collect();
+        self.forget_all();
+        for pid in followed {
+            self.read(pid, Tid(pid.0));
+        }
+    }
+
     fn forget(&mut self, which: impl FnMut(&Pid, &mut Process) -> bool) {
         let forgotten: Vec<Pid> = self.by_pid.extract_if(which).map(|(pid, _)| pid).collect();
         for pid in forgotten {

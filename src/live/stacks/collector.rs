@@ -141,7 +141,7 @@ impl Collector {
                 Item::Change(Change::Forked { parent, child }) => processes.forked(parent, child),
                 Item::Change(Change::Executed { pid, comm }) => processes.executed(pid, comm),
                 Item::Change(Change::Mapped(pid, tid, new)) => processes.mapped(pid, tid, &new),
-                Item::Change(Change::Unlogged) => processes.forget_all(),
+                Item::Change(Change::Unlogged) => processes.read_all_again(),
                 Item::Change(Change::Lost) => {
                     processes.forget_all();
                     self.notices.add("Some mappings were lost: short processes may lack stacks.");
