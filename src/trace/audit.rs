@@ -312,9 +312,11 @@ impl Audit {
     fn migrate(&mut self, migration: &Migration, events: &mut Vec<Event>) {
         let Migration { tid, from, to, .. } = *migration;
         let is_covered = self.covers(from) && self.covers(to);
+        // Reports may count the delay so far at a migration, so it must be judged by then.
+        let is_trusted = is_covered && !self.flaws.roamers.contains(tid);
         match self.place_of(tid) {
             Some(Place::Queued { cpu, since, woken_by })
-                if self.is_complete || (is_covered && cpu == from) =>
+                if self.is_complete || (is_trusted && cpu == from) =>
             {
                 self.put(tid, Place::Queued { cpu: to, since, woken_by });
             }

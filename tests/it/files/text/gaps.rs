@@ -282,7 +282,7 @@ fn assert_nothing_invented(file: &Sample, machine: &Machine, case: &str) -> (u64
 #[test]
 fn no_harm_to_a_trace_adds_run_time_or_a_delay() {
     // More seeds make a longer search.
-    let seeds = std::env::var("PEEKA_SEEDS").map_or(25, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("PEEKA_SEEDS").map_or(80, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         let mut dice = Dice::new(seed);
         let machine = Machine::run(&mut dice, 600);
