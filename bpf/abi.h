@@ -4,7 +4,7 @@
 
 #include "types.h"
 
-/* These five are in the order of their namesakes in src/model; src/live/abi.rs checks that. */
+/* These five are in the order of their namesakes in src/model; src/live/bpf/abi.rs checks that. */
 enum activity {
     ACTIVITY_UNKNOWN,
     ACTIVITY_RUNNING,

@@ -1,4 +1,4 @@
-/* bpf/account.h on the host, for src/live/twin.rs to hold equal to the Rust accounting.
+/* bpf/account.h on the host, for src/live/totals/twin.rs to hold equal to the Rust accounting.
  *
  *   account_host START MIN_WAIT MAX_WAIT READY_AT_WAKING
  *

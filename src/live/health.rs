@@ -6,9 +6,11 @@ use anyhow::{Context, Result, ensure};
 use procfs::KernelVersion;
 use serde::Serialize;
 
-use super::kernel::{BTF_PATH, Kernel};
-use super::privilege::{self, Capability};
-use super::{LiveFeed, Options, cgroups, counters, host};
+use super::bpf::kernel::{BTF_PATH, Kernel};
+use super::host::cgroups;
+use super::host::privilege::{self, Capability};
+use super::perf::counters;
+use super::{LiveFeed, Options, host};
 use crate::model::{Batch, Contents, EventKind, Feed, Layer, Nanos, PerfEvent, Pid, Request};
 use crate::model::{Target, TotalsRequest, Uncounted, WakeContext};
 

@@ -1,40 +1,21 @@
 //! Captures from the running kernel. Nothing else touches libbpf or perf_event_open.
 
-mod abi;
-mod calls;
-mod cells;
-mod cgroups;
-pub mod counters;
-mod courtesy;
-mod distributions;
+mod bpf;
+mod events;
 mod feed;
-mod futexes;
 pub mod health;
-mod heap;
 mod host;
-mod identity;
-mod kernel;
-mod pmu;
-mod pressure;
-mod priority;
-mod privilege;
-mod programs;
-mod remote;
-mod ring_sizes;
-mod rings;
-mod shared;
+mod pacing;
+mod perf;
 mod stacks;
-mod table;
-mod targets;
-#[cfg(test)]
-mod twin;
-mod untraced_children;
+mod totals;
 
 pub use feed::LiveFeed;
 pub use host::now;
-pub use privilege::check as check_privilege;
-pub use targets::{check_process, has_exited, process_of};
-pub use untraced_children::UntracedChildren;
+pub use host::privilege::check as check_privilege;
+pub use host::targets::{check_process, has_exited, process_of};
+pub use host::untraced_children::UntracedChildren;
+pub use perf::counters;
 
 /// How to capture, as against what.
 #[derive(Clone, Copy, Debug)]

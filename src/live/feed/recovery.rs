@@ -5,7 +5,7 @@
 //! a ring is full. So after a loss the feed lists the tasks again, and passes on what those clocks say.
 
 use crate::account::Clock;
-use crate::live::abi::PeekaSkel;
+use crate::live::bpf::abi::PeekaSkel;
 use crate::model::{Activity, Nanos, Recovery, Tid, Timestamp};
 
 /// While losses go on, the tasks are listed at most this often,

@@ -11,7 +11,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_mmap_page};
 
-use crate::live::pmu::{self, Scope};
+use crate::live::perf::pmu::{self, Scope};
 use crate::model::{Cpu, Pid, Tid, Timestamp};
 use crate::symbols::{FileId, Mapping};
 

@@ -8,8 +8,8 @@ use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use perf_event_open_sys::ioctls;
 
-use crate::live::abi::PeekaSkel;
-use crate::live::pmu::{self, Scope};
+use crate::live::bpf::abi::PeekaSkel;
+use crate::live::perf::pmu::{self, Scope};
 use crate::model::{Cpu, Nanos, Request, SampledEvent};
 use crate::symbols::Notices;
 

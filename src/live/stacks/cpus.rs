@@ -10,9 +10,9 @@ use super::changes::{Change, ChangeLog};
 use super::cpu_sampler::{CpuSampler, Sampling};
 use super::gaps::{GapCause, Gaps};
 use super::target_cpus::expected_cpus;
-use crate::live::abi::{PeekaSkel, types};
+use crate::live::bpf::abi::{PeekaSkel, types};
+use crate::live::bpf::shared::{SharedArray, field};
 use crate::live::host::now;
-use crate::live::shared::{SharedArray, field};
 use crate::model::{Cpu, Request, Tid, Timestamp};
 use crate::symbols::Notices;
 

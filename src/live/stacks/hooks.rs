@@ -6,8 +6,8 @@ use perf_event_open_sys::bindings as perf;
 
 use super::cpu_sampler::sampled_event;
 use super::runtimes;
-use crate::live::abi::{OpenPeekaSkel, PeekaSkel, types};
-use crate::live::kernel::Kernel;
+use crate::live::bpf::abi::{OpenPeekaSkel, PeekaSkel, types};
+use crate::live::bpf::kernel::Kernel;
 use crate::model::Request;
 use crate::symbols::Notices;
 

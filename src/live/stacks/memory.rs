@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::live::remote;
+use crate::live::host::remote;
 use crate::model::Tid;
 use crate::symbols::Memory;
 

@@ -11,7 +11,7 @@ use procfs::process::Process;
 use rustc_hash::FxHashMap;
 
 use super::runtimes::RuntimeChange;
-use crate::live::abi::{self, PeekaSkel, types};
+use crate::live::bpf::abi::{self, PeekaSkel, types};
 use crate::model::Pid;
 use crate::runtimes::{Probe, ProbeKind, RuntimeProcess};
 use crate::symbols::{Notices, status_of};

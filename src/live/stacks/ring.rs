@@ -8,7 +8,7 @@ use libbpf_rs::{MapCore, MapHandle, RingBuffer, RingBufferBuilder};
 use rustc_hash::FxHashMap;
 
 use super::memory::Copied;
-use crate::live::abi::{self, PeekaSkel, types};
+use crate::live::bpf::abi::{self, PeekaSkel, types};
 use crate::model::Timestamp;
 
 const HEAD_BYTES: usize = size_of::<types::record_head>();

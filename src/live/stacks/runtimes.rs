@@ -8,7 +8,7 @@ use libbpf_rs::skel::{OpenSkel, Skel};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use rustc_hash::FxHashMap;
 
-use crate::live::abi::{OpenPeekaSkel, PeekaSkel};
+use crate::live::bpf::abi::{OpenPeekaSkel, PeekaSkel};
 use crate::model::Pid;
 use crate::runtimes::{Processes, RUNTIMES, RuntimeProcess};
 use crate::symbols::Notices;

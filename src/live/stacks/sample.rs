@@ -1,7 +1,7 @@
 //! A sample on its way from the kernel to the model: unwound first, named later.
 
 use super::ring::RawSample;
-use crate::live::abi::{self, types};
+use crate::live::bpf::abi::{self, types};
 use crate::model::{Collection, Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid};
 use crate::model::{Timestamp, WaitSample};
 use crate::runtimes::Processes;

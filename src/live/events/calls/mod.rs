@@ -2,8 +2,8 @@
 
 mod layout;
 
-use super::abi::types;
-use super::remote;
+use crate::live::bpf::abi::types;
+use crate::live::host::remote;
 use crate::model::{
     Address, Blocking, Call, Futex, FutexOperation, KernelLock, Layout, Pid, Thread, Tid,
 };

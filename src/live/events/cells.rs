@@ -1,8 +1,8 @@
 //! Turns the cells of an event ring (bpf/abi.h) into the model's events.
 
-use super::abi::{self, types};
 use super::calls;
 use super::identity::Describer;
+use crate::live::bpf::abi::{self, types};
 use crate::model::{Cpu, EventKind, Migration, Nanos, Pid, Priority, Slice, Switch, Tid};
 use crate::model::{Wake, WakeStage};
 

@@ -4,7 +4,8 @@
 //! waiters. Unlike a low priority, a yield needs no privilege, works across cgroups, and cannot
 //! starve a thread for long.
 
-use super::{now, pressure};
+use super::pressure;
+use crate::live::now;
 use crate::model::{Nanos, Timestamp};
 
 /// The work between two yields.

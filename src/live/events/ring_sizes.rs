@@ -6,8 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use super::abi::types;
-use super::host;
+use crate::live::bpf::abi::types;
+use crate::live::host;
 use crate::model::Cpu;
 
 /// A ring of this size holds about 30,000 switches with their wakeups and calls.

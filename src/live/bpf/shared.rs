@@ -59,19 +59,19 @@ impl<T: Plain + Copy> SharedArray<T> {
 
 /// A field of type `F` in a `T`. Make one with [`field!`].
 pub struct Field<T, F> {
-    pub(super) offset: usize,
-    pub(super) _types: fn(&T) -> &F,
+    pub(in crate::live) offset: usize,
+    pub(in crate::live) _types: fn(&T) -> &F,
 }
 
 macro_rules! field {
     ($owner:ty, $name:ident) => {
-        $crate::live::shared::Field::<$owner, _> {
+        $crate::live::bpf::shared::Field::<$owner, _> {
             offset: std::mem::offset_of!($owner, $name),
             _types: |owner| &owner.$name,
         }
     };
 }
-pub(super) use field;
+pub(in crate::live) use field;
 
 /// Reads a global variable of the BPF object afresh.
 pub fn read_global<T: Copy>(variable: &T) -> T {

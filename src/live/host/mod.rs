@@ -1,5 +1,12 @@
 //! Where peeka runs: its namespaces, its CPUs, and its clock.
 
+pub mod cgroups;
+pub mod heap;
+pub mod privilege;
+pub mod remote;
+pub mod targets;
+pub mod untraced_children;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;

@@ -11,7 +11,7 @@ use crate::symbols::status_of;
 /// Fails if the target names a process, thread or CPU that does not exist.
 pub fn check(target: &Target, cpus: usize) -> Result<()> {
     if !target.pids.is_empty() || !target.tids.is_empty() {
-        super::host::check_proc()?;
+        crate::live::host::check_proc()?;
     }
     target.pids.iter().copied().try_for_each(check_process)?;
     for &tid in &target.tids {

@@ -5,8 +5,8 @@ use std::fs;
 use anyhow::{Result, anyhow, ensure};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
-use super::host;
-use super::kernel::Kernel;
+use crate::live::bpf::kernel::Kernel;
+use crate::live::host;
 use crate::symbols::status_of;
 
 #[derive(Clone, Copy, Debug)]

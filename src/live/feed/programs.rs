@@ -9,10 +9,12 @@ use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, OpenObject, PrintLevel, libbpf_sys};
 use plain::Plain;
 
-use super::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
-use super::kernel::Kernel;
-use super::shared::read_global;
-use super::{Options, cgroups, host, privilege, ring_sizes, stacks, targets};
+use crate::live::bpf::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
+use crate::live::bpf::kernel::Kernel;
+use crate::live::bpf::shared::read_global;
+use crate::live::events::ring_sizes;
+use crate::live::host::{cgroups, privilege, targets};
+use crate::live::{Options, host, stacks};
 use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
 
 /// The loaded BPF object. Dropping it removes everything from the kernel.
@@ -129,7 +131,7 @@ fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
 fn walk<T: Plain + Default>(iterator: &Link) -> Result<Vec<T>> {
     let mut bytes = Vec::new();
     Iter::new(iterator)?.read_to_end(&mut bytes).context("cannot list the tasks")?;
-    Ok(bytes.chunks_exact(size_of::<T>()).map(super::abi::copy_from).collect())
+    Ok(bytes.chunks_exact(size_of::<T>()).map(crate::live::bpf::abi::copy_from).collect())
 }
 
 fn explain(error: libbpf_rs::Error, kernel: &Kernel) -> anyhow::Error {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::abi::{self, types};
-use super::cgroups::Cgroups;
+use crate::live::bpf::abi::{self, types};
+use crate::live::host::cgroups::Cgroups;
 use crate::model::{Pid, Thread, Tid};
 
 pub struct Describer {

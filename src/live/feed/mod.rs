@@ -1,5 +1,6 @@
 //! A running capture.
 
+mod programs;
 mod recovery;
 
 use std::sync::Arc;
@@ -7,19 +8,22 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::abi::{self, types};
-use super::courtesy::Courtesy;
-use super::futexes::Futexes;
+use self::programs::{Admit, Programs};
+use super::Options;
+use super::bpf::abi::{self, types};
+use super::bpf::kernel::Kernel;
+use super::bpf::shared::read_global;
+use super::events::calls;
+use super::events::futexes::Futexes;
+use super::events::identity::Describer;
+use super::events::rings::{Rings, SETTLING};
 use super::host::{self, BlindSpots, now};
-use super::identity::Describer;
-use super::kernel::Kernel;
-use super::pressure::{Backlog, Pressure};
-use super::programs::{Admit, Programs};
-use super::rings::{Rings, SETTLING};
-use super::shared::read_global;
+use super::host::{heap, privilege, targets};
+use super::pacing::courtesy::Courtesy;
+use super::pacing::pressure::{Backlog, Pressure};
+use super::pacing::priority;
 use super::stacks::Stacks;
-use super::table::Table;
-use super::{Options, calls, heap, priority, privilege, targets};
+use super::totals::table::Table;
 use crate::model::{Address, Ready, Recovery, Request, Role, Thread, Tid, Timestamp, Window};
 use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
 

@@ -11,9 +11,9 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 use tempfile::TempDir;
 
-use super::abi::{self, types};
 use super::table::totals_of;
 use crate::account::{Accountant, Ledger};
+use crate::live::bpf::abi::{self, types};
 use crate::model::*;
 
 /// As in tests/account_host.c.

@@ -5,11 +5,11 @@ use std::sync::atomic::{Ordering, fence};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::abi::{self, PeekaSkel, types};
 use super::distributions::Distributions;
-use super::identity::Describer;
-use super::shared::{SharedArray, field};
 use crate::account::{Interval, LISTING_LAG, Ledger};
+use crate::live::bpf::abi::{self, PeekaSkel, types};
+use crate::live::bpf::shared::{SharedArray, field};
+use crate::live::events::identity::Describer;
 use crate::model::{Activity, TimeSpent, Timestamp, Totals, Window};
 use crate::model::{Batch, Cpu, Longest, Nanos, Per, Request, Role, Serial, Target, ThreadTotals};
 

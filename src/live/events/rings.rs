@@ -10,12 +10,12 @@ use std::sync::atomic::{Ordering, fence};
 
 use anyhow::Result;
 
-use super::abi::{self, PeekaSkel, types};
 use super::cells::{decode, is_call, length, switch};
-use super::host::now;
 use super::identity::Describer;
 use super::ring_sizes::FULL_RING_BYTES;
-use super::shared::{SharedArray, field};
+use crate::live::bpf::abi::{self, PeekaSkel, types};
+use crate::live::bpf::shared::{SharedArray, field};
+use crate::live::host::now;
 use crate::model::{Cpu, Event, EventKind, Nanos, Tid, Timestamp};
 
 /// By this time, other CPUs see what a hook stored before it read the clock.

@@ -4,7 +4,7 @@ use anyhow::Result;
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use rustc_hash::FxHashMap;
 
-use super::abi::{self, PeekaSkel, types};
+use crate::live::bpf::abi::{self, PeekaSkel, types};
 use crate::model::{Bucket, Distribution, Longest, Nanos, Timestamp};
 
 /// Gives what each row has gained since it was last taken.

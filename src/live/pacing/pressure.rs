@@ -10,8 +10,8 @@ use std::sync::Mutex;
 use nix::time::{ClockId, clock_gettime};
 use procfs::{Current, LoadAverage};
 
-use super::host::{now, online_cpus};
 use super::priority::{self, Level};
+use crate::live::host::{now, online_cpus};
 use crate::model::{Nanos, Timestamp};
 
 /// With this many runnable threads for each CPU, even starting would take long.

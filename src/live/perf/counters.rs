@@ -9,7 +9,7 @@ use perf_event_open_sys::bindings::{self, perf_event_attr};
 use procfs::process::{Process, all_processes};
 
 use super::pmu::{self, Scope};
-use super::targets;
+use crate::live::host::targets;
 use crate::model::{Count, Cpu, PerfEvent, Pid, Reading, Target, Thread, Tid, Uncounted};
 use crate::symbols::raise_open_file_limit;
 

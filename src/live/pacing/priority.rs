@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
-use super::host;
+use crate::live::host;
 use crate::model::Tid;
 
 /// The priority of `--realtime` is above most programs' threads, and below the kernel's interrupt

@@ -2,7 +2,7 @@
 //!
 //! A match is only a likeness. The analysis trusts it once it knows whose code made the call.
 
-use crate::live::abi::types;
+use crate::live::bpf::abi::types;
 use crate::model::{FutexOperation, Layout};
 
 const FUTEX_TID_MASK: u32 = 0x3fff_ffff;
