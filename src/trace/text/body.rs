@@ -8,7 +8,7 @@
 //! ```
 
 use super::Clues;
-use super::line::Columns;
+use super::columns::Columns;
 use crate::model::{Cpu, Priority, State};
 use crate::trace::import::{Importer, Raw, RawKind, Task, Tracepoint, cpu_id, thread_id};
 use crate::trace::state;

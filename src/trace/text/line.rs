@@ -1,15 +1,8 @@
-//! Finds the event in a line, and reads what stands before it:
-//!
-//! ```text
-//! Web Content   812/815 [001]  86401.739038:  1 sched:sched_switch: ...     perf script
-//! Web Content-815 ( 812) [001] d.h2. 86401.739038: sched_switch: ...        ftrace, trace-cmd
-//! Web Content-815   1d.h2. 86401.739038: sched_switch: ...                  trace-cmd report -l
-//! ```
-//!
-//! A name may hold anything, so these columns are read from right to left.
+//! Finds the event in a line of text, and the task on whose CPU it happened.
 
+use super::columns::{columns, last_word};
 use super::{Clues, body};
-use crate::model::{Cpu, Pid, Tid, Timestamp, WakeContext};
+use crate::model::{Cpu, Pid, Tid};
 use crate::trace::import::{Importer, Name, Raw, RawKind, Task, Tracepoint, cpu_id, thread_id};
 
 /// The width to which the tools pad a task's name.
@@ -21,15 +14,6 @@ pub enum Line {
     /// It names a tracepoint that matters, and cannot be read.
     Unread,
     Other,
-}
-
-/// The columns before an event's name.
-pub struct Columns<'a> {
-    /// The current task, in the tool's own spelling.
-    task: &'a str,
-    pub cpu: Cpu,
-    pub context: WakeContext,
-    pub time: Timestamp,
 }
 
 pub(super) fn parse(line: &str, importer: &mut Importer, clues: &mut Clues) -> Line {
@@ -75,44 +59,6 @@ pub(super) fn parse(line: &str, importer: &mut Importer, clues: &mut Clues) -> L
 
 fn looks_traced(text: &str) -> bool {
     text.contains("comm=") || text.contains("==>") || columns(text).is_some()
-}
-
-fn columns(text: &str) -> Option<Columns<'_>> {
-    let (mut text, mut word) = last_word(text);
-    if !word.ends_with(':') {
-        // perf's period.
-        word.parse::<u64>().ok()?;
-        (text, word) = last_word(text);
-    }
-    // A time without a fraction is a count of the counter or TSC clock.
-    let time = word.strip_suffix(':').filter(|time| time.contains('.'))?.parse().ok()?;
-    let bracketed = |word: &str| word.strip_prefix('[')?.strip_suffix(']')?.parse::<u64>().ok();
-    let (text, word) = last_word(text);
-    let (before, previous) = last_word(text);
-    let (task, cpu, flags) = match (bracketed(previous), bracketed(word)) {
-        (_, Some(cpu)) => (text, cpu, ""),
-        (Some(cpu), None) => (before, cpu, word),
-        (None, None) => {
-            let flags = word.trim_start_matches(|c: char| c.is_ascii_digit());
-            (
-                text,
-                word[..word.len() - flags.len()].parse().ok().filter(|_| flags.len() >= 4)?,
-                flags,
-            )
-        }
-    };
-    Some(Columns { task: task.trim(), cpu: cpu_id(cpu)?, context: context(flags), time })
-}
-
-/// The interrupt column is the third, or on some real-time kernels the fourth. No other column uses
-/// its letters.
-fn context(flags: &str) -> WakeContext {
-    match flags.get(2..) {
-        Some(rest) if rest.contains(['h', 'H', 'z', 'Z']) => WakeContext::HardIrq,
-        Some(rest) if rest.contains('s') => WakeContext::SoftIrq,
-        Some(rest) if rest.contains('.') => WakeContext::Task,
-        _ => WakeContext::Unknown,
-    }
 }
 
 /// `##### CPU 1 buffer started ####`, or `# entries-in-buffer/entries-written: 900/2500`.
@@ -169,9 +115,4 @@ fn loss(line: &str) -> Option<(Cpu, u64)> {
     let (cpu, message) = line.trim().strip_prefix("CPU:")?.split_once(" [")?;
     let cpu = cpu_id(cpu.parse::<u64>().ok()?)?;
     message.contains("EVENTS").then(|| (cpu, count(message).unwrap_or(1)))
-}
-
-fn last_word(text: &str) -> (&str, &str) {
-    let text = text.trim_end();
-    text.rsplit_once(char::is_whitespace).unwrap_or(("", text))
 }

@@ -4,6 +4,7 @@
 
 mod body;
 mod chain;
+mod columns;
 mod line;
 
 use std::io::{BufRead, BufReader, Read};
