@@ -99,7 +99,12 @@ impl LockKind {
         matches!(self, Self::Mutex | Self::RwLock | Self::Gil)
     }
 
-    /// How far from its start its futexes may lie. This is 0 if the futex is the first word.
+    /// Where its one futex lies. musl's mutex begins with its type.
+    pub fn futex_offset(self, caller: FutexCaller) -> u64 {
+        if self == Self::Mutex && caller == FutexCaller::Musl { 4 } else { 0 }
+    }
+
+    /// For a kind whose futexes vary, how far from its start they may lie.
     pub fn bytes_with_futexes(self) -> u64 {
         match self {
             Self::RwLock => 16,

@@ -130,13 +130,13 @@ impl Lock {
     /// Its variable, or else its address.
     pub fn short_name(&self) -> String {
         let Some(name) = &self.name else { return self.address.unwrap_or_default().to_string() };
-        // Some are waited on by a word in their middle, which is no member of anything.
-        if let Some((variable, offset)) = name.rsplit_once('+')
-            && offset.parse().is_ok_and(|offset: u64| offset < self.kind().bytes_with_futexes())
-        {
-            return variable.to_owned();
+        let Some((variable, offset)) = name.rsplit_once('+') else { return name.to_string() };
+        let Ok(offset) = offset.parse::<u64>() else { return name.to_string() };
+        // A futex may lie in the middle of its lock, and is then no member of anything.
+        match offset.saturating_sub(self.kind().futex_offset(self.caller)) {
+            start if start == 0 || offset < self.kind().bytes_with_futexes() => variable.to_owned(),
+            start => format!("{variable}+{start}"),
         }
-        name.to_string()
     }
 
     /// Learns from a wait on its futex. `is_new` is false when a listing repeats a known wait.

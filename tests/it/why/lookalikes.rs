@@ -112,3 +112,12 @@ fn the_barriers_of_a_stripped_openmp_are_no_locks() {
     assert!(barriers.clone().count() > 0, "{report:#}");
     assert!(barriers.clone().all(|barrier| barrier["idle"] == true), "{report:#}");
 }
+
+#[test]
+fn a_global_mutex_has_its_variables_name_on_any_libc() {
+    let Some(_live) = live() else { return };
+    for libc in Libc::all() {
+        let report = why(&libc.build("lookalikes.c"), "inherited");
+        assert_eq!(first(&report, "lock")["lock"], "log_lock", "{libc:?}");
+    }
+}
