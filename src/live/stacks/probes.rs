@@ -14,7 +14,7 @@ use super::runtimes::RuntimeChange;
 use crate::live::bpf::abi::{self, PeekaSkel, types};
 use crate::model::Pid;
 use crate::runtimes::{Probe, ProbeKind, RuntimeProcess};
-use crate::symbols::{Notices, status_of};
+use crate::symbols::Notices;
 
 /// The kernel takes tens of milliseconds to remove each probe.
 const MAX_PROCESSES: usize = 32;
@@ -63,10 +63,11 @@ impl Probes {
             return Err(format!("beyond {MAX_PROCESSES} processes; name fewer with --pid"));
         }
         let needs_return = probes.iter().any(|probe| probe.kind == ProbeKind::DoneOnReturn);
-        if needs_return && *SECCOMP_SEES_RETURN_PROBES && is_under_seccomp(pid) {
+        // A process may install a filter at any time, so it is not enough that it has none now.
+        if needs_return && *SECCOMP_SEES_RETURN_PROBES {
             return Err(format!(
-                "in {path} under seccomp: on this kernel a return probe could kill it; use Linux \
-                 6.12.14, 6.13.3 or later, or a build that has static probes"
+                "in {path}: on this kernel a return probe can kill a process that uses seccomp; \
+                 use Linux 6.12.14, 6.13.3 or later, or a build that has static probes"
             ));
         }
         match probes.iter().map(|probe| attach_one(skeleton, pid, probe)).collect() {
@@ -86,13 +87,6 @@ impl Probes {
 fn exempts_return_probes(kernel: KernelVersion) -> bool {
     let version = (kernel.major, kernel.minor, kernel.patch);
     version >= (6, 13, 3) || ((6, 12, 14)..(6, 13, 0)).contains(&version)
-}
-
-/// Each thread has filters of its own, and any may collect.
-fn is_under_seccomp(pid: Pid) -> bool {
-    let tasks = Process::new(pid.0).and_then(|process| process.tasks());
-    let mut modes = tasks.into_iter().flatten().filter_map(|t| status_of(t.ok()?.tid)?.seccomp);
-    modes.any(|mode| mode != libc::SECCOMP_MODE_DISABLED)
 }
 
 fn attach_one(skeleton: &PeekaSkel<'_>, pid: Pid, probe: &Probe) -> libbpf_rs::Result<Link> {
@@ -132,20 +126,5 @@ mod tests {
         assert!(
             ["5.14.0-570.el9", "6.11.0-26-generic", "6.12.13", "6.13.2"].map(exempts) == [false; 4]
         );
-    }
-
-    #[test]
-    fn a_filter_on_any_thread_is_seen() {
-        let filtered = thread::spawn(|| {
-            let code = (libc::BPF_RET | libc::BPF_K) as u16;
-            let mut allow = libc::sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
-            let program = libc::sock_fprog { len: 1, filter: &raw mut allow };
-            let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
-            nix::sys::prctl::set_no_new_privs().unwrap();
-            // SAFETY: The program and its one instruction outlive the call.
-            assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) }, 0);
-            is_under_seccomp(Pid(std::process::id() as i32))
-        });
-        assert!(filtered.join().unwrap());
     }
 }
