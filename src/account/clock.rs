@@ -111,6 +111,11 @@ impl Clock {
         self.phase == Phase::On
     }
 
+    /// Whether its present run began so long before `time` that a listing must have seen it.
+    pub fn was_running_at(&self, time: Timestamp) -> bool {
+        self.is_on_cpu() && self.since + LISTING_LAG < time
+    }
+
     /// Takes a listing's word for a thread that has not switched.
     pub fn listed(&mut self, activity: Activity) {
         if self.is_unseen() && !self.woken_off_cpu {

@@ -31,6 +31,8 @@ pub struct Table {
     serials: u64,
     /// Slices without a switch-in that the end of the capture has cut.
     unknown_at_end: u64,
+    /// When the latest listing of tasks began.
+    listed_at: Timestamp,
 }
 
 impl Table {
@@ -51,6 +53,7 @@ impl Table {
             delivered: FxHashMap::default(),
             serials: 0,
             unknown_at_end: 0,
+            listed_at: Timestamp(0),
         })
     }
 
@@ -75,7 +78,8 @@ impl Table {
     }
 
     /// Corrects a listing begun at `time` for the threads that have left their CPUs since.
-    pub fn update(&self, listings: &mut [types::listing], time: Timestamp) {
+    pub fn update(&mut self, listings: &mut [types::listing], time: Timestamp) {
+        self.listed_at = time;
         for listing in listings.iter_mut().filter(|listing| is_on_cpu(listing)) {
             let Some(types::slot { clock, .. }) = self.listed(listing) else { continue };
             let is_off = clock.phase == types::phase::PHASE_OFF.0 as u8;
@@ -134,7 +138,11 @@ impl Table {
         batch: &mut Batch,
     ) -> Result<()> {
         if !again {
-            let running = listings.iter().filter(|listing| is_on_cpu(listing));
+            let has_open_run =
+                |slot: types::slot| slot.clock.phase == types::phase::PHASE_ON.0 as u8;
+            let running = listings
+                .iter()
+                .filter(|it| is_on_cpu(it) || self.listed(it).is_some_and(has_open_run));
             let open = running.filter_map(|it| self.open(&self.listed(it)?, window, Some(it)));
             self.unknown_at_end = open.filter(|open| open.damaged).count() as u64;
         }
@@ -180,6 +188,10 @@ impl Table {
             .map_or(self.target.cpus.is_empty(), |listing| self.target.has_cpu(Cpu(listing.cpu)));
         let counts = on_target_cpu && abi::role(slot.role) == Role::Target;
         let clock = abi::clock(&slot.clock, window.start).filter(|_| counts)?;
+        if listing.is_some_and(|it| !is_on_cpu(it)) && clock.was_running_at(self.listed_at) {
+            // Its switch-out reached no tracer, so nobody knows when the run ended.
+            return Some(clock.unknown(window.end));
+        }
         Some(clock.open_as_listed(window.end, listing.is_some_and(is_on_cpu)))
     }
 
