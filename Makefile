@@ -22,20 +22,21 @@ install: build
 # ONLY=word runs the tests whose names hold that word. PEEKA_TRACES=directory adds its traces.
 test: test-unit
 	@scripts/python-env test >/dev/null
-	@scripts/fetch-libcs || echo "The tests will leave out the newest glibc and musl." >&2
+	@scripts/fetch-libcs || echo "The tests of the newest glibc and of musl will fail." >&2
+	@scripts/build-musl-python || echo "The tests of Python on musl will fail." >&2
 	@scripts/install-go || echo "The tests will use only this system's Go." >&2
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
 
+# These need neither root nor a quiet machine.
 test-unit: tools
 	@scripts/install-packages test
 	$(CARGO) test --locked --bins $(ONLY)
+	$(if $(ONLY),,$(CARGO) test --locked --test it -- architecture:: why::snapshots::)
 
-# Every supported CPython, one on musl, and py-spy, for tests and benchmarks. It needs micromamba.
-pythons: tools
+# Every supported CPython, for the tests. It needs micromamba.
+pythons:
 	@scripts/install-pythons >/dev/null
-	@scripts/install-packages test
-	@scripts/build-musl-python
 
 # GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
 test-kernels: tools

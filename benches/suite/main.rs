@@ -63,7 +63,7 @@ impl Options {
 
 fn main() {
     let options = Options::parse();
-    let Some(_live) = support::live() else { std::process::exit(1) };
+    let _live = support::live();
     println!("{} on {}", support::peeka_path().display(), machine::describe());
     for (name, run) in PARTS {
         if options.parts.is_empty() || options.parts.iter().any(|part| part == name) {

@@ -54,7 +54,7 @@ pub fn run(options: &Options) {
 
 /// The tracers take turns, so a slow minute touches them all alike. Returns the visits of each.
 fn visit(tracers: &[Tracer], turns: u32) -> (Log, Vec<Vec<Visit>>) {
-    let postgres = Postgres::start().expect("`make bench` installs PostgreSQL");
+    let postgres = Postgres::start();
     let limit = 10 * turns * tracers.len() as u32;
     let mut command = postgres.command(&format!("pgbench -c 8 --log -T {limit}"));
     let pgbench = Process::spawn(&mut command);

@@ -9,7 +9,7 @@ use libbpf_rs::{Link, ObjectBuilder};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
-use crate::support::{Process, has_tool, peeka, py_spy, run, scratch};
+use crate::support::{Process, peeka, py_spy, run, scratch};
 use crate::{Options, usage};
 
 /// A command line, in which `PID` stands for the workload. It runs in an empty directory.
@@ -58,10 +58,7 @@ impl Tracer {
         let name = self.name();
         match self {
             _ if !options.wants(&name) => false,
-            Self::EmptyHooks => has_tool("clang"),
-            Self::Perf(_) => has_tool("perf"),
-            Self::Libbpf(_) => has_tool(&name),
-            Self::PySpy => py_spy().is_some(),
+            Self::EmptyHooks | Self::Perf(_) | Self::Libbpf(_) | Self::PySpy => true,
             Self::Newest(_) => {
                 let found = newest_peers().exists();
                 if !found {
@@ -114,7 +111,7 @@ impl Tracer {
                 sleep(Duration::from_millis(100));
             }
             Self::PySpy => {
-                let mut command = Command::new(py_spy().unwrap());
+                let mut command = Command::new(py_spy());
                 command.args(fill("record -o profile.svg --pid PID").split(' '));
                 let spy = process.insert(spawn(&mut command));
                 spy.wait_until("its greeting", |spy| spy.stdout().contains("Sampling"));

@@ -25,7 +25,7 @@ fn bad_usage_exits_with_2() {
 
 #[test]
 fn a_target_that_does_not_exist_is_named() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let cases: &[(&str, &[&str])] = &[
         ("--pid 4194304", &["4194304", "ps"]),
         ("--tid 4194304", &["4194304", "ps"]),
@@ -41,7 +41,7 @@ fn a_target_that_does_not_exist_is_named() {
 
 #[test]
 fn missing_privilege_is_named_and_memory_limits_are_not_blamed() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let lat = peeka("sched lat -d 1");
     let in_user_namespace = lat.clone().under(["unshare", "--user", "--map-root-user"]);
     for command in [lat.clone().by_nobody(&[]), lat.by_nobody(&["bpf"]), in_user_namespace] {
@@ -53,7 +53,7 @@ fn missing_privilege_is_named_and_memory_limits_are_not_blamed() {
 
 #[test]
 fn a_kernel_without_btf_is_named() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let hide = r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#;
     let lat = peeka("sched lat -d 1").under(["unshare", "--mount", "sh", "-c", hide, "sh"]);
     assert_mentions(&lat.run().error(1), &["BTF", "CONFIG_DEBUG_INFO_BTF"]);

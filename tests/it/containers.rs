@@ -14,7 +14,7 @@ fn ids_in_namespace(pid: u32, outwards: usize) -> BTreeSet<u32> {
 
 #[test]
 fn ids_are_those_of_the_namespace_that_peeka_runs_in() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let nest = ["--pid", "--fork", "--kill-child", "--mount-proc"];
     let mut command = Command::new("unshare");
     command.args(nest).arg("unshare").args(nest).arg(build("patterns.c")).arg("workers");
@@ -49,7 +49,7 @@ fn ids_are_those_of_the_namespace_that_peeka_runs_in() {
 
 #[test]
 fn cgroups_are_shown_by_unit_name_or_short_container_id() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let slice = Cgroup::new("units");
     let container = slice.child(&format!("docker-{}.scope", "0123456789abcdef".repeat(4)));
     let service = slice.child("shop.service");
@@ -66,7 +66,7 @@ fn cgroups_are_shown_by_unit_name_or_short_container_id() {
 
 #[test]
 fn a_container_says_that_it_sees_only_itself_and_trusts_no_foreign_proc() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let contained = |words| peeka(words).under(["unshare", "--pid", "--fork"]);
     let report = contained("sched lat --all -- sleep 0.01").json();
     assert_eq!(tids(&report), [1, 2].into());
@@ -76,7 +76,7 @@ fn a_container_says_that_it_sees_only_itself_and_trusts_no_foreign_proc() {
 
 #[test]
 fn a_time_namespace_does_not_shift_the_window() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let shifted = ["unshare", "--time", "--fork", "--monotonic", "86400"];
     let report = peeka("sched lat -- sleep 0.05").under(shifted).json();
     let sleep = task_named(&report, "sleep");

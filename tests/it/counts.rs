@@ -46,7 +46,7 @@ fn assert_agrees(what: &str, actual: &Value, schedstat_ns: u64, switches: u64) {
 
 #[test]
 fn a_sleeper_has_its_sleeps_counted_and_timed() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = trace_planted("sleeper", 0.5);
     let sleeper = truth.thread("pl-sleeper");
     assert_close("wait", &task(&report, sleeper.tid)["wait_ns"], sleeper.sleep.total_ns, 0.1);
@@ -54,7 +54,7 @@ fn a_sleeper_has_its_sleeps_counted_and_timed() {
 
 #[test]
 fn run_and_delay_beside_hogs_agree_with_schedstat() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = trace_planted("noisy", 1.0);
     for thread in &truth.threads {
         let task = task(&report, thread.tid);
@@ -65,7 +65,7 @@ fn run_and_delay_beside_hogs_agree_with_schedstat() {
 
 #[test]
 fn the_delay_of_a_starved_lock_holder_agrees_with_schedstat() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = trace_planted("inversion", 1.0);
     let (low, hog) = (truth.thread("pl-low"), truth.thread("pl-medium"));
     assert_agrees("delay", &task(&report, low.tid)["delay"]["total_ns"], low.runq_ns, low.slices);
@@ -74,10 +74,8 @@ fn the_delay_of_a_starved_lock_holder_agrees_with_schedstat() {
 
 #[test]
 fn stress_ng_mutex_matches_the_kernel() {
-    let Some(_live) = live() else { return };
-    if !has_tool("stress-ng") {
-        return;
-    }
+    let _live = live();
+    require_tool("stress-ng");
     let mut command = Command::new("stress-ng");
     command.args(["--mutex", "1", "--timeout", "20"]).current_dir(env!("CARGO_TARGET_TMPDIR"));
     let mut stress = Process::spawn(command.process_group(0));
@@ -109,7 +107,7 @@ fn stress_ng_mutex_matches_the_kernel() {
 
 #[test]
 fn leaving_idle_is_not_a_preemption() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut naps = pattern("naps");
     let tracer = peeka(LAT).pid(naps.pid()).start();
     let kernel = play(&mut naps);
@@ -119,7 +117,7 @@ fn leaving_idle_is_not_a_preemption() {
 
 #[test]
 fn the_idle_task_never_waits_and_no_time_exceeds_the_capture() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut naps = pattern("naps");
     let tracer = peeka(LAT).start();
     let kernel = play(&mut naps);
@@ -140,7 +138,7 @@ fn the_idle_task_never_waits_and_no_time_exceeds_the_capture() {
 
 #[test]
 fn a_wakeup_does_not_stay_armed_into_the_next_burst() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut bursts = pattern("bursts");
     let start = |ready| peeka(LAT).args(["--ready", ready]).pid(bursts.pid()).start();
     let tracers = ["wakeup", "waking"].map(start);
@@ -156,7 +154,7 @@ fn a_wakeup_does_not_stay_armed_into_the_next_burst() {
 
 #[test]
 fn a_thread_that_stirs_as_the_capture_starts_lacks_no_event() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let flicker = start_workload(Command::new(build("patterns.c")).arg("flicker"));
     let offcpu = peeka("offcpu -d 0.005").pid(flicker.pid());
     let damaged = (0..40).filter(|_| offcpu.clone().json()["capture"]["unknown_slices"] != 0);
@@ -166,7 +164,7 @@ fn a_thread_that_stirs_as_the_capture_starts_lacks_no_event() {
 
 #[test]
 fn timehist_has_one_row_for_each_switch_in_time_order() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut naps = pattern("naps");
     let tracer = peeka("sched timehist --json").pid(naps.pid()).start();
     let kernel = play(&mut naps);

@@ -16,7 +16,7 @@ pub fn check<'a>(report: &'a Value, name: &str) -> (&'a str, &'a str) {
 
 #[test]
 fn root_can_trace_and_take_stacks() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = peeka("doctor").json();
     assert_eq!(report["can_trace"], true);
     for name in ["BTF", "privileges", "tracing", "wakers", "wait stacks", "kernel frames"] {
@@ -26,7 +26,7 @@ fn root_can_trace_and_take_stacks() {
 
 #[test]
 fn what_is_missing_is_named_with_its_remedy() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let table = peeka("doctor").by_nobody(&[]).run().exits_with(1).stdout;
     let failed: Vec<_> = table.lines().filter(|line| line.starts_with("FAILED")).collect();
     assert_eq!(failed.len(), 1, "{table}");

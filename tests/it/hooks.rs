@@ -53,7 +53,7 @@ fn set_in_hook(tracer: &Process, cpu: usize, in_hook: bool) {
 /// An interrupt cannot be aimed at a hook, so this leaves a CPU as an interrupted hook does.
 #[test]
 fn a_wake_inside_another_hook_is_counted_and_not_written() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let file = directory.path().join("peeka.data");
     let mut echo = Process::spawn(&mut Command::new("cat"));
@@ -88,7 +88,7 @@ fn a_wake_inside_another_hook_is_counted_and_not_written() {
 
 #[test]
 fn kernel_locks_are_followed_without_a_hook_inside_spinlocks() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let mut command = Command::new(build("kernel_locks.c"));
     let workload = start_workload(command.current_dir(&directory));

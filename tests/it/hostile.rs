@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn a_cycle_of_python_frames_is_cut_and_not_called_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut python = Command::new(Python::system().program);
     let target = start_workload(python.arg(workload_source("hostile.py")));
     let report = peeka("offcpu -d 0.3").pid(target.pid()).json();
@@ -20,7 +20,7 @@ fn a_cycle_of_python_frames_is_cut_and_not_called_whole() {
 
 #[test]
 fn an_odd_name_stays_text_in_every_report_of_a_recording() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let rename = r#"printf 'x\033[2J\377\n;"<' > /proc/$$/comm; sleep 0.05; true"#;
     // The recording is of this PID namespace, which holds nothing else.
     let record = peeka("sched record -g -o - -- sh -c").arg(rename);

@@ -6,7 +6,7 @@ const LAT: &str = "sched lat --per-thread --json -d 100 --children";
 
 #[test]
 fn threads_that_share_a_tid_in_turn_keep_their_own_totals() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut lives = pattern("reuse");
     let tracer = peeka(LAT).pid(lives.pid()).start();
     play(&mut lives);
@@ -24,7 +24,7 @@ fn threads_that_share_a_tid_in_turn_keep_their_own_totals() {
 
 #[test]
 fn a_thread_that_calls_exec_goes_on_under_its_leaders_tid() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut process = pattern("exec");
     let tracer = peeka(LAT).pid(process.pid()).start();
     process.send("\n");

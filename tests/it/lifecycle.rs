@@ -10,7 +10,7 @@ use crate::support::*;
 
 #[test]
 fn a_signal_ends_the_capture_and_the_report_is_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("convoy", 60.0);
     for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
         for command in ["sched lat -d 600", "sched hist -d 600", "sched timehist"] {
@@ -34,7 +34,7 @@ fn record_a_sleep(recorder: Peeka, file: &Path) -> (Process, PathBuf) {
 
 #[test]
 fn sigusr1_ends_no_recording_and_a_hangup_ends_it_whole_with_its_command() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let file = directory.path().join("capture");
     let (mut recorder, command) = record_a_sleep(peeka("sched record"), &file);
@@ -50,7 +50,7 @@ fn sigusr1_ends_no_recording_and_a_hangup_ends_it_whole_with_its_command() {
 
 #[test]
 fn under_nohup_a_hangup_ends_nothing() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let recorder = peeka("sched record").under(["nohup"]);
     let (mut recorder, command) = record_a_sleep(recorder, &directory.path().join("capture"));
@@ -66,7 +66,7 @@ fn under_nohup_a_hangup_ends_nothing() {
 
 #[test]
 fn a_duration_sets_the_window() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("sleeper", 60.0);
     for duration in ["300ms", "0.3"] {
         let report = peeka("sched lat -d").arg(duration).pid(workload.pid()).json();
@@ -77,7 +77,7 @@ fn a_duration_sets_the_window() {
 
 #[test]
 fn a_stream_ends_when_its_target_exits() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workload = planted_held("sleeper", 0.1);
     let tracer = peeka("sched timehist --json").pid(workload.pid()).start();
     workload.release();
@@ -88,7 +88,7 @@ fn a_stream_ends_when_its_target_exits() {
 
 #[test]
 fn a_failed_command_gives_its_status_and_still_a_report() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for (script, status) in [("exit 0", 0), ("exit 7", 7), ("kill -KILL $$", 128 + 9)] {
         let outcome = peeka("sched lat --json -- sh -c").arg(script).run().exits_with(status);
         let report = serde_json::from_str(&outcome.stdout).unwrap();
@@ -98,7 +98,7 @@ fn a_failed_command_gives_its_status_and_still_a_report() {
 
 #[test]
 fn a_closed_pipe_ends_peeka_quietly() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workload = planted("convoy", 60.0);
     let mut command = peeka("sched timehist --json").pid(workload.pid()).command();
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -116,7 +116,7 @@ fn a_closed_pipe_ends_peeka_quietly() {
 
 #[test]
 fn a_real_time_priority_is_peekas_alone() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let script = "chrt -p $PPID; chrt -p $$";
     let text = peeka("sched lat --realtime -o /dev/null -- sh -c").arg(script).text();
     let policies: Vec<_> =
@@ -126,7 +126,7 @@ fn a_real_time_priority_is_peekas_alone() {
 
 #[test]
 fn a_command_gets_the_limits_that_peeka_was_given() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for report in ["offcpu", "stat"] {
         let traced =
             peeka(report).args(["-o", "/dev/null", "--", "sh", "-c", "ulimit -Sn; ulimit -Sl"]);

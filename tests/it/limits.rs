@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn all_of_12000_threads_are_reported_and_past_the_limit_the_rest_are_counted() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut ring = ring(12_000);
     let lat = peeka("sched lat --per-thread -d 100").pid(ring.pid());
     let roomy = lat.clone().arg("--json").start();
@@ -32,7 +32,7 @@ fn all_of_12000_threads_are_reported_and_past_the_limit_the_rest_are_counted() {
 
 #[test]
 fn short_processes_do_not_crowd_out_later_threads() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut crowd = pattern("crowd");
     // A table far smaller than the crowd, so its slots must be used again.
     let lat = peeka("sched lat --json -d 100 --children --max-tasks 8192");
@@ -47,7 +47,7 @@ fn short_processes_do_not_crowd_out_later_threads() {
 
 #[test]
 fn a_stalled_stream_counts_its_loss_and_lat_loses_nothing() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut ring = ring(2);
     let before = Snapshot::at_rest(ring.pid());
     let commands =
@@ -84,7 +84,7 @@ fn a_stalled_stream_counts_its_loss_and_lat_loses_nothing() {
 
 #[test]
 fn stalled_raw_events_and_their_losses_add_up_to_what_another_peeka_saw() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut ring = ring(2);
     let before = Snapshot::at_rest(ring.pid());
     let commands = ["sched record -o -", "sched record -o -", "sched script --json"];

@@ -10,7 +10,7 @@ fn sum(rows: &[Value], pointer: &str) -> u64 {
 
 #[test]
 fn histograms_hold_every_slice_however_they_are_split() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut naps = pattern("naps");
     let splits = ["--of delay --by cpu", "--of run --by thread", "--of wait"];
     let start = |split| peeka(&format!("sched hist --json -d 100 {split}")).pid(naps.pid()).start();
@@ -34,7 +34,7 @@ fn histograms_hold_every_slice_however_they_are_split() {
 
 #[test]
 fn a_threshold_passes_only_the_long_waits() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut bursts = pattern("bursts");
     let tracer = peeka("sched timehist --json --min-wait 400ms").pid(bursts.pid()).start();
     play(&mut bursts);
@@ -49,7 +49,7 @@ fn a_threshold_passes_only_the_long_waits() {
 
 #[test]
 fn intervals_add_up_to_the_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut naps = pattern("naps");
     let tracer = peeka("sched lat --json --interval 30ms").pid(naps.pid()).start();
     let switches = play(&mut naps).switches();
@@ -66,7 +66,7 @@ fn intervals_add_up_to_the_whole() {
 
 #[test]
 fn threads_still_waiting_for_a_cpu_are_shown() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     // Three hogs share one CPU, so two are waiting whenever the capture ends.
     let workload = planted("noisy", 60.0);
     let table = peeka("sched lat -d 0.2").pid(workload.pid()).text();

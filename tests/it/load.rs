@@ -32,7 +32,7 @@ fn is_usual(peeka: &Process) -> bool {
 
 #[test]
 fn in_a_crowd_peeka_wins_the_cpu_and_its_command_does_not() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let crowd = crowd();
     let mut why = peeka("why --json -- sleep 60").start();
     assert!(is_raised(&why), "{:?}", priorities(why.pid()));
@@ -46,7 +46,7 @@ fn in_a_crowd_peeka_wins_the_cpu_and_its_command_does_not() {
 
 #[test]
 fn a_priority_stays_if_the_user_chose_it_or_peeka_may_not_raise_it() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let sleeper = planted("sleeper", 60.0);
     let _crowd = crowd();
     for (wrapper, priority) in [
@@ -62,7 +62,7 @@ fn a_priority_stays_if_the_user_chose_it_or_peeka_may_not_raise_it() {
 
 #[test]
 fn a_storm_of_switches_on_peekas_own_cpu_raises_it_and_loses_nothing() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let cpu = allowed_cpus().last().unwrap().to_string();
     let mut ring = ring(8);
     let why = peeka("why --json -d 60").under(["taskset", "-c", &cpu]);
@@ -75,7 +75,7 @@ fn a_storm_of_switches_on_peekas_own_cpu_raises_it_and_loses_nothing() {
 
 #[test]
 fn cpus_that_are_only_possible_do_not_shrink_the_rings() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let mask = directory.path().join("possible");
     std::fs::write(&mask, "0-511\n").unwrap();
@@ -111,7 +111,7 @@ fn assert_deadlock_despite_loss(report: &Value) -> String {
 
 #[test]
 fn a_deadlock_keeps_its_whole_time_through_a_loss_at_the_end() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let deadlock = planted("deadlock", 60.0);
     let directory = scratch();
     let file = directory.path().join("app.data");
@@ -135,7 +135,7 @@ fn a_deadlock_keeps_its_whole_time_through_a_loss_at_the_end() {
 
 #[test]
 fn a_deadlock_that_begins_in_a_loss_is_found_before_its_process_ends() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut deadlock = planted_held("deadlock", 60.0);
     pin(deadlock.pid(), *allowed_cpus().last().unwrap());
     let why = peeka("why --json -d 60").pid(deadlock.pid()).start();

@@ -53,7 +53,7 @@ fn is_kept(path: &Path) -> bool {
 
 #[test]
 fn a_strangers_file_or_fifo_is_not_written() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let shared = Shared::new();
     let write = |command, to| shared.sudo(command).args(["-i", RECORDING, "-o"]).arg(to).run();
     let (theirs, ours) = (shared.file("theirs", STRANGER), shared.file("ours", USER));
@@ -70,7 +70,7 @@ fn a_strangers_file_or_fifo_is_not_written() {
 
 #[test]
 fn man_pages_are_the_users_and_follow_no_strangers_symlink() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let shared = Shared::new();
     let manual = || shared.sudo("manual").arg(shared.0.path()).run();
     let precious = shared.file("precious", 0);
@@ -85,7 +85,7 @@ fn man_pages_are_the_users_and_follow_no_strangers_symlink() {
 
 #[test]
 fn only_the_users_own_file_says_what_is_attached() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (shared, workload) = (Shared::new(), planted_held("sleeper", 0.1));
     let name = format!("peeka-{USER}.attached");
     let precious = shared.file("precious", 0);

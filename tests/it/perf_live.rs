@@ -23,10 +23,9 @@ fn agree(ours: &Value, theirs: &Value) -> bool {
 
 #[test]
 fn timehist_rows_agree_with_the_reference_on_perfs_events() {
-    let Some(_live) = live() else { return };
-    if !has_tool("perf") || !has_tool("python3") {
-        return;
-    }
+    let _live = live();
+    require_tool("perf");
+    require_tool("python3");
     let directory = scratch();
     let mut workloads = [planted_held("noisy", 0.7), planted_held("convoy", 0.7)];
     let record =

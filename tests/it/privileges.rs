@@ -23,7 +23,7 @@ pub fn to_trace() -> Vec<&'static str> {
 
 #[test]
 fn sched_needs_only_cap_bpf_and_cap_perfmon() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workers = pattern("workers");
     let commands = ["sched lat --per-thread --json -d 100", "sched record -o -"];
     let start = |command| peeka(command).by_nobody(&to_trace()).pid(workers.pid()).start();
@@ -38,7 +38,7 @@ fn sched_needs_only_cap_bpf_and_cap_perfmon() {
 
 #[test]
 fn what_is_missing_for_realtime_for_counters_and_under_seccomp_is_named() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let busy = planted("cpusplit", 60.0);
     let realtime = peeka("sched lat -d 10ms --realtime").pid(busy.pid());
     assert_mentions(&realtime.by_nobody(&to_trace()).run().error(1), &["CAP_SYS_NICE"]);
@@ -63,7 +63,7 @@ fn under_sudo(command: &str, output: &Path) -> Outcome {
 
 #[test]
 fn files_written_under_sudo_belong_to_the_user() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let (report, recording) = (directory.path().join("report"), directory.path().join("data"));
     under_sudo("sched lat -d 10ms --tid 1", &report).success();
@@ -76,7 +76,7 @@ fn files_written_under_sudo_belong_to_the_user() {
 
 #[test]
 fn only_a_strangers_symlink_is_refused_wherever_it_lies() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let at = |name: &str| directory.path().join(name);
     fs::create_dir(at("private")).unwrap();

@@ -13,7 +13,7 @@ fn child_of(wakes: &Process) -> u32 {
 
 #[test]
 fn a_pid_covers_later_threads_and_a_tid_or_name_only_its_own() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workers = pattern("workers");
     let one = Snapshot::at_rest(workers.pid()).tids_named("pt-early")[0];
     let by_pid = peeka(LAT).pid(workers.pid()).start();
@@ -31,7 +31,7 @@ fn a_pid_covers_later_threads_and_a_tid_or_name_only_its_own() {
 
 #[test]
 fn threads_of_one_name_merge_unless_asked_apart() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workers = pattern("workers");
     let tracer = peeka("sched lat -d 100").pid(workers.pid()).start();
     play(&mut workers);
@@ -41,7 +41,7 @@ fn threads_of_one_name_merge_unless_asked_apart() {
 
 #[test]
 fn children_are_covered_only_when_asked_for() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut wakes = pattern("wakes");
     let alone = peeka(LAT).pid(wakes.pid()).start();
     let family = peeka(LAT).pid(wakes.pid()).arg("--children").start();
@@ -52,7 +52,7 @@ fn children_are_covered_only_when_asked_for() {
 
 #[test]
 fn every_report_on_a_parent_says_that_its_children_are_left_out() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let wakes = pattern("wakes");
     let notice = "The target has 1 child process that is not traced; add --children";
     let report = |words: &str| peeka(words).args(["-d", ".05s"]).pid(wakes.pid());
@@ -71,7 +71,7 @@ fn every_report_on_a_parent_says_that_its_children_are_left_out() {
 
 #[test]
 fn a_child_that_comes_and_goes_within_the_capture_is_noticed() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let script = "echo ready >&2; read -r go; env true; echo done >&2; read -r end";
     let mut shell = start_workload(Command::new("sh").args(["-c", script]));
     let tracer = peeka(LAT).pid(shell.pid()).start();
@@ -82,7 +82,7 @@ fn a_child_that_comes_and_goes_within_the_capture_is_noticed() {
 
 #[test]
 fn a_cgroup_covers_the_woken_thread_and_not_its_waker() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (target, other) = (Cgroup::new("woken"), Cgroup::new("waker"));
     let nested = target.child("nested");
     let mut wakes = pattern("wakes");
@@ -104,7 +104,7 @@ fn a_cgroup_covers_the_woken_thread_and_not_its_waker() {
 
 #[test]
 fn a_cpu_list_keeps_only_the_slices_on_those_cpus() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut naps = pattern("naps");
     let tracer = peeka("sched timehist --json --cpu 0").pid(naps.pid()).start();
     play(&mut naps);
@@ -116,7 +116,7 @@ fn a_cpu_list_keeps_only_the_slices_on_those_cpus() {
 
 #[test]
 fn a_command_is_traced_from_its_start_with_its_descendants() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let script = format!("'{}' sleeper 0.2 >&2; true", build("planted").display());
     let outcome = peeka("sched lat --per-thread --json --").args(["sh", "-c", &script]).run();
     let truth = outcome.stderr.lines().find(|line| line.starts_with('{')).unwrap();

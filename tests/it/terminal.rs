@@ -32,10 +32,8 @@ fn has_colour(text: &str) -> bool {
 
 #[test]
 fn colour_is_for_terminals_that_want_it() {
-    let Some(_live) = live() else { return };
-    if !has_tool("script") {
-        return;
-    }
+    let _live = live();
+    require_tool("script");
     let lat = "sched lat -- sleep 0.05";
     assert!(has_colour(&on_terminal(lat, None)));
     assert!(!has_colour(&on_terminal(lat, Some("1"))));
@@ -50,9 +48,7 @@ fn why_on(size: (usize, usize), options: &str) -> String {
 
 #[test]
 fn why_gives_up_threads_then_evidence_then_findings_to_fit_the_screen() {
-    if !has_tool("script") {
-        return;
-    }
+    require_tool("script");
     let shown = |rows| {
         let text = why_on((130, rows), "");
         assert!(
@@ -74,9 +70,7 @@ fn why_gives_up_threads_then_evidence_then_findings_to_fit_the_screen() {
 
 #[test]
 fn why_counts_the_rows_that_wrap_and_breaks_a_long_verdict_after_its_cause() {
-    if !has_tool("script") {
-        return;
-    }
+    require_tool("script");
     let text = why_on((80, 21), "");
     let rows: usize = text.lines().map(|line| line.chars().count().div_ceil(80).max(1)).sum();
     assert!(text.lines().count() < rows && rows < 21, "{text}");
@@ -92,7 +86,7 @@ fn why_counts_the_rows_that_wrap_and_breaks_a_long_verdict_after_its_cause() {
 
 #[test]
 fn control_bytes_in_a_name_stay_text() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let rename = r"printf 'a\033[2J\007\nb\302\233' > /proc/$$/comm; sleep 0.02";
     let reports =
         ["lat", "timehist --next", "timehist --summary", "hist --by thread", "lat --json"];

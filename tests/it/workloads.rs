@@ -17,9 +17,7 @@ fn a_held_workload_waits_and_then_counts_its_sleeps() {
 
 #[test]
 fn a_stopped_python_workload_still_tells_its_truth() {
-    if !has_tool("python3") {
-        return;
-    }
+    require_tool("python3");
     let script = workload_source("planted.py");
     let workload = start_workload(Command::new("python3").arg(script).args(["lock", "100"]));
     let truth = workload.stop().truth();
@@ -29,7 +27,7 @@ fn a_stopped_python_workload_still_tells_its_truth() {
 
 #[test]
 fn the_quota_throttles_and_its_cgroup_is_removed() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let truth = planted("throttle", 0.5).wait().truth();
     assert_between("throttled time", &truth.facts["throttled_ns"], 2e8, 6e8);
     assert!(!std::path::Path::new(truth.facts["cgroup"].as_str().unwrap()).exists());

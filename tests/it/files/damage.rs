@@ -55,9 +55,7 @@ impl Damage {
 
 /// Each damaged copy gives a report or one line of error: no panic, and no signal for a limit.
 fn assert_survives(files: &[Vec<u8>]) {
-    if !has_tool("prlimit") {
-        return;
-    }
+    require_tool("prlimit");
     // Headers are short, and deserve their share.
     let place = (any::<Index>(), select(&[500, usize::MAX][..]));
     let damages = prop::collection::vec((place, Damage::any()), 1..5);

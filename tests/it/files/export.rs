@@ -4,19 +4,16 @@ use super::perf_file::PerfFile;
 use super::story::{NAMES, PID, What, story};
 use super::*;
 
-/// The packets of the exported trace, or `None` without Perfetto's package.
-fn exported(file: &Sample) -> Option<Vec<Value>> {
+/// The packets of the exported trace.
+fn exported(file: &Sample) -> Vec<Value> {
     // scripts/python-env makes it.
     let python = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../test-venv/bin/python");
-    if !python.exists() {
-        unavailable("it needs Perfetto's Python package; `make test` installs that");
-        return None;
-    }
+    assert!(python.exists(), "it needs Perfetto's Python package; `make test` installs that");
     let trace = Sample::unwritten();
     file.read_by("export -o").arg(&trace.path).run().success();
     let mut decoder = Command::new(python);
     let decoded = run(decoder.arg(in_project("tests/perfetto_json.py")).arg(&trace.path)).json();
-    decoded["packet"].as_array().cloned()
+    decoded["packet"].as_array().unwrap().clone()
 }
 
 fn all<'a>(packets: &'a [Value], pointer: &'a str) -> impl Iterator<Item = (&'a Value, &'a Value)> {
@@ -29,7 +26,7 @@ fn all<'a>(packets: &'a [Value], pointer: &'a str) -> impl Iterator<Item = (&'a 
 #[test]
 fn switches_wakeups_and_threads_arrive_in_perfettos_schema() {
     let events = story(1_200);
-    let Some(packets) = exported(&Sample::of(PerfFile::default().write(&events))) else { return };
+    let packets = exported(&Sample::of(PerfFile::default().write(&events)));
 
     let mut ours: Vec<_> = all(&packets, "/ftrace_events/event")
         .map(|(packet, event)| (packet["ftrace_events"]["cpu"].clone(), event.clone()))
@@ -68,7 +65,7 @@ fn switches_wakeups_and_threads_arrive_in_perfettos_schema() {
 #[test]
 fn a_loss_is_marked() {
     let file = Sample::of(PerfFile { lost: 5, ..PerfFile::default() }.write(&story(60)));
-    let Some(packets) = exported(&file) else { return };
+    let packets = exported(&file);
     let lossy = packets.iter().filter(|packet| packet["ftrace_events"]["lost_events"] == true);
     assert_eq!(lossy.map(|packet| &packet["ftrace_events"]["cpu"]).collect::<Vec<_>>(), [1]);
 }

@@ -24,7 +24,7 @@ fn saved(base: &Sample) -> Vec<(String, Sample)> {
 
 #[test]
 fn spikes_are_saved_up_to_the_cap() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, base) = (planted("noisy", 30.0), Sample::unwritten());
     let outcome = fly("--trigger-delay 8ms --max-files 2", &base, &workload).wait().success();
     assert!(outcome.stderr.contains("--max-files"), "{}", outcome.stderr);
@@ -47,7 +47,7 @@ fn spikes_are_saved_up_to_the_cap() {
 
 #[test]
 fn why_explains_the_spike_by_threads_outside_the_target() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, base) = (planted("noisy", 30.0), Sample::unwritten());
     let tasks = procfs::process::Process::new(workload.pid().cast_signed()).unwrap().tasks();
     let mut stats = tasks.unwrap().map(|task| task.unwrap().stat().unwrap());
@@ -68,7 +68,7 @@ fn why_explains_the_spike_by_threads_outside_the_target() {
 
 #[test]
 fn sigusr1_saves_the_recent_past_and_no_more() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, base) = (planted("sleeper", 30.0), Sample::unwritten());
     let mut recorder = fly("--trigger-delay 1m", &base, &workload);
     sleep(Duration::from_millis(1_800));
@@ -91,7 +91,7 @@ fn sigusr1_saves_the_recent_past_and_no_more() {
 
 #[test]
 fn a_target_without_events_is_saved_as_blocked_up_to_the_signal() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (stuck, base) = (Process::spawn(&mut Command::new("cat")), Sample::unwritten());
     Snapshot::at_rest(stuck.pid());
     let recorder = fly("--max-files 1", &base, &stuck);
@@ -104,7 +104,7 @@ fn a_target_without_events_is_saved_as_blocked_up_to_the_signal() {
 
 #[test]
 fn every_file_has_the_stacks_of_hung_threads() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, base) = (planted("deadlock", 30.0), Sample::unwritten());
     let mut recorder = fly("-g --max-files 2", &base, &workload);
     sleep(Duration::from_millis(1_200));
@@ -127,7 +127,7 @@ fn every_file_has_the_stacks_of_hung_threads() {
 
 #[test]
 fn a_file_that_is_due_as_the_capture_ends_ends_with_it() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, base) = (planted("noisy", 30.0), Sample::unwritten());
     // The second file is not due for five seconds.
     let recorder = peeka("sched record -g --last 10s --trigger-delay 3ms -d 1.5 -o");
@@ -140,7 +140,7 @@ fn a_file_that_is_due_as_the_capture_ends_ends_with_it() {
 
 #[test]
 fn at_its_end_it_saves_unless_it_waits_for_a_spike() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, base) = (planted("sleeper", 30.0), Sample::unwritten());
     let outcome = fly("-d 0.1 --trigger-delay 1m", &base, &workload).wait().success();
     assert!(outcome.stderr.contains("nothing was saved") && saved(&base).is_empty());

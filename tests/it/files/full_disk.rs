@@ -55,7 +55,8 @@ impl SmallDisk {
 
 #[test]
 fn the_old_file_stays() {
-    let Some(_live) = live().filter(|_| has_tool("unshare")) else { return };
+    let _live = live();
+    require_tool("unshare");
     let (disk, input) = (SmallDisk::new(), Sample::of(perf_script(&story(5_000))));
     fs::write(disk.at("kept"), "old").unwrap();
     let assert_fails = |command: &str| {
@@ -71,7 +72,8 @@ fn the_old_file_stays() {
 
 #[test]
 fn the_old_file_returns_when_a_live_stream_fails() {
-    let Some(_live) = live().filter(|_| has_tool("unshare")) else { return };
+    let _live = live();
+    require_tool("unshare");
     let (disk, workload) = (SmallDisk::new(), planted("sleeper", 30.0));
     fs::write(disk.at("kept"), "old").unwrap();
     let mut tracer = peeka("sched timehist -o").arg(disk.at("kept")).pid(workload.pid()).start();
@@ -87,7 +89,8 @@ fn the_old_file_returns_when_a_live_stream_fails() {
 
 #[test]
 fn the_flight_recorder_goes_on() {
-    let Some(_live) = live().filter(|_| has_tool("unshare")) else { return };
+    let _live = live();
+    require_tool("unshare");
     let (disk, workload) = (SmallDisk::new(), planted("sleeper", 30.0));
     let recorder = peeka("sched record --last 1s --max-files 1 -o").arg(disk.at("past"));
     let mut recorder = recorder.pid(workload.pid()).start();

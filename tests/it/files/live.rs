@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn perfs_four_commands_work_word_for_word() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let peeka_first = format!("PATH={}:$PATH", peeka_path().parent().unwrap().display());
     let shell = |line: &str| {
@@ -43,7 +43,7 @@ fn perfs_four_commands_work_word_for_word() {
 
 #[test]
 fn a_live_report_equals_that_from_the_recording_of_its_events() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for ready in ["wakeup", "waking"] {
         // The window cuts the first two at both ends, and holds the whole life of the last.
         let running = [planted("noisy", 10.0), planted("throttle", 10.0)];
@@ -66,7 +66,7 @@ fn a_live_report_equals_that_from_the_recording_of_its_events() {
 
 #[test]
 fn the_header_tells_the_machine_and_the_date() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let file = Sample::unwritten();
     peeka("sched record -d 10ms -o").arg(&file.path).pid(std::process::id()).run().success();
     let header = &file.read_by("sched script --header").json_lines()[0];
@@ -94,7 +94,7 @@ fn wakeups_during<T>(pid: u32, work: impl FnOnce() -> T) -> (T, [Vec<Value>; 2])
 
 #[test]
 fn a_timer_wakes_a_sleeper_and_not_the_spinner_beside_it() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workload = planted_held("noisy", 0.4);
     let (truth, sources) = wakeups_during(workload.pid(), || {
         workload.release();
@@ -115,7 +115,7 @@ fn a_timer_wakes_a_sleeper_and_not_the_spinner_beside_it() {
 
 #[test]
 fn in_a_ping_pong_the_peer_is_the_waker() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut bursts = pattern("bursts");
     let (counted, sources) = wakeups_during(bursts.pid(), || play(&mut bursts));
     let [ping, pong] = ["pt-ping", "pt-pong"].map(|name| counted.tids_named(name)[0]);
@@ -133,9 +133,9 @@ fn in_a_ping_pong_the_peer_is_the_waker() {
 
 #[test]
 fn a_delay_belongs_to_the_cpu_that_the_thread_then_ran_on() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let [old, new, ..] = allowed_cpus()[..] else {
-        return unavailable("it needs two CPUs");
+        panic!("it needs two CPUs");
     };
     let mut sleeper = Process::spawn(&mut Command::new("cat"));
     let pid = sleeper.pid();
@@ -171,7 +171,8 @@ fn a_delay_belongs_to_the_cpu_that_the_thread_then_ran_on() {
 
 #[test]
 fn only_the_commands_stacks_are_saved_unless_all_are_asked_for() {
-    let Some(_live) = live().filter(|_| has_tool("unshare")) else { return };
+    let _live = live();
+    require_tool("unshare");
     // The PID namespace holds only peeka, its command, and a `sleep` that stands by.
     let script = r#"sleep 5 & exec "$@""#;
     let namespace = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, "sh"];
@@ -190,7 +191,7 @@ fn only_the_commands_stacks_are_saved_unless_all_are_asked_for() {
 fn a_command_needs_no_dashes_where_perf_needs_none() {
     assert_mentions(&peeka("why true").run().error(2), &["unexpected argument"]);
     assert_mentions(&peeka("sched record -p 1 2 -d 1").run().error(2), &["2 is no command"]);
-    let Some(_live) = live() else { return };
+    let _live = live();
     let file = Sample::unwritten();
     let record = peeka("sched record -o").arg(&file.path);
     assert_eq!(record.args(["echo", "-g", "--", "-d"]).text(), "-g -- -d\n");

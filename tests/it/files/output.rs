@@ -68,7 +68,8 @@ fn a_symlink_a_fifo_a_device_and_a_descriptor_stay_what_they_are() {
 
 #[test]
 fn a_replaced_report_keeps_its_owner_and_a_mounted_one_is_written_in_place() {
-    let Some(_live) = live().filter(|_| has_tool("unshare")) else { return };
+    let _live = live();
+    require_tool("unshare");
     let input = input();
     let report = input.read_by("sched lat").text();
     let owned = Sample::of("old");
@@ -93,7 +94,7 @@ fn a_replaced_report_keeps_its_owner_and_a_mounted_one_is_written_in_place() {
 
 #[test]
 fn a_live_stream_can_be_followed_in_its_file() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, file) = (planted("sleeper", 30.0), Sample::of("old"));
     let mut tracer = peeka("sched timehist -o").arg(&file.path).pid(workload.pid()).start();
     let has_rows = || fs::read_to_string(&file.path).is_ok_and(|text| text.contains("pl-sleeper"));

@@ -108,7 +108,7 @@ fn script_moves_an_earlier_text_trace_aside() {
 
 #[test]
 fn a_report_does_not_replace_a_recording_made_during_its_capture() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (recording, place) = (trace(10).converted(), Sample::unwritten());
     let lat = peeka("sched lat -o").arg(&place.path);
     let both = lat.clone().args(["-d", "0.1", "--record"]).arg(&place.path);

@@ -66,10 +66,9 @@ fn threads_of(truth: &Truth) -> impl Fn(u64) -> bool + Copy {
 
 #[test]
 fn what_perf_records_gives_the_references_rows() {
-    let Some(_live) = live() else { return };
-    if !has_tool("perf") || !has_tool("python3") {
-        return;
-    }
+    let _live = live();
+    require_tool("perf");
+    require_tool("python3");
     for (options, to_text) in [
         (r#"-e sched:sched_wakeup -o "$2""#, r#"perf script --ns -i "$0""#),
         (r#"-z -o "$2""#, r#"perf script --ns -i "$0""#),
@@ -101,7 +100,8 @@ fn what_perf_records_gives_the_references_rows() {
 
 #[test]
 fn a_mere_sample_of_the_switches_or_of_the_tasks_is_refused() {
-    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("perf");
     let perf = "perf record --no-buildid --no-buildid-cache --no-bpf-event --sample-cpu";
     let lat = |options: &str| {
         let script = format!(r#"{perf} {options} -e sched:sched_switch -o "$2" -- sh -c "$1""#);
@@ -116,7 +116,8 @@ fn a_mere_sample_of_the_switches_or_of_the_tasks_is_refused() {
 
 #[test]
 fn perfs_text_of_some_tasks_or_of_time_differences_is_refused() {
-    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("perf");
     let perf = "perf record --no-buildid --no-buildid-cache --no-bpf-event --sample-cpu -c 1";
     let naps = "for nap in 1 2 3 4 5 6 7 8 9; do sleep 0.005; done";
     let script = format!(r#"{perf} -e sched:sched_switch -o "$2" -- sh -c "{naps}; $1""#);
@@ -130,8 +131,9 @@ fn perfs_text_of_some_tasks_or_of_time_differences_is_refused() {
 
 #[test]
 fn a_perf_data_of_one_cpu_says_so_and_has_no_starving_threads() {
-    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
-    let &[traced, other, ..] = &allowed_cpus()[..] else { return unavailable("it needs two CPUs") };
+    let _live = live();
+    require_tool("perf");
+    let &[traced, other, ..] = &allowed_cpus()[..] else { panic!("it needs two CPUs") };
     // The sleeper leaves the traced CPU runnable, and then runs where perf does not look.
     let sleeper = format!("taskset -c {traced} taskset -c {other} sleep 0.2");
     let (file, _) =
@@ -144,7 +146,8 @@ fn a_perf_data_of_one_cpu_says_so_and_has_no_starving_threads() {
 
 #[test]
 fn a_tracepoint_that_perf_was_given_twice_counts_once() {
-    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("perf");
     let (file, truth) =
         record(&format!(r#"{PERF_RECORD} -e sched:sched_switch -o "$2" -- sh -c "$1""#));
     let tid = truth.thread("pl-periodic").tid;
@@ -160,10 +163,9 @@ fn a_tracepoint_that_perf_was_given_twice_counts_once() {
 
 #[test]
 fn perf_inside_a_pid_namespace_gives_one_row_to_each_thread() {
-    let Some(_live) = live() else { return };
-    if !has_tool("perf") || !has_tool("unshare") {
-        return;
-    }
+    let _live = live();
+    require_tool("perf");
+    require_tool("unshare");
     let contained = format!(r#"unshare -pf --mount-proc {PERF_RECORD} -o "$2" -- sh -c "$1""#);
     let (file, truth) = record(&contained);
     for file in [&file, &text_of(r#"perf script --ns -i "$0""#, &file)] {

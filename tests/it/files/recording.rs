@@ -63,7 +63,7 @@ fn a_truncated_copy_reads_up_to_its_last_whole_chunk() {
 
 #[test]
 fn sigkill_costs_at_most_the_last_second() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (workload, file) = (planted("sleeper", 10.0), Sample::unwritten());
     let recorder = peeka("sched record -o").arg(&file.path).pid(workload.pid()).start();
     sleep(Duration::from_millis(1_450));
@@ -81,10 +81,8 @@ fn sigkill_costs_at_most_the_last_second() {
 
 #[test]
 fn a_full_disk_leaves_a_recording_that_reads() {
-    let Some(_live) = live() else { return };
-    if !has_tool("unshare") {
-        return;
-    }
+    let _live = live();
+    require_tool("unshare");
     let (text, file) = (Sample::of(perf_script(&story(60_000))), Sample::unwritten());
     let room = text.converted().bytes().len() * 2 / 3;
     let script = format!(

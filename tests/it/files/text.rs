@@ -75,10 +75,9 @@ pub fn without_pids(mut report: Value) -> Value {
 fn awkward_names_give_the_references_rows_in_every_dialect() {
     let events = story(200);
     let plain = Sample::of(perf_script(&events));
-    if has_tool("python3") {
-        assert_as_reference(&plain, &plain, "wakeup", |_| true);
-        assert_as_reference(&plain, &plain, "waking", |_| true);
-    }
+    require_tool("python3");
+    assert_as_reference(&plain, &plain, "wakeup", |_| true);
+    assert_as_reference(&plain, &plain, "waking", |_| true);
     let expected = plain.lat();
     for (tid, name) in (PID as u32..).zip(NAMES) {
         assert_eq!(task(&expected, tid)["comm"], name);
@@ -204,9 +203,7 @@ fn an_endless_stream_of_something_else_is_refused() {
 
 #[test]
 fn a_text_that_outgrows_the_memory_gets_an_error() {
-    if !has_tool("prlimit") {
-        return;
-    }
+    require_tool("prlimit");
     let line = ftrace(&story(1)[0]);
     let script = r#"yes "$LINE" | prlimit --data=90000000 "$@""#;
     let endless = peeka("sched lat -i -").env("LINE", line.trim_end());

@@ -73,9 +73,6 @@ fn a_timed_lock_has_its_holder_and_stacks_without_a_sleeping_lock() {
 #[ignore = "for guest kernels"]
 fn waits_for_sleeping_spinlocks_are_voluntary_switches() {
     let _guest = guest();
-    if !is_preempt_rt() {
-        return;
-    }
     let mut workload = start_workload(&mut Command::new(build("spinlock_waits.c")));
     Snapshot::at_rest(workload.pid());
     let tracer = peeka("sched lat --per-thread --json -d 100").pid(workload.pid()).start();

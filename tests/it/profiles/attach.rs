@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn top_shows_the_attached_process_until_it_is_forgotten() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (state, workload) = (scratch(), planted("cpusplit", 30.0));
     let peeka = |words: &str| peeka(words).env("TMPDIR", state.path());
     peeka(&format!("attach {}", workload.pid())).run().success();

@@ -18,8 +18,8 @@ struct Hostile {
 }
 
 impl Hostile {
-    fn record() -> Option<Self> {
-        let _live = live()?;
+    fn record() -> Self {
+        let _live = live();
         let (report, (directory, recording)) = undisturbed(|| {
             // The attempt that stands need not be the last, so each keeps its own file.
             let directory = scratch();
@@ -28,7 +28,7 @@ impl Hostile {
             (peeka("offcpu --by function -i").arg(&recording).json(), (directory, recording))
         });
         assert_between("worker 2", &function(&report, "worker 2")["cum_ns"], 195e6, 1e9);
-        Some(Self { directory, recording, report })
+        Self { directory, recording, report }
     }
 
     /// The file's name chooses the format.
@@ -45,7 +45,8 @@ impl Hostile {
 
 #[test]
 fn pprof_reads_the_same_totals() {
-    let Some(hostile) = has_tool("go").then(Hostile::record).flatten() else { return };
+    require_tool("go");
+    let hostile = Hostile::record();
     let (file, total) = (hostile.export("waits.pb.gz"), &hostile.report["total_ns"]);
     let top = pprof_top(&file);
     assert_within("the total", top.values().map(|times| times[0]).sum::<f64>(), total, 0);
@@ -62,7 +63,7 @@ fn pprof_reads_the_same_totals() {
 
 #[test]
 fn inferno_reads_the_same_totals() {
-    let Some(hostile) = Hostile::record() else { return };
+    let hostile = Hostile::record();
     let folded = fs::read_to_string(hostile.export("waits.folded")).unwrap();
     let (mut options, mut svg) = (inferno::flamegraph::Options::default(), Vec::new());
     inferno::flamegraph::from_lines(&mut options, folded.lines(), &mut svg).unwrap();
@@ -84,7 +85,8 @@ fn inferno_reads_the_same_totals() {
 
 #[test]
 fn the_flame_graph_is_xml_that_stands_alone() {
-    let Some(hostile) = has_tool("xmllint").then(Hostile::record).flatten() else { return };
+    require_tool("xmllint");
+    let hostile = Hostile::record();
     let file = hostile.export("waits.svg");
     let count = |path: &str| -> u32 {
         let mut xmllint = Command::new("xmllint");
@@ -98,7 +100,7 @@ fn the_flame_graph_is_xml_that_stands_alone() {
 
 #[test]
 fn no_text_report_passes_on_a_control_byte() {
-    let Some(hostile) = Hostile::record() else { return };
+    let hostile = Hostile::record();
     for report in ["offcpu", "offcpu --full-stacks", "offcpu --json", "sched timehist -g"] {
         let text = peeka(report).arg("-i").arg(&hostile.recording).text();
         assert!(text.contains("worker 2") && text.contains("[2J"), "{report}: {text}");
@@ -108,7 +110,7 @@ fn no_text_report_passes_on_a_control_byte() {
 
 #[test]
 fn timehist_gives_each_wait_of_a_recording_its_own_stack() {
-    let Some(hostile) = Hostile::record() else { return };
+    let hostile = Hostile::record();
     let timehist = |flags: &str| peeka(flags).arg("-i").arg(&hostile.recording).json_lines();
     let under = |slices: &[Value], name: &str| -> Vec<f64> {
         let sampled = slices.iter().filter(|slice| slice["stack"].is_array());

@@ -12,7 +12,7 @@ fn frames(report: &Value) -> Vec<&str> {
 
 #[test]
 fn state_d_lists_a_vfork_parent_and_no_sleep() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workload = planted_held("fsync", 0.5);
     let tracer = peeka("offcpu --state D --by function --json").pid(workload.pid()).start();
     workload.release();
@@ -49,7 +49,7 @@ fn state_d_takes_no_idle_worker_from_a_trace_without_stacks() {
 
 #[test]
 fn a_recording_gives_every_view_of_its_waits() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let file = record(planted_held("convoy", 0.5), directory.path());
     let offcpu = |flags: &str| peeka("offcpu -i").arg(&file).args(flags.split_whitespace());
@@ -73,7 +73,7 @@ fn a_recording_gives_every_view_of_its_waits() {
 
 #[test]
 fn timehist_shows_where_a_live_thread_waited() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workload = planted_held("sleeper", 0.2);
     let tracer = peeka("sched timehist -g --max-stack 3").pid(workload.pid()).start();
     workload.release();
@@ -86,7 +86,7 @@ fn timehist_shows_where_a_live_thread_waited() {
 /// The capture ends within a sleep, whose stack is read in another way than those before it.
 #[test]
 fn the_wait_that_is_under_way_at_the_end_has_the_frames_of_the_others() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("sleeper", 10.0);
     let report = peeka("offcpu -d 0.3").pid(workload.pid()).json();
     let stacks = rows(&report, "stacks").iter().map(|row| row["stack"].to_string());

@@ -23,7 +23,8 @@ fn count<'a>(report: &'a Value, event: &str) -> &'a Value {
 
 #[test]
 fn a_running_process_has_the_counts_that_perf_sees() {
-    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("perf");
     let mut workload = planted_held("convoy", 0.5);
     let (pid, mut perf) = (workload.pid(), Command::new("perf"));
     Snapshot::at_rest(pid);
@@ -46,7 +47,8 @@ fn a_running_process_has_the_counts_that_perf_sees() {
 
 #[test]
 fn a_command_is_counted_with_its_descendants_and_keeps_its_status() {
-    let Some(_live) = has_tool("perf").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("perf");
     let script = ["sh", "-c", "for i in 1 2 3 4 5 6 7 8; do sleep 0.01; done; exit 3"];
     let stat = peeka("stat --json -e faults --").args(script).run().exits_with(3);
     let perf = run(Command::new("perf").args(["stat", "-x,", "-e", "page-faults"]).args(script));
@@ -57,7 +59,7 @@ fn a_command_is_counted_with_its_descendants_and_keeps_its_status() {
 
 #[test]
 fn each_thread_has_its_own_count() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("convoy", 30.0);
     let report = peeka("stat -e cs --per-thread -d 0.3").pid(workload.pid()).json();
     let threads = rows(&report, "threads");
@@ -70,7 +72,7 @@ fn each_thread_has_its_own_count() {
 
 #[test]
 fn the_clock_of_one_cpu_runs_for_the_whole_duration() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = peeka("stat -C 0 -e cpu-clock -d 0.2").json();
     let [start, end] = ["start_ns", "end_ns"].map(|key| report["capture"][key].as_u64().unwrap());
     assert_close("cpu-clock", count(&report, "cpu-clock"), end - start, 0.2);
@@ -78,7 +80,7 @@ fn the_clock_of_one_cpu_runs_for_the_whole_duration() {
 
 #[test]
 fn events_are_listed_described_and_checked() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     assert!(peeka("events").text().contains("  page-faults "));
     let details = peeka("events cs").text();
     assert!(

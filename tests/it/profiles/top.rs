@@ -18,7 +18,7 @@ fn top_of(mut workload: Process, flags: &str) -> (Value, Outcome) {
 
 #[test]
 fn planted_shares_come_out_within_three_points() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (snapshot, outcome) = top_of(planted_held("cpusplit", 1.5), "-i 0.0005");
     // The planted shares are of work. Those of time stray from them by over 4 points on some CPUs.
     let timed = outcome.truth().facts;
@@ -40,7 +40,8 @@ fn planted_shares_come_out_within_three_points() {
 
 #[test]
 fn go_agrees_with_its_own_profile() {
-    let Some(_live) = has_tool("go").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("go");
     let directory = scratch();
     let file = directory.path().join("cpu.pprof");
     let mut workload = start_held(Command::new(build("split.go")).arg(&file));
@@ -63,7 +64,7 @@ fn go_agrees_with_its_own_profile() {
 /// The default needs no hardware counter, which virtual machines often lack.
 #[test]
 fn a_pipe_gets_cumulative_snapshots_by_the_cpu_clock_and_a_last_one_on_sigint() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("cpusplit", 30.0);
     let mut tracer = peeka("top --sort total").pid(workload.pid()).start();
     tracer.wait_until("two snapshots", |tracer| tracer.stdout().matches('\n').count() >= 2);
@@ -88,7 +89,7 @@ fn a_pipe_gets_cumulative_snapshots_by_the_cpu_clock_and_a_last_one_on_sigint() 
 
 #[test]
 fn an_event_that_this_machine_lacks_is_named_as_that() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let events = peeka("events").json();
     let lacking = rows(&events, "events").iter().find(|event| event["status"] == "not supported");
     // No processor has all of the cache events.
@@ -102,7 +103,7 @@ fn an_event_that_this_machine_lacks_is_named_as_that() {
 
 #[test]
 fn an_event_is_sampled_once_in_each_period() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (snapshot, outcome) = top_of(planted_held("sleeper", 0.3), "-e cs --period 1");
     let sleeper = outcome.truth();
     let sleeper = sleeper.thread("pl-sleeper");
@@ -118,7 +119,7 @@ fn an_event_is_sampled_once_in_each_period() {
 
 #[test]
 fn wall_time_has_a_deadlock_while_it_lasts_and_an_idle_target_has_too_few_samples() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("deadlock", 30.0);
     let snapshots = peeka("top --wall --cycles 2").pid(workload.pid()).json_lines();
     assert_eq!(snapshots.len(), 2);
@@ -133,7 +134,7 @@ fn wall_time_has_a_deadlock_while_it_lasts_and_an_idle_target_has_too_few_sample
 
 #[test]
 fn a_recording_has_the_samples() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let file = record(planted_held("cpusplit", 0.5), directory.path());
     let top = |flags: &str| peeka(flags).arg("--input").arg(&file);
@@ -151,7 +152,7 @@ fn a_recording_has_the_samples() {
 
 #[test]
 fn peekas_own_threads_are_left_out_unless_asked_for() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let samples = |flag: &str| {
         let on_itself = ["sh", "-c", r#"exec "$@" --pid $$"#, "sh"];
         peeka(&format!("top -i 200us -d 0.3 {flag}")).under(on_itself).json()["total_samples"]
@@ -163,7 +164,7 @@ fn peekas_own_threads_are_left_out_unless_asked_for() {
 
 #[test]
 fn threads_that_exited_long_ago_are_merged_by_name() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     // The first checkpoint comes after 10 s, and must find all of them gone.
     let script = "import threading, time
 for _ in range(4500):

@@ -71,7 +71,8 @@ impl Drop for Tmux {
 
 #[test]
 fn a_picked_process_is_shown_in_every_view() {
-    let Some(_live) = has_tool("tmux").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("tmux");
     // Its duration tells it from every other process.
     let seconds = format!("60.{}1", std::process::id());
     let workload = planted("convoy", seconds.parse().unwrap());
@@ -98,7 +99,8 @@ fn a_picked_process_is_shown_in_every_view() {
 
 #[test]
 fn a_deadlock_has_its_stacks_while_the_capture_goes_on() {
-    let Some(_live) = has_tool("tmux").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("tmux");
     let workload = planted("deadlock", 60.0);
     let tmux = Tmux::running(&["top", "--pid", &workload.pid().to_string()]);
     let stuck = ["live", "transfer_left_to_right", "transfer_right_to_left"];
@@ -107,7 +109,8 @@ fn a_deadlock_has_its_stacks_while_the_capture_goes_on() {
 
 #[test]
 fn a_recording_opens_and_a_signal_restores_the_terminal() {
-    let Some(_live) = has_tool("tmux").then(live).flatten() else { return };
+    let _live = live();
+    require_tool("tmux");
     let directory = scratch();
     let file = record(planted_held("cpusplit", 0.3), directory.path());
     let tmux = Tmux::running(&["top", "--input", file.to_str().unwrap()]);
@@ -119,10 +122,9 @@ fn a_recording_opens_and_a_signal_restores_the_terminal() {
 
 #[test]
 fn an_error_is_left_on_a_restored_terminal() {
-    if has_tool("tmux") {
-        let tmux = Tmux::running(&["-i", "no-such.data"]);
-        tmux.shows(&["peeka: cannot open no-such.data"]).is_restored(1);
-    }
+    require_tool("tmux");
+    let tmux = Tmux::running(&["-i", "no-such.data"]);
+    tmux.shows(&["peeka: cannot open no-such.data"]).is_restored(1);
 }
 
 #[test]
@@ -133,7 +135,8 @@ fn without_a_terminal_there_is_help() {
 
 #[test]
 fn it_takes_the_target_flags_of_the_reports() {
-    let Some(_live) = live().filter(|_| has_tool("tmux")) else { return };
+    let _live = live();
+    require_tool("tmux");
     let script = r#""$0" cpusplit 30 & trap 'kill $!' TERM; wait"#;
     let parent = start_workload(Command::new("sh").args(["-c", script]).arg(build("planted")));
     let pid = parent.pid().to_string();

@@ -59,13 +59,13 @@ fn assert_awkward_frames(pythons: &[Python]) {
 
 #[test]
 fn every_version() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     assert_awkward_frames(&Python::all());
 }
 
 #[test]
 fn shared_and_stripped_in_a_virtual_environment() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let in_environment = |python: Python| {
         let home = python.program.parent().unwrap().with_file_name("");
@@ -95,7 +95,7 @@ fn shared_and_stripped_in_a_virtual_environment() {
 
 #[test]
 fn in_a_container() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let script = r#"mount -t tmpfs none "$1"; cp /usr/bin/python3 "$1"; exec "$1/python3" "$2" awkward inside"#;
     let offcpu = peeka("offcpu -- unshare --mount --pid --fork sh -ec").args([script, "sh"]);
@@ -107,7 +107,7 @@ fn in_a_container() {
 
 #[test]
 fn threads_that_never_wake() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let pythons = Python::all();
     let start =
         |python: &Python| start_workload(&mut python.running("frames.py", "hang", &python.name));
@@ -124,7 +124,8 @@ fn threads_that_never_wake() {
 
 #[test]
 fn on_musl() {
-    let (Some(_live), Some(python)) = (live(), Python::on_musl()) else { return };
+    let _live = live();
+    let python = Python::on_musl();
     let workload = start_workload(&mut python.running("planted.py", "lock", 30));
     let report = Report::of(peeka("offcpu -d 0.5").pid(workload.pid()));
     report.assert_whole();
@@ -135,14 +136,14 @@ fn on_musl() {
 
 #[test]
 fn native_shows_the_interpreter_too() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = offcpu("--native", &[Python::system()], "awkward");
     report.assert_waits("größe < _PyEval_EvalFrameDefault", SLEEP);
 }
 
 #[test]
 fn a_stack_past_the_limit_keeps_its_leaf_and_is_not_called_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let pythons = Python::all();
     let all = offcpu("-U --min-block 45ms", &pythons, "deep");
     for python in &pythons {
@@ -156,7 +157,7 @@ fn a_stack_past_the_limit_keeps_its_leaf_and_is_not_called_whole() {
 
 #[test]
 fn an_unknown_build_gives_native_frames_and_one_notice() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     // Before 3.10 the section had no name of its own.
     let program = directory.path().join("python3");
@@ -177,7 +178,7 @@ fn an_unknown_build_gives_native_frames_and_one_notice() {
 
 #[test]
 fn a_recording_keeps_both_kinds_of_frame() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let recording = directory.path().join("python.data");
     let workload = start_workload(&mut Python::system().running("frames.py", "hang", "hang"));
@@ -189,7 +190,7 @@ fn a_recording_keeps_both_kinds_of_frame() {
 
 #[test]
 fn a_subinterpreter_shows_its_own_functions() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut pythons = Python::all();
     pythons.retain(|python| python.name.as_str() >= "3.14" && python.name != "system");
     let all = offcpu("", &pythons, "nested");

@@ -19,7 +19,7 @@ fn function<'a>(snapshot: &'a Value, name: &str) -> &'a Value {
 
 #[test]
 fn sleepers_do_not_look_busy_and_the_interpreter_has_no_time_of_its_own() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let script = workload_source("frames.py");
     let line = fs::read_to_string(&script).unwrap().lines().position(|l| l == "def parse():");
     for python in Python::all() {
@@ -36,11 +36,11 @@ fn sleepers_do_not_look_busy_and_the_interpreter_has_no_time_of_its_own() {
 
 #[test]
 fn agrees_with_py_spy() {
-    let (Some(_live), Some(py_spy)) = (live(), py_spy()) else { return };
+    let _live = live();
     let directory = scratch();
     let workload = start_workload(&mut Python::system().running("frames.py", "spin", "spin"));
     let top = peeka("top --json -i 1ms").pid(workload.pid()).start();
-    let mut record = Command::new(py_spy);
+    let mut record = Command::new(py_spy());
     record.args(
         "record --nonblocking --gil --function -r 1000 -d 4 -f raw -o folded --pid".split(' '),
     );

@@ -41,7 +41,7 @@ fn victims(truth: &Truth) -> impl Iterator<Item = &ThreadTruth> {
 
 #[test]
 fn the_gil_has_waiters_and_holders() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for python in Python::all_and_musl() {
         let (report, truth) = trace("why", &python, "gil", 0.5);
         let finding = first_finding(&report, "gil", &python);
@@ -57,8 +57,8 @@ fn the_gil_has_waiters_and_holders() {
 
 #[test]
 fn each_turn_at_the_gil_is_one_wait() {
-    let Some(_live) = live() else { return };
-    for python in [Python::system()].into_iter().chain(Python::on_musl()) {
+    let _live = live();
+    for python in [Python::system(), Python::on_musl()] {
         let workload = start_workload(&mut python.running("planted.py", "gil", 30));
         let report = peeka("locks --idle -d 0.5").pid(workload.pid()).json();
         let [gil] = &report["locks"].as_array().unwrap()[..] else { panic!("{report:#}") };
@@ -70,7 +70,7 @@ fn each_turn_at_the_gil_is_one_wait() {
 
 #[test]
 fn a_hog_of_the_gil_is_named_and_timeouts_are_one_wait() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let pythons = Python::all();
     for python in [&pythons[0], &pythons[pythons.len() - 1]] {
         let (report, truth) = trace("locks", python, "hog", 0.6);
@@ -97,7 +97,7 @@ fn a_hog_of_the_gil_is_named_and_timeouts_are_one_wait() {
 
 #[test]
 fn a_convoy_names_its_holder() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for python in Python::all_and_musl() {
         let (report, truth) = trace("why", &python, "lock", 0.4);
         let finding = first_finding(&report, "lock", &python);
@@ -115,7 +115,7 @@ fn a_convoy_names_its_holder() {
 
 #[test]
 fn idle_pools_queues_and_joins_are_no_finding() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let pythons = Python::all_and_musl();
     let start = |python: &Python| start_held(&mut python.running("planted.py", "idle", 0.5));
     let mut workloads: Vec<_> = pythons.iter().map(start).collect();
@@ -154,7 +154,7 @@ fn assert_pauses(report: &Value, truth: &Truth, python: &Python) {
 /// The system's interpreter has the static probes, and the others a symbol.
 #[test]
 fn collector_pauses() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for python in Python::all_and_musl() {
         let (report, truth) = trace("why", &python, "gc", 0.3);
         assert_pauses(&report, &truth, &python);
@@ -163,7 +163,7 @@ fn collector_pauses() {
 
 #[test]
 fn a_recording_keeps_the_pauses() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (directory, python) = (scratch(), Python::system());
     let recording = directory.path().join("gc.data");
     let (report, truth) = undisturbed(|| {
@@ -179,7 +179,7 @@ fn a_recording_keeps_the_pauses() {
 
 #[test]
 fn a_collector_that_cannot_be_probed_is_said_to_be_missing() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let program = directory.path().join("python3");
     let mut strip = Command::new("objcopy");

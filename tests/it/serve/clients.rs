@@ -12,7 +12,7 @@ fn serve_this_test() -> Server {
 
 #[test]
 fn malformed_requests_get_their_status() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let server = serve_this_test();
     let long_header = format!("GET /metrics HTTP/1.1\r\nX: {}", "x".repeat(1 << 20));
     let many_headers = format!("GET /metrics HTTP/1.1\r\n{}\r\n", "X: x\r\n".repeat(101));
@@ -36,7 +36,7 @@ fn malformed_requests_get_their_status() {
 
 #[test]
 fn slow_and_vanishing_clients_stall_nothing() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let server = serve_this_test();
     let beginnings = ["", "GET /met", "GET /metrics HTTP/1.1\r\n\r\n"];
     let begin = |text: &str| {

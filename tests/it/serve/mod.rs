@@ -85,7 +85,7 @@ impl Page {
 
 #[test]
 fn switches_match_the_kernel_with_only_the_privileges_of_the_unit() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let cgroup = Cgroup::new("naps.service");
     let mut workload = pattern("naps");
     cgroup.add(workload.pid());
@@ -117,7 +117,7 @@ fn switches_match_the_kernel_with_only_the_privileges_of_the_unit() {
 
 #[test]
 fn throttled_time_matches_the_cgroups_own_count() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let server = Server::start(peeka("serve --comm pl-throttled"));
     let workload = planted("throttle", 1.5);
     let cgroup = format!("/planted-{}\"", workload.pid());
@@ -138,7 +138,7 @@ fn throttled_time_matches_the_cgroups_own_count() {
 /// With autogroups, the scheduler keeps each session in a group that is no cgroup.
 #[test]
 fn a_session_of_its_own_is_still_in_a_cgroup() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = start_workload(Command::new("setsid").arg(build("patterns.c")).arg("naps"));
     let page = Server::start(peeka("serve").pid(workload.pid())).scrape();
     let of = |label| page.value("peeka_cgroup_wait_seconds_total", label);
@@ -148,7 +148,7 @@ fn a_session_of_its_own_is_still_in_a_cgroup() {
 
 #[test]
 fn threads_past_the_limit_are_counted() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut workload = pattern("workers");
     let server = Server::start(peeka("serve --max-tasks 2").pid(workload.pid()));
     play(&mut workload);
@@ -159,7 +159,7 @@ fn threads_past_the_limit_are_counted() {
 #[test]
 fn series_and_memory_stay_flat_as_cgroups_come_and_go() {
     const AT_ONCE: usize = 150;
-    let Some(_live) = live() else { return };
+    let _live = live();
     let parent = Cgroup::new("churn");
     let mut _current = Vec::new();
     let tenants: Vec<_> = (0..AT_ONCE).map(|_| Process::spawn(&mut Command::new("cat"))).collect();

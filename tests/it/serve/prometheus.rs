@@ -53,7 +53,8 @@ impl Prometheus {
 
 #[test]
 fn two_instances_agree_with_sched_hist_and_feed_the_dashboard() {
-    let Some(_live) = live().filter(|_| has_tool("prometheus")) else { return };
+    let _live = live();
+    require_tool("prometheus");
     let name = "a\"b\\c} 1 é\x1b[2J.service";
     let cgroup = Cgroup::new(name);
     let mut workload = planted_held("noisy", 2.0);
@@ -100,7 +101,8 @@ fn two_instances_agree_with_sched_hist_and_feed_the_dashboard() {
 
 #[test]
 fn promtool_accepts_the_page_which_has_every_metric_of_the_rules() {
-    let Some(_live) = live().filter(|_| has_tool("promtool")) else { return };
+    let _live = live();
+    require_tool("promtool");
     let page = Server::start(peeka("serve").pid(std::process::id())).scrape();
     let mut check = Process::spawn(Command::new("promtool").args(["check", "metrics"]));
     check.send(&page.0);
@@ -115,9 +117,8 @@ fn promtool_accepts_the_page_which_has_every_metric_of_the_rules() {
 
 #[test]
 fn each_alert_fires_for_its_fault_only() {
-    if has_tool("promtool") {
-        let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/serve/alerts.test.yml");
-        run(Command::new("promtool").args(["check", "rules", "--lint-fatal", ALERTS])).success();
-        run(Command::new("promtool").args(["test", "rules", cases])).success();
-    }
+    require_tool("promtool");
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/serve/alerts.test.yml");
+    run(Command::new("promtool").args(["check", "rules", "--lint-fatal", ALERTS])).success();
+    run(Command::new("promtool").args(["test", "rules", cases])).success();
 }

@@ -27,7 +27,7 @@ fn library() -> PathBuf {
 
 #[test]
 fn a_program_that_is_gone_with_its_file() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let program = directory.path().join("nap");
     of_script(r#"cp "$2" "$1"; "$1" 200; rm "$1"; sleep 0.1"#, &[&program, &build("nap.c")])
@@ -36,14 +36,14 @@ fn a_program_that_is_gone_with_its_file() {
 
 #[test]
 fn programs_that_live_for_milliseconds() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = of_script(r#"for i in $(seq 50); do "$1" 1; done"#, &[&build("nap.c")]);
     report.assert_waits("usleep < take_nap < main", 50 * MS);
 }
 
 #[test]
 fn one_process_before_and_after_exec() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     // Both are at the same addresses.
     let [first, second] =
         ["-DNAP=first_nap", "-DNAP=second_nap"].map(|name| build_with("nap.c", &[name, "-no-pie"]));
@@ -54,7 +54,7 @@ fn one_process_before_and_after_exec() {
 
 #[test]
 fn a_program_that_is_overwritten_between_runs() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let program = directory.path().join("nap");
     let (old, new) = (build("nap.c"), build_with("nap.c", &["-DNAP=new_nap"]));
@@ -66,14 +66,14 @@ fn a_program_that_is_overwritten_between_runs() {
 
 #[test]
 fn a_library_that_is_loaded_later() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = Report::of_command([build("frames.c"), "library".into(), library()]);
     report.assert_waits("take_nap < nap_in_library < loads_library < main", 100 * MS);
 }
 
 #[test]
 fn two_programs_at_one_path_in_two_mount_namespaces() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let path = copy_into(directory.path(), &build_with("nap.c", &["-DNAP=host_nap"]));
     let [red, blue] = ["-DNAP=red_nap", "-DNAP=blue_nap"].map(|name| build_with("nap.c", &[name]));
@@ -88,7 +88,7 @@ fn two_programs_at_one_path_in_two_mount_namespaces() {
 
 #[test]
 fn a_program_that_is_started_from_an_overlay() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let script = r#"cd "$1"; mkdir -p top bottom merged
         mount -t tmpfs none top; mount -t tmpfs none bottom; cp "$2" bottom/planted
@@ -107,7 +107,7 @@ fn a_program_that_is_started_from_an_overlay() {
 
 #[test]
 fn a_stripped_function_is_an_offset_until_its_debug_file_is_there() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let program = copy_into(directory.path(), &build("nap.c"));
     let split = "objcopy --only-keep-debug --compress-debug-sections nap nap.debug
@@ -128,7 +128,7 @@ fn a_stripped_function_is_an_offset_until_its_debug_file_is_there() {
 
 #[test]
 fn offsets_carry_the_name_under_which_a_program_was_run() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     copy_into(directory.path(), &build_with("nap.c", &["-s"]));
     // The first is gone at once. The second is in another directory, and too long for a task's name.
@@ -148,7 +148,7 @@ fn offsets_carry_the_name_under_which_a_program_was_run() {
 
 #[test]
 fn libc_without_its_debug_file_has_whole_stacks_and_no_nearest_names() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let hide = r#"[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$@""#;
     let offcpu = peeka("offcpu --").args([build("frames.c"), "awkward".into()]);
     let report = Report::of(offcpu.under(["unshare", "--mount", "sh", "-ec", hide, "sh"]));
@@ -160,7 +160,7 @@ fn libc_without_its_debug_file_has_whole_stacks_and_no_nearest_names() {
 
 #[test]
 fn a_library_that_is_truncated_in_use() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let paths: [&Path; _] = [&library(), &directory.path().join("nap.so"), &build("frames.c")];
     let report = of_script(r#"cp "$1" "$2"; exec "$3" truncate "$2""#, &paths);
@@ -171,7 +171,7 @@ fn a_library_that_is_truncated_in_use() {
 /// The loader reads none of these sections, so every copy still runs.
 #[test]
 fn damaged_programs_cost_only_their_own_frames() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let sound = fs::read(build("nap.c")).unwrap();
     let elf = object::File::parse(&*sound).unwrap();

@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn awkward_frames_are_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let report = awkward_frames(libc, &[]);
         assert_eq!(report.notices(), "[]", "on {libc:?}");
@@ -29,14 +29,14 @@ fn awkward_frames_are_whole() {
 /// there would skip the function that called them.
 #[test]
 fn a_programs_frame_pointers_hide_no_caller() {
-    let Some(_live) = live().filter(|_| Libc::MuslDynamic.is_available()) else { return };
+    let _live = live();
     let report = awkward_frames(Libc::MuslDynamic, &["-fno-omit-frame-pointer"]);
     report.assert_waits("usleep < pause_briefly < inlined", 40 * MS);
 }
 
 #[test]
 fn a_program_without_tables_of_its_own_is_whole() {
-    let Some(_live) = live().filter(|_| Libc::MuslStatic.is_available()) else { return };
+    let _live = live();
     let flags = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-Os"];
     let report = Report::of_command([Libc::MuslStatic.build_with("nap.c", &flags), "50".into()]);
     report.assert_waits("usleep < take_nap < main", 50 * MS);
@@ -44,7 +44,7 @@ fn a_program_without_tables_of_its_own_is_whole() {
 
 #[test]
 fn a_stripped_static_program_has_as_many_frames() {
-    let Some(_live) = live().filter(|_| Libc::MuslStatic.is_available()) else { return };
+    let _live = live();
     let depth_of_nap = |flags: &[&str]| {
         let program = Libc::MuslStatic.build_with("nap.c", flags);
         let report = Report::of(peeka("offcpu --user-only --").args([program, "50".into()]));
@@ -57,7 +57,7 @@ fn a_stripped_static_program_has_as_many_frames() {
 
 #[test]
 fn functions_that_never_return_are_crossed() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let report = Report::of_command([libc.build("frames.c"), "farewell".into()]);
         report.assert_waits("pause_briefly < at_thread_exit", 20 * MS);
@@ -68,7 +68,7 @@ fn functions_that_never_return_are_crossed() {
 
 #[test]
 fn threads_that_hung_on_any_primitive_are_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let workload = start_workload(Command::new(libc.build("planted")).args(["zoo", "30"]));
         let report = Report::of(peeka("offcpu -d 0.2").pid(workload.pid()));
@@ -90,7 +90,7 @@ const BUSY_CHAINS: [&[&str]; 4] = [
 /// Samples fall on every instruction of the library, with old return addresses all over the stack.
 #[test]
 fn running_threads_are_whole_and_have_no_invented_caller() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let workload = start_workload(Command::new(libc.build("frames.c")).arg("busy"));
         let top = peeka("top --user-only -i 0.2ms -d 0.4 --format folded").pid(workload.pid());
@@ -113,7 +113,7 @@ fn running_threads_are_whole_and_have_no_invented_caller() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn a_frame_that_cannot_be_left_ends_the_stack_and_is_reported() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let program = build_with("frames.c", &["-fno-omit-frame-pointer"]);
     let report = Report::of_command([program, "opaque".into()]);
     for row in report.rows("pause_briefly < opaque") {

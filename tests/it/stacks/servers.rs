@@ -7,7 +7,8 @@ use crate::support::*;
 
 #[test]
 fn redis() {
-    let Some(_live) = live().filter(|_| has_tool("redis-server")) else { return };
+    let _live = live();
+    require_tool("redis-server");
     let (directory, port) = (scratch(), free_port());
     let mut command = Command::new("redis-server");
     command.args(["--bind", "127.0.0.1", "--port", &port, "--save", ""]).current_dir(&directory);
@@ -25,8 +26,8 @@ fn redis() {
 
 #[test]
 fn postgresql() {
-    let Some(_live) = live() else { return };
-    let Some(server) = Postgres::start() else { return };
+    let _live = live();
+    let server = Postgres::start();
     let offcpu = peeka("offcpu --json -d 60 --children").pid(server.pid()).start();
     server.run("pgbench -c 8 -T 1");
     let report = Report::new(offcpu.stop().json());

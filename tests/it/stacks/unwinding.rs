@@ -25,13 +25,13 @@ pub fn awkward_frames(libc: Libc, flags: &[&str]) -> Report {
 
 #[test]
 fn static_c() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     awkward_frames(Libc::System, &["-static", "-Wl,--no-warnings"]);
 }
 
 #[test]
 fn a_stack_deeper_than_the_copy_is_not_called_whole() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let flags = ["-fomit-frame-pointer"];
     let report = Report::of_command([build_with("frames.c", &flags), "bottomless".into()]);
     assert!(report.rows("pause_briefly < bottomless < bottomless").iter().all(|row| !row.whole));
@@ -39,7 +39,7 @@ fn a_stack_deeper_than_the_copy_is_not_called_whole() {
 
 #[test]
 fn a_parent_in_vfork() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let report = Report::of_command([libc.build("frames.c"), "spawn".into()]);
         let is_parent = |row: &&Row| row.has("spawns < main") && row.whole;
@@ -49,7 +49,7 @@ fn a_parent_in_vfork() {
 
 #[test]
 fn compiled_code_is_crossed_by_its_frame_pointer_and_named_by_its_perf_map() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let report = Report::of_command([libc.build("frames.c"), "jit".into()]);
         report.assert_waits("pause_briefly < Script.tick app.js:7 < runs_compiled_code", 200 * MS);
@@ -64,7 +64,8 @@ fn ledger(source: &str, flags: &[&str], calls: &str) {
 
 #[test]
 fn cpp() {
-    let Some(_live) = live().filter(|_| has_tool("g++")) else { return };
+    let _live = live();
+    require_tool("g++");
     ledger(
         "ledger.cpp",
         &[],
@@ -74,13 +75,15 @@ fn cpp() {
 
 #[test]
 fn rust() {
-    let Some(_live) = live().filter(|_| has_tool("rustc")) else { return };
+    let _live = live();
+    require_tool("rustc");
     ledger("ledger.rs", &[], "ledger::post");
 }
 
 #[test]
 fn go() {
-    let Some(_live) = live().filter(|_| has_tool("go")) else { return };
+    let _live = live();
+    require_tool("go");
     for flags in [&[][..], &["-ldflags=-s -w"], &["-ldflags=-s -w", "-buildmode=pie"]] {
         ledger("ledger.go", flags, "syscall.Nanosleep < main.post < main.main.func1");
     }
@@ -89,7 +92,8 @@ fn go() {
 /// The C linker puts C code first, and before Go 1.26 hides Go's table among other data.
 #[test]
 fn stripped_go_that_calls_c() {
-    let Some(_live) = live().filter(|_| has_tool("go")) else { return };
+    let _live = live();
+    require_tool("go");
     let directory = scratch();
     let program = directory.path().join("cgo");
     for go in [PathBuf::from("go")].into_iter().chain(recent_go()) {
@@ -111,7 +115,7 @@ fn stripped_go_that_calls_c() {
 fn recent_go() -> Option<PathBuf> {
     let go = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("go").join("bin/go");
     if !go.exists() {
-        unavailable("a recent Go is left out; with micromamba, `make test` adds it");
+        left_out("a recent Go is left out; with micromamba, `make test` adds it");
     }
     go.exists().then_some(go)
 }

@@ -8,7 +8,7 @@ use crate::support::*;
 
 #[test]
 fn a_convoy_shows_its_victims_and_its_holder() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("convoy", 30.0);
     let report = Report::of(peeka("offcpu -d 1.5").pid(workload.pid()));
     let truth = workload.stop().truth();
@@ -28,7 +28,7 @@ fn a_convoy_shows_its_victims_and_its_holder() {
 
 #[test]
 fn threads_that_hung_before_the_capture_have_stacks() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("deadlock", 30.0);
     Snapshot::at_rest(workload.pid());
     let report = Report::of(peeka("offcpu -d 0.5").pid(workload.pid()));
@@ -43,7 +43,7 @@ fn threads_that_hung_before_the_capture_have_stacks() {
 
 #[test]
 fn stacks_hold_nothing_of_the_tracer() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = Report::of_command([build("frames.c"), "spawn".into()]);
     report.rows("do_wait");
     let frames = report.stacks.iter().flat_map(|row| &row.stack);
@@ -53,7 +53,7 @@ fn stacks_hold_nothing_of_the_tracer() {
 
 #[test]
 fn thousands_of_distinct_paths_keep_their_time() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = Report::of_command([build("frames.c"), "paths".into()]);
     report.assert_whole();
     report.assert_waits("left < some_paths", 4096 * 3 * MS / 2);
@@ -65,7 +65,7 @@ fn thousands_of_distinct_paths_keep_their_time() {
 
 #[test]
 fn a_storm_of_switches_is_sampled_without_loss() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut ring = start_workload(Command::new(build("ring.c")).args(["200", "sem"]));
     ring.send("100000000\n");
     let report = Report::of(peeka("offcpu -d 1").pid(ring.pid()));
@@ -75,7 +75,7 @@ fn a_storm_of_switches_is_sampled_without_loss() {
 
 #[test]
 fn thresholds_are_in_the_units_that_they_name() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let offcpu = peeka("offcpu --min-block 10ms --max-block 100ms --state blocked --");
     let report = Report::of(offcpu.args([build("frames.c"), "lengths".into()]));
     let [row] = report.rows("sleeps")[..] else { panic!("{}", report.listing(|_| true)) };
@@ -86,7 +86,7 @@ fn thresholds_are_in_the_units_that_they_name() {
 
 #[test]
 fn one_stall_and_as_long_in_tiny_sleeps_come_out_equally_wide() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = Report::of_command([build("frames.c"), "tiny".into()]);
     assert_close("the stall", report.time_in("stall"), 500 * MS, 0.1);
     assert_close("the tiny sleeps", report.time_in("tiny_sleeps"), 500 * MS, 0.1);
@@ -104,12 +104,12 @@ fn assert_share(scenario: &str, part: &str, whole: &str) {
 
 #[test]
 fn waits_beyond_the_budget_keep_their_proportions() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     assert_share("crowd", "brief_sleep", "two_sleeps");
 }
 
 #[test]
 fn waits_in_step_with_the_quantum_keep_their_proportions() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     assert_share("metronome", "first_beat", "metronome");
 }

@@ -25,7 +25,7 @@ fn length() -> Duration {
 #[test]
 #[ignore = "for make stress"]
 fn memory_stays_flat_and_every_switch_is_accounted_for() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let recording = directory.path().join("peeka.data");
     let (mut ring, mut churn) = (ring(200), pattern("churn"));

@@ -16,7 +16,7 @@ use crate::support::*;
 #[test]
 #[ignore = "for make stress"]
 fn rows_and_losses_add_up_behind_a_reader_that_stalls() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut ring = ring(2);
     let before = Snapshot::at_rest(ring.pid());
     let mut command = peeka("sched timehist --json --verbose").pid(ring.pid()).command();
@@ -42,7 +42,7 @@ fn rows_and_losses_add_up_behind_a_reader_that_stalls() {
 #[test]
 #[ignore = "for make stress"]
 fn samples_and_losses_add_up_to_the_cpu_time_when_their_ring_overflows() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut busy = planted_held("cpusplit", 10.0);
     let tracer = peeka("top --json -i 250us").pid(busy.pid()).start();
     tracer.signal(Signal::SIGSTOP);
@@ -60,7 +60,7 @@ fn samples_and_losses_add_up_to_the_cpu_time_when_their_ring_overflows() {
 #[test]
 #[ignore = "for make stress"]
 fn a_full_disk_is_named_and_the_recording_reads_up_to_there() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     // The small disk exists only in this shell's mount namespace.
     let script = r#"mkdir small && mount -t tmpfs -o size=256k none small || exit 9
@@ -102,7 +102,7 @@ fn exists((kind, id): &(String, u32)) -> bool {
 #[test]
 #[ignore = "for make stress"]
 fn nothing_stays_in_the_kernel_after_sigkill_at_any_point() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (directory, mut workload) = (scratch(), planted("convoy", 120.0));
     let mut objects = Vec::new();
     for step in 0..20 {

@@ -9,7 +9,7 @@ const TASKS: u64 = 100_002;
 #[test]
 #[ignore = "for make stress"]
 fn every_process_of_a_fork_storm_is_reported_or_counted() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let mut storm = pattern("storm");
     let commands = ["sched lat --json -d 600", "sched timehist --json", "offcpu --json -d 600"];
     let tracers = commands.map(|command| peeka(command).arg("--children").pid(storm.pid()).start());

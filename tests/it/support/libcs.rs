@@ -8,7 +8,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{build_with, unavailable};
+use super::{build_with, left_out};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Libc {
@@ -38,11 +38,10 @@ impl Libc {
     }
 
     /// Whether workloads can be built for it. If not, the calling test says so.
-    #[must_use]
-    pub fn is_available(self) -> bool {
+    fn is_available(self) -> bool {
         let found = self == Self::System || unpacked("contents").exists();
         if !found {
-            unavailable(&format!("{self:?} left out; `make test` fetches it on Debian"));
+            left_out(&format!("{self:?} left out; `make test` fetches it on Debian"));
         }
         found
     }
@@ -66,6 +65,7 @@ impl Libc {
 
     /// The flags with which gcc compiles and links for this library.
     pub fn compiler_flags(self) -> Vec<String> {
+        assert!(self.is_available(), "this test needs {self:?}");
         match self {
             Self::System => Vec::new(),
             Self::NewestGlibc => glibc_flags("glibc"),

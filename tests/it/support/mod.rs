@@ -1,7 +1,7 @@
 //! What the integration tests and the benchmarks share.
 //!
 //! ```ignore
-//! let Some(_live) = live() else { return };
+//! let _live = live();
 //! let workload = planted("convoy", 10.0);
 //! let report = peeka("sched lat -d 1").pid(workload.pid()).json();
 //! let truth = workload.stop().truth();
@@ -28,7 +28,7 @@ pub use counters::{Snapshot, task, task_named, tasks, tids, unknown_slices};
 pub use cpus::{allowed_cpus, pin};
 pub use disturbance::undisturbed;
 pub use libcs::Libc;
-pub use needs::{guest, has_tool, in_guest, live, unavailable};
+pub use needs::{guest, in_guest, left_out, live, require_tool};
 pub use peeka::{Peeka, peeka, peeka_path};
 pub use postgres::{Postgres, free_port};
 pub use process::{Outcome, Process, run};

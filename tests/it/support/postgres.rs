@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Process, has_tool, run};
+use super::{Process, require_tool, run};
 
 pub fn free_port() -> String {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
@@ -20,9 +20,9 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn start() -> Option<Self> {
-        let programs =
-            has_tool("pg_config").then(|| run(Command::new("pg_config").arg("--bindir")).text())?;
+    pub fn start() -> Self {
+        require_tool("pg_config");
+        let programs = run(Command::new("pg_config").arg("--bindir")).text();
         let directory = tempfile::tempdir().unwrap();
         std::os::unix::fs::chown(&directory, Some(65534), Some(65534)).unwrap();
         let mut postgres = Self { server: None, directory, programs, port: free_port() };
@@ -32,7 +32,7 @@ impl Postgres {
         server.wait_until("readiness", |server| server.stderr().contains("ready to accept"));
         postgres.server = Some(server);
         postgres.run("pgbench -i -s 1");
-        Some(postgres)
+        postgres
     }
 
     pub fn pid(&self) -> u32 {

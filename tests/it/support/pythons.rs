@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{unavailable, workload_source};
+use super::{left_out, workload_source};
 
 const VERSIONS: [&str; 6] = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
 
@@ -24,10 +24,7 @@ impl Python {
         let (found, missing): (Vec<_>, Vec<_>) =
             VERSIONS.into_iter().partition(|version| installed(version).exists());
         if !missing.is_empty() {
-            unavailable(&format!(
-                "Python {} left out; `make pythons` adds them",
-                missing.join(", ")
-            ));
+            left_out(&format!("Python {} left out; `make pythons` adds them", missing.join(", ")));
         }
         let of =
             |name: &str| Self { name: name.into(), program: installed(name).join("bin/python3") };
@@ -35,16 +32,14 @@ impl Python {
     }
 
     /// The one of scripts/build-musl-python. It has no ctypes, so it cannot run frames.py.
-    pub fn on_musl() -> Option<Self> {
+    pub fn on_musl() -> Self {
         let program = installed("musl").join("bin/python3");
-        if !program.exists() {
-            unavailable("Python on musl left out; `make pythons` adds it");
-        }
-        program.exists().then_some(Self { name: "musl".into(), program })
+        assert!(program.exists(), "there is no Python on musl; on Debian `make test` builds one");
+        Self { name: "musl".into(), program }
     }
 
     pub fn all_and_musl() -> Vec<Self> {
-        Self::all().into_iter().chain(Self::on_musl()).collect()
+        Self::all().into_iter().chain([Self::on_musl()]).collect()
     }
 
     /// Runs a scenario of a script in tests/workloads.
@@ -55,12 +50,10 @@ impl Python {
     }
 }
 
-pub fn py_spy() -> Option<PathBuf> {
-    let program = installed("py-spy").join("bin/py-spy");
-    if !program.exists() {
-        unavailable("it needs py-spy; `make pythons` installs that");
-    }
-    program.exists().then_some(program)
+pub fn py_spy() -> PathBuf {
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("test-venv/bin/py-spy");
+    assert!(program.exists(), "there is no py-spy; `make test` installs it");
+    program
 }
 
 fn installed(name: &str) -> PathBuf {

@@ -18,7 +18,7 @@ fn assert_tells_the_story(text: &str) {
 
 #[test]
 fn it_traces_its_workload() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let text = peeka("demo").text();
     assert_tells_the_story(&text);
     assert!(text.contains(", live, ") && !text.contains("recording"), "{text}");

@@ -5,7 +5,7 @@ use super::*;
 
 #[test]
 fn the_analysis_gives_way_on_a_busy_cpu_and_still_keeps_up() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let cpu = *allowed_cpus().last().unwrap();
     let [victim, _rival] = ["victim", "rival"].map(|name| spinner(name, cpu));
     let why = peeka("why --json -d 60").under(["taskset", "-c", &cpu.to_string()]);

@@ -40,7 +40,7 @@ fn held(program: &Path, kind: &str) -> Value {
 
 #[test]
 fn the_locks_of_every_c_library() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         for (kind, shown) in
             [("mutex", "mutex"), ("pi", "mutex"), ("reader", "rwlock"), ("writer", "rwlock")]
@@ -54,27 +54,29 @@ fn the_locks_of_every_c_library() {
 
 #[test]
 fn a_file_lock() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let lock = held(&build("held.c"), "flock");
     assert_eq!([&lock["kind"], &lock["name"]], ["file", "file lock in take"]);
 }
 
 #[test]
 fn timeouts_in_a_row_are_one_wait_though_preempted() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     assert_eq!(held(&build("held.c"), "timed")["kind"], "mutex");
 }
 
 #[test]
 fn a_mutex_in_shared_memory() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let lock = held(&build("held.c"), "shared");
     assert_ne!(lock["waiters"][0]["pid"], lock["holders"][0]["pid"]);
 }
 
 #[test]
 fn rust_and_cpp_locks() {
-    let Some(_live) = live().filter(|_| has_tool("rustc") && has_tool("g++")) else { return };
+    let _live = live();
+    require_tool("rustc");
+    require_tool("g++");
     for (program, kind, name) in [
         ("held_rust.rs", "mutex", "held_rust::MUTEX"),
         ("held_rust.rs", "rwlock", "held_rust::RWLOCK"),
@@ -87,7 +89,8 @@ fn rust_and_cpp_locks() {
 
 #[test]
 fn the_thread_that_ends_the_process_is_not_the_holder() {
-    let Some(_live) = live().filter(|_| has_tool("rustc")) else { return };
+    let _live = live();
+    require_tool("rustc");
     let (report, ()) = undisturbed(|| {
         let mut workload = start_workload(Command::new(build("held_rust.rs")).arg("abandoned"));
         let locks = peeka("locks --json -d 20").pid(workload.pid()).start();
@@ -102,7 +105,7 @@ fn the_thread_that_ends_the_process_is_not_the_holder() {
 
 #[test]
 fn the_zoo_is_classified() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = mid_run("locks --idle -d 0.3", "zoo");
     let heap = format!("{} in zoo_heap", truth.facts["heap_lock"].as_str().unwrap());
     let owned = [
@@ -143,7 +146,7 @@ fn the_zoo_is_classified() {
 
 #[test]
 fn a_parked_pool_and_an_uncontended_lock_are_not_contention() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = mid_run("locks -d 0.4", "convoy");
     let [lock] = items(&report["locks"]) else { panic!("{report:#}") };
     assert_eq!(
@@ -154,7 +157,7 @@ fn a_parked_pool_and_an_uncontended_lock_are_not_contention() {
 
 #[test]
 fn kernel_locks_are_listed_on_request() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let directory = scratch();
     let workload = start_workload(
         Command::new(build("neighbours.c")).args(["journal", "writer"]).current_dir(&directory),
@@ -163,9 +166,6 @@ fn kernel_locks_are_listed_on_request() {
     assert_eq!(items(&report["locks"]).len(), 0, "{report:#}");
 
     let report = peeka("locks --kernel -d 0.5").pid(workload.pid()).json();
-    if report["capture"]["notices"].to_string().contains("contention tracepoints") {
-        return unavailable("it needs Linux 5.19");
-    }
     let lock = &report["locks"][0];
     assert_eq!(lock["kind"], "kernel_mutex", "{report:#}");
     assert!(lock["name"].as_str().unwrap().ends_with("fdget_pos"), "{lock:#}");
@@ -175,7 +175,7 @@ fn kernel_locks_are_listed_on_request() {
 
 #[test]
 fn a_recording_without_stacks_is_refused_with_the_remedy() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (directory, workload) = (scratch(), planted("convoy", 20.0));
     let file = directory.path().join("plain.data");
     peeka("sched record -d 0.2 -o").arg(&file).pid(workload.pid()).run().success();

@@ -26,7 +26,7 @@ fn assert_no_waiting_is_blamed(report: &Value) {
 
 #[test]
 fn a_join_is_no_lock_on_any_libc() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let report = launched(peeka("locks --idle"), &libc.build("lookalikes.c"), "join");
         let [join] = items(&report["locks"]) else { panic!("{libc:?}: {report:#}") };
@@ -36,14 +36,15 @@ fn a_join_is_no_lock_on_any_libc() {
 
 #[test]
 fn a_join_of_thread_2_in_a_pid_namespace_is_no_lock() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let contained = peeka("why --json -- unshare --pid --fork").arg(build("lookalikes.c"));
     assert_no_waiting_is_blamed(&contained.arg("join").json());
 }
 
 #[test]
 fn data_behind_rusts_primitives_is_no_owner() {
-    let Some(_live) = live().filter(|_| has_tool("rustc")) else { return };
+    let _live = live();
+    require_tool("rustc");
     let program = build("lookalikes_rust.rs");
     let report = why(&program, "mutex");
     let finding = first(&report, "lock");
@@ -54,7 +55,7 @@ fn data_behind_rusts_primitives_is_no_owner() {
 
 #[test]
 fn a_worker_of_io_uring_is_not_in_its_creators_call() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = launched(peeka("locks"), &build("lookalikes.c"), "io_uring");
     for lock in items(&report["locks"]) {
         assert_eq!(comms(&lock["waiters"]), ["lookalikes"], "{lock:#}");
@@ -63,7 +64,7 @@ fn a_worker_of_io_uring_is_not_in_its_creators_call() {
 
 #[test]
 fn writers_behind_a_reader_do_not_blame_each_other_on_any_libc() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         for scenario in ["readers", "shared_readers"] {
             let report = why(&libc.build("lookalikes.c"), scenario);
@@ -77,7 +78,7 @@ fn writers_behind_a_reader_do_not_blame_each_other_on_any_libc() {
 
 #[test]
 fn the_newer_futex_calls_show_a_lock_as_the_old_one_does() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for call in ["futex_wait", "futex_waitv"] {
         let report = why(&build("lookalikes.c"), call);
         let finding = first(&report, "lock");
@@ -88,7 +89,7 @@ fn the_newer_futex_calls_show_a_lock_as_the_old_one_does() {
 
 #[test]
 fn a_mutex_that_was_inherited_across_fork_has_no_holder() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all().into_iter().filter(|libc| !libc.is_musl()) {
         let report = why(&libc.build("lookalikes.c"), "inherited");
         let finding = first(&report, "lock");
@@ -106,7 +107,7 @@ fn a_mutex_that_was_inherited_across_fork_has_no_holder() {
 
 #[test]
 fn the_barriers_of_a_stripped_openmp_are_no_locks() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let report = launched(peeka("locks --idle"), &build_with("openmp.c", &["-fopenmp"]), "");
     let barriers = items(&report["locks"]).iter().filter(|lock| lock["waits"].as_u64() > Some(20));
     assert!(barriers.clone().count() > 0, "{report:#}");
@@ -115,7 +116,7 @@ fn the_barriers_of_a_stripped_openmp_are_no_locks() {
 
 #[test]
 fn a_global_mutex_has_its_variables_name_on_any_libc() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for libc in Libc::all() {
         let report = why(&libc.build("lookalikes.c"), "inherited");
         assert_eq!(first(&report, "lock")["lock"], "log_lock", "{libc:?}");

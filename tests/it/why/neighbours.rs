@@ -15,8 +15,8 @@ pub fn spinner(name: &str, cpu: usize) -> Process {
 
 #[test]
 fn the_spinner_on_its_cpu_is_blamed_and_not_the_one_elsewhere() {
-    let Some(_live) = live() else { return };
-    let [far, .., near] = allowed_cpus()[..] else { return unavailable("it needs two CPUs") };
+    let _live = live();
+    let [far, .., near] = allowed_cpus()[..] else { panic!("it needs two CPUs") };
     let [victim, _near, _far] =
         [("victim", near), ("near", near), ("far", far)].map(|(name, cpu)| spinner(name, cpu));
 
@@ -32,7 +32,7 @@ fn the_spinner_on_its_cpu_is_blamed_and_not_the_one_elsewhere() {
 
 #[test]
 fn a_chain_crosses_a_socket_a_pipe_and_three_processes() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let client = start_workload(Command::new(build("neighbours.c")).args(["relay", "client"]));
     for (flags, has_stack) in [("", false), ("--children", true)] {
         let report = peeka(&format!("why -d 0.6 {flags}")).pid(client.pid()).json();
@@ -55,7 +55,7 @@ fn a_chain_crosses_a_socket_a_pipe_and_three_processes() {
 
 #[test]
 fn a_recording_holds_no_lock_address_of_a_neighbour() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let neighbour = planted("convoy", 20.0);
     let (_directory, file, _) = recording_of("sleeper");
     let on_neighbour = |command| peeka(command).pid(neighbour.pid()).arg("-i").arg(&file).json();

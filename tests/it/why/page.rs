@@ -16,7 +16,8 @@ fn rendered(page: &std::path::Path) -> String {
 
 #[test]
 fn the_page_stands_alone_and_names_stay_text() {
-    let Some(_live) = live().filter(|_| has_tool("chromium")) else { return };
+    let _live = live();
+    require_tool("chromium");
     let (directory, name) = (scratch(), "</svg><img a=\"");
     let page = directory.path().join("report.html");
     let client = start_workload(Command::new(build("neighbours.c")).args(["relay", name]));

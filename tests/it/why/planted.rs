@@ -32,7 +32,7 @@ fn assert_culprit(finding: &Value, truth: &Truth, function: &str) {
 
 #[test]
 fn convoy() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = why("convoy");
     let finding = first(&report, "lock");
     assert_eq!(finding["lock"], "g_account_lock");
@@ -48,7 +48,7 @@ fn convoy() {
 
 #[test]
 fn noisy() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = why("noisy");
     let finding = first(&report, "cpu");
     assert_culprit(finding, &truth, "hog_spin");
@@ -63,7 +63,7 @@ fn noisy() {
 
 #[test]
 fn chain() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = why("chain");
     let finding = first(&report, "chain");
     assert_culprit(finding, &truth, "c_slow_refresh");
@@ -79,7 +79,7 @@ fn chain() {
 
 #[test]
 fn deadlock_older_than_the_capture() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, _) = why("deadlock");
     let finding = first(&report, "deadlock");
     assert_eq!(comms(&finding["culprits"]), ["pl-dead-LR", "pl-dead-RL"]);
@@ -91,7 +91,7 @@ fn deadlock_older_than_the_capture() {
 
 #[test]
 fn deadlock_that_ends_with_its_process() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let outcome = peeka("locks --json -o /dev/stderr --")
         .arg(build("planted"))
         .args(["deadlock", "0.3"])
@@ -108,7 +108,7 @@ fn deadlock_that_ends_with_its_process() {
 
 #[test]
 fn inversion() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = why("inversion");
     let finding = first(&report, "inversion");
     assert_eq!(finding["lock"], "g_config_lock");
@@ -118,7 +118,7 @@ fn inversion() {
 
 #[test]
 fn fsync_and_not_vfork() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, _) = why("fsync");
     let finding = first(&report, "disk");
     assert_eq!(comms(&finding["victims"]), ["pl-journal"]);
@@ -127,7 +127,7 @@ fn fsync_and_not_vfork() {
 
 #[test]
 fn quota_and_no_neighbour() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, truth) = undisturbed(|| {
         let mut workload = planted_held("throttle", 1.5);
         let why = peeka("why --json -d 20").pid(workload.pid()).start();
@@ -156,7 +156,7 @@ fn quota_and_no_neighbour() {
 
 #[test]
 fn healthy_programs_have_no_finding() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for scenario in ["sleeper", "uncontended"] {
         let (report, _) = why(scenario);
         assert_eq!(items(&report["findings"]).len(), 0, "{report:#}");
@@ -165,7 +165,7 @@ fn healthy_programs_have_no_finding() {
 
 #[test]
 fn hotlock_has_no_culprit() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (report, _) = why("hotlock");
     let finding = first(&report, "lock");
     assert_eq!(finding["lock"], "g_counter_lock");
@@ -180,7 +180,7 @@ fn hotlock_has_no_culprit() {
 
 #[test]
 fn a_recording_gives_the_verdict_in_words_without_privileges() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (_directory, file, truth) = recording_of("convoy");
     let text = peeka("why -i -").by_nobody(&[]).run_with_stdin(std::fs::read(file).unwrap()).text();
     let lines: Vec<_> = text.lines().collect();
@@ -197,7 +197,7 @@ fn a_recording_gives_the_verdict_in_words_without_privileges() {
 
 #[test]
 fn asking_about_one_thread_changes_no_verdict() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     for (scenario, thread, kind, culprits) in
         [("deadlock", "pl-dead-LR", "deadlock", 2), ("hotlock", "pl-hot-0", "lock", 0)]
     {

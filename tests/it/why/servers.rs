@@ -6,8 +6,8 @@ use super::*;
 
 #[test]
 fn postgresql_waits_for_row_locks_and_not_for_clients() {
-    let Some(_live) = live() else { return };
-    let Some(postgres) = Postgres::start() else { return };
+    let _live = live();
+    let postgres = Postgres::start();
     let why = peeka("why --json -d 60 --children").pid(postgres.pid()).start();
     postgres.run("pgbench -c 8 -T 2");
     let report = why.stop().json();
@@ -36,7 +36,8 @@ fn postgresql_waits_for_row_locks_and_not_for_clients() {
 
 #[test]
 fn stress_ng_contends_for_its_mutex() {
-    let Some(_live) = live().filter(|_| has_tool("stress-ng")) else { return };
+    let _live = live();
+    require_tool("stress-ng");
     let directory = scratch();
     // As root, its threads would take every CPU at a real-time priority.
     let stress = Process::spawn(

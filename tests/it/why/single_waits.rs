@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn the_command_that_lat_ends_with_explains_its_worst_delay() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (_directory, file, _) = recording_of("noisy");
     let table = peeka("sched lat -i").arg(&file).text();
     let (_, flags) = table.lines().last().unwrap().split_once(" --tid ").unwrap();
@@ -22,7 +22,7 @@ fn the_command_that_lat_ends_with_explains_its_worst_delay() {
 
 #[test]
 fn the_time_of_a_timehist_row_leads_to_the_wait_before_it() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let (_directory, file, truth) = recording_of("convoy");
     let tid = truth.thread("pl-victim-0").tid;
     let rows = peeka(&format!("sched timehist --tid {tid} -i")).arg(&file).json_lines();
@@ -62,7 +62,7 @@ fn the_time_of_a_timehist_row_leads_to_the_wait_before_it() {
 
 #[test]
 fn one_threads_worst_waits_have_the_holders_stack() {
-    let Some(_live) = live() else { return };
+    let _live = live();
     let workload = planted("convoy", 20.0);
     let threads = peeka("why -d 0.1").pid(workload.pid()).json();
     let tid = &named(&threads["threads"], "pl-victim-1")["tid"];
