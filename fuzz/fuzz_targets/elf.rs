@@ -4,4 +4,7 @@
 
 use peeka_fuzz::{runtimes, symbols};
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| symbols::fuzz::binary(file, runtimes::python::fuzz::binary));
+libfuzzer_sys::fuzz_target!(|file: &[u8]| symbols::fuzz::binary(
+    file,
+    runtimes::python::fuzz::binary
+));
