@@ -3,11 +3,12 @@
 use std::fs;
 use std::os::fd::{AsFd, AsRawFd};
 use std::process::Command;
+use std::time::Duration;
 
 use libbpf_rs::btf::types::{MemberAttr, Struct};
 use libbpf_rs::query::ProgInfoIter;
 use libbpf_rs::{Btf, HasSize, MapCore, MapHandle};
-use memmap2::MmapOptions;
+use memmap2::{MmapMut, MmapOptions};
 use procfs::KernelVersion;
 use serde_json::Value;
 
@@ -33,21 +34,60 @@ fn program_names(pid: u32) -> Vec<String> {
     held.map(|program| program.name.into_string().unwrap()).collect()
 }
 
-/// Sets or clears the mark that a hook leaves on its CPU while it runs.
-fn set_in_hook(tracer: &Process, cpu: usize, in_hook: bool) {
+/// The size of a struct of the BPF programs, and the offset of one of its members.
+fn size_and_offset(tracer: &Process, name: &str, member: &str) -> (usize, usize) {
+    let btf = Btf::from_prog_id(held_ids(tracer.pid(), "prog_id")[0]).unwrap();
+    let layout: Struct<'_> = btf.type_by_name(name).unwrap();
+    let member = layout.iter().find(|it| it.name == Some(member.as_ref())).unwrap();
+    let MemberAttr::Normal { offset: bits } = member.attr else { panic!("it is a bit field") };
+    (layout.size(), bits as usize / 8)
+}
+
+/// The memory of an array that the BPF programs share with user space.
+fn memory_of(tracer: &Process, array: &str) -> MmapMut {
     let maps = held_ids(tracer.pid(), "map_id").into_iter();
     let mut maps = maps.map(|id| MapHandle::from_map_id(id).unwrap());
-    let states = maps.find(|map| map.name() == "cpu_states").unwrap();
+    let map = maps.find(|map| map.name() == array).unwrap();
+    let length = map.value_size() as usize * map.max_entries() as usize;
+    // SAFETY: The array outlives the mapping. Its users touch only bytes that no hook is writing.
+    unsafe { MmapOptions::new().len(length).map_mut(map.as_fd().as_raw_fd()).unwrap() }
+}
 
-    let btf = Btf::from_prog_id(held_ids(tracer.pid(), "prog_id")[0]).unwrap();
-    let state: Struct<'_> = btf.type_by_name("cpu_state").unwrap();
-    let mark = state.iter().find(|member| member.name == Some("in_hook".as_ref())).unwrap();
-    let MemberAttr::Normal { offset: bits } = mark.attr else { panic!("it is a bit field") };
-    let offset = cpu * state.size() + bits as usize / 8;
+/// Sets or clears the mark that a hook leaves on its CPU while it runs.
+fn set_in_hook(tracer: &Process, cpu: usize, in_hook: bool) {
+    let (size, mark) = size_and_offset(tracer, "cpu_state", "in_hook");
+    memory_of(tracer, "cpu_states")[cpu * size + mark] = in_hook.into();
+}
 
-    let memory = MmapOptions::new().len(offset + 1).map_raw(states.as_fd().as_raw_fd()).unwrap();
-    // SAFETY: The byte is the last of the mapping, which is writable.
-    unsafe { memory.as_mut_ptr().add(offset).write_volatile(in_hook.into()) };
+/// Leaves a sleeping thread's clock as it would be had its switch-out reached no tracer.
+fn hide_switch_out(tracer: &Process, tid: u32) {
+    // These are the values of bpf/abi.h.
+    const PHASE_ON: u8 = 2;
+    const ACTIVITY_RUNNING: u8 = 1;
+    let (size, tid_at) = size_and_offset(tracer, "slot", "tid");
+    let (_, clock_at) = size_and_offset(tracer, "slot", "clock");
+    let mut slots = memory_of(tracer, "slots");
+    let is_its = |slot: &&mut [u8]| slot[tid_at..].starts_with(&tid.to_ne_bytes());
+    let clock = &mut slots.chunks_mut(size).find(is_its).unwrap()[clock_at..];
+    clock[size_and_offset(tracer, "clock", "phase").1] = PHASE_ON;
+    clock[size_and_offset(tracer, "clock", "activity").1] = ACTIVITY_RUNNING;
+}
+
+#[test]
+fn a_run_whose_switch_out_was_hidden_is_unknown() {
+    let _live = live();
+    let mut echo = Process::spawn(&mut Command::new("cat"));
+    let tracer = peeka("sched lat --per-thread --json").pid(echo.pid()).start();
+    echo.send("\n");
+    echo.wait_until("an echo", |echo| !echo.stdout().is_empty());
+    Snapshot::at_rest(echo.pid());
+    hide_switch_out(&tracer, echo.pid());
+    std::thread::sleep(Duration::from_millis(500));
+
+    let report = tracer.stop().json();
+    let time = |key: &str| report["tasks"][0][key].as_u64().unwrap();
+    assert!(time("unknown_ns") >= 500_000_000 && time("run_ns") < 250_000_000, "{report}");
+    assert!(report["capture"]["unknown_slices"].as_u64().unwrap() >= 1, "{report}");
 }
 
 /// An interrupt cannot be aimed at a hook, so this leaves a CPU as an interrupted hook does.
