@@ -1,7 +1,7 @@
 //! Waits that lead through other threads.
 
 use super::*;
-use crate::model::{Call, Nanos, State, fixtures};
+use crate::model::{Call, Nanos, Role, State, Thread, Tid, fixtures};
 
 #[test]
 fn a_consumer_of_a_slow_producer_is_only_idle() {
@@ -44,6 +44,27 @@ fn a_thread_that_is_slow_to_answer_is_named() {
     let report = slow_answer(&mut TraceBuilder::new(2)).report();
     assert_eq!(kinds(&report), ["chain"]);
     assert_eq!(millis(&report.findings[0].culprits), [(2, 50)]);
+}
+
+#[test]
+fn a_thread_that_awaits_input_itself_is_not_slow() {
+    let mut trace = TraceBuilder::new(2);
+    trace.block(2, Call::Read, None).wake(2, 1).block(1, Call::Read, None);
+    trace.block(2, Call::Read, None).pass(40).wake(2, 0).pass(1).wake(1, 2);
+    assert_eq!(kinds(&trace.report()), [""; 0]);
+}
+
+#[test]
+fn a_sleeper_is_slow_only_if_it_is_a_target() {
+    let findings = |role| {
+        let mut trace = TraceBuilder::new(2);
+        trace.describe(Thread { tid: Tid(2), role, ..Thread::default() });
+        trace.block(2, Call::Read, None).wake(2, 1).block(1, Call::Read, None);
+        trace.sleep(2).pass(40).wake(2, 0).pass(1).wake(1, 2);
+        kinds(&trace.report()).join(" ")
+    };
+    assert_eq!(findings(Role::Target), "chain");
+    assert_eq!(findings(Role::Context), "");
 }
 
 #[test]
