@@ -11,7 +11,6 @@ use perf_event_open_sys::ioctls;
 use crate::live::bpf::abi::PeekaSkel;
 use crate::live::perf::pmu::{self, Scope};
 use crate::model::{Cpu, Nanos, Request, SampledEvent};
-use crate::symbols::Notices;
 
 pub struct CpuSampler {
     event: SampledEvent,
@@ -25,17 +24,8 @@ pub struct Sampling {
 
 impl CpuSampler {
     /// Returns `None` if the request wants no samples of running threads.
-    pub fn new(
-        skeleton: &PeekaSkel<'_>,
-        request: &Request,
-        notices: &Notices,
-    ) -> Result<Option<Self>> {
+    pub fn new(skeleton: &PeekaSkel<'_>, request: &Request) -> Result<Option<Self>> {
         let Some(event) = sampled_event(request) else { return Ok(None) };
-        let is_clock = event.kind == perf::PERF_TYPE_SOFTWARE
-            && event.config == u64::from(perf::PERF_COUNT_SW_CPU_CLOCK);
-        if is_clock && let Some(notice) = pmu::throttling_notice(Nanos(event.period)) {
-            notices.add(notice);
-        }
         let program = skeleton.progs.on_cpu_sample.as_fd().try_clone_to_owned()?;
         Ok(Some(Self { event, program }))
     }
@@ -71,6 +61,14 @@ pub fn sampled_event(request: &Request) -> Option<SampledEvent> {
         period: interval.0,
     });
     request.cpu_sampling.event.or(clock)
+}
+
+/// The time between samples, if they are taken by the clock.
+pub fn clock_interval(request: &Request) -> Option<Nanos> {
+    let event = sampled_event(request)?;
+    let is_clock = event.kind == perf::PERF_TYPE_SOFTWARE
+        && event.config == u64::from(perf::PERF_COUNT_SW_CPU_CLOCK);
+    is_clock.then_some(Nanos(event.period))
 }
 
 fn explain(error: Errno) -> anyhow::Error {

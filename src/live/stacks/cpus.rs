@@ -54,7 +54,7 @@ impl CpuEvents {
         let mut events = Self {
             states: SharedArray::map(&skeleton.maps.cpu_states)?,
             cpus: Vec::new(),
-            sampler: CpuSampler::new(skeleton, request, &notices)?,
+            sampler: CpuSampler::new(skeleton, request)?,
             looked_at: now(),
             gaps: Gaps::default(),
             notices,

@@ -37,6 +37,7 @@ use self::sample::Unwound;
 use super::bpf::abi::{self, PeekaSkel, types};
 use super::host::now;
 use super::pacing::courtesy::Courtesy;
+use super::perf::pmu;
 use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
 use crate::runtimes::{Processes, detect};
 use crate::symbols::{Notices, Symbolizer};
@@ -70,6 +71,7 @@ pub struct Stacks {
     processes: SharedProcesses,
     notices: Notices,
     gaps: Gaps,
+    clock_interval: Option<Nanos>,
     /// Until the capture ends.
     collecting: Option<Collecting>,
     named: Receiver<Delivery<Event>>,
@@ -127,6 +129,7 @@ impl Stacks {
             processes,
             notices,
             gaps,
+            clock_interval: cpu_sampler::clock_interval(request),
             collecting: Some(collecting),
             named,
             pending: Vec::new(),
@@ -191,7 +194,9 @@ impl Stacks {
     }
 
     pub fn notices(&self) -> Vec<String> {
-        [self.notices.list(), self.gaps.notices()].concat()
+        // The kernel may lower its limit at any time, when samples take it too long.
+        let throttling = self.clock_interval.and_then(pmu::throttling_notice);
+        self.notices.list().into_iter().chain(self.gaps.notices()).chain(throttling).collect()
     }
 
     /// The address of the GIL that an address is in, in the process of a live thread.

@@ -69,3 +69,17 @@ fn sampling_follows_the_target_and_resumes_on_a_cpu_that_returns() {
         assert_mentions(&notices(&report), &["CPU 1 came online", "The target moved to CPU 1"]);
     }
 }
+
+#[test]
+#[ignore = "for guest kernels"]
+fn a_limit_on_samples_that_falls_during_a_capture_is_reported() {
+    const LIMIT: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
+    let _guest = guest();
+    let target = Process::spawn(&mut Command::new("cat"));
+    let usual = fs::read_to_string(LIMIT).unwrap();
+    let tracer = peeka("why --json").pid(target.pid()).start();
+    fs::write(LIMIT, "50").unwrap();
+    let output = tracer.stop();
+    fs::write(LIMIT, usual).unwrap();
+    assert_mentions(&notices(&output.json()), &["allows only 50 samples a second"]);
+}
