@@ -96,7 +96,7 @@ fn cpus_that_are_only_possible_do_not_shrink_the_rings() {
 /// Stops the tracers, and overflows their rings of the last CPU with unrelated switches.
 fn stall(tracers: &[&Process]) {
     tracers.iter().for_each(|tracer| tracer.signal(Signal::SIGSTOP));
-    pass_token(&mut ring(2), 60_000);
+    pass_token(&mut ring(2), 150_000);
 }
 
 /// Returns the culprits of the deadlock, as JSON text.
