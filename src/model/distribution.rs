@@ -74,10 +74,12 @@ impl Distribution {
     /// Finds a bucket whose neighbours are in use, as those of a busy one are. A binary search
     /// touches more cache lines, and took a quarter of the time of a replay.
     fn guess(&self, bucket: Bucket) -> Option<usize> {
-        let without_gaps = usize::from(bucket.0.checked_sub(self.buckets.first()?.0.0)?);
-        let probe = without_gaps.min(self.buckets.len() - 1);
-        let index = probe.checked_sub(self.buckets[probe].0.0.checked_sub(bucket.0)?.into())?;
-        (self.buckets[index].0 == bucket).then_some(index)
+        let (lowest, _) = *self.buckets.first()?;
+        let probe = usize::from(bucket.0.checked_sub(lowest.0)?).min(self.buckets.len() - 1);
+        let (probed, _) = self.buckets[probe];
+        let index = probe.checked_sub(probed.0.checked_sub(bucket.0)?.into())?;
+        let (found, _) = self.buckets[index];
+        (found == bucket).then_some(index)
     }
 
     pub fn merge(&mut self, other: &Self) {

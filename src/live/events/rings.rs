@@ -303,7 +303,7 @@ fn merge(queues: &mut impl Queues, until: Timestamp, mut room: usize) -> Option<
         queues.take(index, time);
         room -= 1;
         match queues.front(index) {
-            Some(next) => first.0.0 = next,
+            Some(next) => *first = Reverse((next, index)),
             None => _ = PeekMut::pop(first),
         }
     }
