@@ -61,7 +61,15 @@ fn each_turn_at_the_gil_is_one_wait() {
     for python in [Python::system(), Python::on_musl()] {
         let workload = start_workload(&mut python.running("planted.py", "gil", 30));
         let report = peeka("locks --idle -d 0.5").pid(workload.pid()).json();
-        let [gil] = &report["locks"].as_array().unwrap()[..] else { panic!("{report:#}") };
+        let (gil, others) = report["locks"].as_array().unwrap().split_first().unwrap();
+        // musl unlinks a waiter before it wakes it. A wait that begins just then has no tie to the GIL.
+        let may_be_untied = if python.name == "musl" { 0.01 } else { 0.0 };
+        let waited = |lock: &Value| lock["wait_ns"].as_f64().unwrap();
+        assert!(others.iter().all(|lock| lock["idle"] == true), "{report:#}");
+        assert!(
+            others.iter().map(waited).sum::<f64>() <= may_be_untied * waited(gil),
+            "{report:#}"
+        );
         assert_eq!(gil["name"], "GIL");
         // A turn lasts at least 5 ms, and takes a waiter two or three system calls.
         assert_between("waits", &gil["waits"], 50, 110);
