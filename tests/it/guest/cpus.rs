@@ -78,8 +78,8 @@ fn a_limit_on_samples_that_falls_during_a_capture_is_reported() {
     let target = Process::spawn(&mut Command::new("cat"));
     let usual = fs::read_to_string(LIMIT).unwrap();
     let tracer = peeka("why --json").pid(target.pid()).start();
-    fs::write(LIMIT, "50").unwrap();
+    fs::write(LIMIT, "20").unwrap();
     let output = tracer.stop();
     fs::write(LIMIT, usual).unwrap();
-    assert_mentions(&notices(&output.json()), &["allows only 50 samples a second"]);
+    assert_mentions(&notices(&output.json()), &["allows only 20 samples a second"]);
 }
