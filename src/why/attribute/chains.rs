@@ -87,17 +87,16 @@ fn root_of(timeline: &Timeline, wait: &Wait, reason: WaitReason, end: &WalkEnd) 
     let is_passed_on = !further.is_empty() && first.blocked_on.call == Some(Call::Read);
     // The workers of a pool wake each other all the time.
     let is_request = reason != WaitReason::Parked && (was_asked || is_passed_on);
-    (is_request && may_be_at_work(end.thread, reason_at_end))
-        .then(|| Root::Slow(end.thread.clone()))
+    (is_request && may_be_at_work(end, reason_at_end)).then(|| Root::Slow(end.thread.clone()))
 }
 
-/// Whether a thread that is waited for may be working on the answer.
-fn may_be_at_work(thread: &ThreadKey, reason: Option<WaitReason>) -> bool {
+/// Whether the thread at the end may be working on the answer.
+fn may_be_at_work(end: &WalkEnd, reason: Option<WaitReason>) -> bool {
     match reason {
         // It awaits input too, so the delay may lie between the two.
         Some(WaitReason::Idle | WaitReason::Parked | WaitReason::Unexplained) => false,
-        // A client sleeps between its requests.
-        Some(WaitReason::Sleep) => thread.is_target(),
+        // The waiter's own peer may be its client, which sleeps between requests.
+        Some(WaitReason::Sleep) => end.thread.is_target() || end.links.len() > 1,
         _ => true,
     }
 }

@@ -55,7 +55,7 @@ fn a_thread_that_awaits_input_itself_is_not_slow() {
 }
 
 #[test]
-fn a_sleeper_is_slow_only_if_it_is_a_target() {
+fn a_peer_that_sleeps_is_slow_only_if_it_is_a_target() {
     let findings = |role| {
         let mut trace = TraceBuilder::new(2);
         trace.describe(Thread { tid: Tid(2), role, ..Thread::default() });
