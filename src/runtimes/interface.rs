@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use super::probe::Probe;
-use crate::symbols::{LoadedBinary, Memory, Snapshot, UserStack};
+use super::watch::Watcher;
+use crate::model::{Contents, Pid};
+use crate::symbols::{Cursor, LoadedBinary, Memory, Snapshot, Step, UserStack};
 
 pub trait Runtime: Sync {
     /// Recognises the runtime in a binary that a process has mapped. This is asked of every binary,
@@ -21,8 +23,20 @@ pub trait Runtime: Sync {
 
 /// The runtime of one process, and of the processes that it forks.
 pub trait RuntimeProcess: Send + Sync {
-    /// Puts the language's frames among the native ones, and marks those that are the runtime's own.
+    /// Is offered each frame before the native unwinder, for the code that the runtime generates.
+    /// It pushes any number of frames, and tells where the walk goes on. If the frame is not its
+    /// own, it pushes nothing and returns `None`.
+    fn walk(&self, _at: &Cursor, _snapshot: &Snapshot<'_>, _stack: &mut UserStack) -> Option<Step> {
+        None
+    }
+
+    /// After the walk, puts the language's frames among the native ones, and marks those that are the runtime's own.
     fn add_frames(&self, snapshot: &Snapshot<'_>, stack: &mut UserStack);
+
+    /// What looks at this target from time to time, if the events that are wanted need that.
+    fn watcher(&self, _pid: Pid, _wanted: &Contents) -> Option<Box<dyn Watcher>> {
+        None
+    }
 
     /// What its header in bpf/runtimes must know of this process.
     fn kernel_settings(&self) -> Option<KernelSettings> {

@@ -7,11 +7,13 @@
 mod interface;
 mod probe;
 pub mod python;
+mod watch;
 
 use std::sync::Arc;
 
 pub use self::interface::{Runtime, RuntimeProcess};
 pub use self::probe::{Probe, ProbeKind};
+pub use self::watch::{Look, Sighting, Watcher};
 use crate::symbols::{self, LoadedBinary};
 
 /// Every runtime that peeka can read.

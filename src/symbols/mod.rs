@@ -33,6 +33,7 @@ mod unwind;
 mod wait_sites;
 
 pub use binary::Binary;
+pub use cursor::{Cursor, Step};
 pub use elf::{Elf, MAX_HEADER_BYTES};
 pub use files::raise_open_file_limit;
 pub use link_address::LinkAddress;

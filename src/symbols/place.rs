@@ -15,7 +15,9 @@ pub enum Place {
     Anonymous(Arc<PerfMap>, u64),
     /// A place in the file of a language runtime whose own frames can be read.
     Runtime(Arc<Binary>, LinkAddress),
-    Managed(Box<ManagedFunction>),
+    Managed(Arc<ManagedFunction>),
+    /// Code that a runtime has generated for its own use, such as a stub, with its name.
+    Generated(Arc<str>),
 }
 
 impl Place {
@@ -25,20 +27,25 @@ impl Place {
 }
 
 /// A function of a language that a runtime executes.
-#[derive(Clone)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ManagedFunction {
     /// What stands for the path of a binary in its frames: the language's name in brackets.
     pub module: &'static str,
     pub name: String,
-    pub file: String,
-    pub first_line: u32,
+    pub file: Option<String>,
+    /// The line on which it is defined.
+    pub first_line: Option<u32>,
+    /// The line that is executing.
+    pub line: Option<u32>,
+    /// It was compiled into the next frame.
+    pub inlined: bool,
 }
 
 #[derive(Default)]
 pub struct UserStack {
     /// The leaf comes first.
     pub places: Vec<Place>,
-    /// The stack pointer in each native frame, as the unwinder found them.
+    /// The stack pointer in each frame that the walk has pushed.
     pub stack_pointers: Vec<u64>,
     /// It reaches the thread's entry.
     pub whole: bool,
@@ -49,6 +56,12 @@ pub struct UserStack {
 }
 
 impl UserStack {
+    /// Adds the caller of the frames so far.
+    pub fn push(&mut self, place: Place, stack_pointer: u64) {
+        self.places.push(place);
+        self.stack_pointers.push(stack_pointer);
+    }
+
     /// Marks the frames in a runtime's own file.
     pub fn mark_runtime(&mut self, runtime: &Arc<Binary>, evaluator: &'static str) {
         self.evaluator = Some(evaluator);

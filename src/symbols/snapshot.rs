@@ -50,12 +50,17 @@ impl Registers {
         self.values[FP]
     }
 
+    /// The register that has this number in DWARF.
+    pub fn numbered(&self, number: usize) -> Option<u64> {
+        self.values.get(number).copied()
+    }
+
     pub(super) fn set_pc(&mut self, address: u64) {
         self.pc = address & arch::CODE_BITS;
     }
 
     /// The caller's registers, as far as these three tell them.
-    pub(super) fn returning_to(mut self, address: u64, sp: u64, fp: u64) -> Self {
+    pub fn returning_to(mut self, address: u64, sp: u64, fp: u64) -> Self {
         self.set_pc(address);
         self.values[RETURN] = self.pc;
         self.values[SP] = sp;
@@ -64,14 +69,56 @@ impl Registers {
     }
 }
 
-/// A process's memory, as it was at that instant.
+/// A process's memory, or a copy of some of it.
 pub trait Memory {
     fn word(&self, address: u64) -> Option<u64>;
+
+    /// `None` unless all of `bytes` is filled. The address may have any alignment.
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        let mut filled = 0;
+        while filled < bytes.len() {
+            let next = address.checked_add(filled as u64)?;
+            let skipped = (next % 8) as usize;
+            let word = self.word(next - skipped as u64)?.to_ne_bytes();
+            let count = (word.len() - skipped).min(bytes.len() - filled);
+            bytes[filled..filled + count].copy_from_slice(&word[skipped..skipped + count]);
+            filled += count;
+        }
+        Some(())
+    }
+
+    fn u8(&self, address: u64) -> Option<u8> {
+        let mut bytes = [0; 1];
+        self.read(address, &mut bytes)?;
+        Some(u8::from_ne_bytes(bytes))
+    }
+
+    fn u16(&self, address: u64) -> Option<u16> {
+        let mut bytes = [0; 2];
+        self.read(address, &mut bytes)?;
+        Some(u16::from_ne_bytes(bytes))
+    }
+
+    fn u32(&self, address: u64) -> Option<u32> {
+        let mut bytes = [0; 4];
+        self.read(address, &mut bytes)?;
+        Some(u32::from_ne_bytes(bytes))
+    }
+
+    /// The caller must bound the length.
+    fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.read(address, &mut bytes)?;
+        Some(bytes)
+    }
 }
 
 pub struct Snapshot<'a> {
     pub registers: Registers,
+    /// The stack, and whatever else was copied at that instant.
     pub memory: &'a dyn Memory,
+    /// All of the process's memory as it is now, which is usually some milliseconds later.
+    pub live_memory: &'a dyn Memory,
     /// The stack pointer with which the process began.
     pub first_sp: u64,
     /// The thread has not yet returned from the `clone` that made it.

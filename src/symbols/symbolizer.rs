@@ -146,6 +146,7 @@ impl Symbolizer {
                     frames.push(self.in_anonymous(map, *at));
                 }
                 Place::Managed(code) => frames.push(self.in_managed(code)),
+                Place::Generated(name) => frames.push(self.in_generated(name)),
             }
         }
         frames
@@ -193,11 +194,17 @@ impl Symbolizer {
     fn in_managed(&mut self, code: &ManagedFunction) -> Arc<Frame> {
         let source = Source {
             function: Some(code.name.clone()),
-            file: Some(code.file.clone()),
-            line: None,
-            definition_line: Some(code.first_line),
+            file: code.file.clone(),
+            line: code.line,
+            definition_line: code.first_line,
         };
-        self.interner.frame(frame_of(source, Layer::Managed, code.module, String::new))
+        let frame = frame_of(source, Layer::Managed, code.module, String::new);
+        self.interner.frame(Frame { inlined: code.inlined, ..frame })
+    }
+
+    fn in_generated(&mut self, name: &str) -> Arc<Frame> {
+        let source = Source { function: Some(name.into()), ..Source::default() };
+        self.interner.frame(frame_of(source, Layer::Runtime, "[jit]", String::new))
     }
 }
 

@@ -16,7 +16,13 @@ const MAX_DEPTH: usize = 1024;
 /// A dynamic loader that is run as a program drops its own arguments, which raises the stack.
 const MAX_DROPPED_ARGUMENT_BYTES: u64 = 256;
 
-pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> UserStack {
+/// `walk_generated` is offered each frame first. If it knows the code, it pushes one frame or more,
+/// and tells where the walk goes on.
+pub fn unwind(
+    snapshot: &Snapshot<'_>,
+    process: &Process,
+    walk_generated: impl Fn(&Cursor, &mut UserStack) -> Option<Step>,
+) -> UserStack {
     let mut stack = UserStack {
         places: Vec::with_capacity(USUAL_DEPTH),
         stack_pointers: Vec::with_capacity(USUAL_DEPTH),
@@ -25,12 +31,13 @@ pub fn unwind(snapshot: &Snapshot<'_>, process: &Process) -> UserStack {
         program_alias: process.program_alias.clone(),
     };
     let mut cursor = Cursor::interrupted(snapshot.registers);
-    while stack.places.len() < MAX_DEPTH
-        && let Some(place) = process.place(cursor.address())
-    {
-        let step = step(&place, &cursor, snapshot, process);
-        stack.places.push(place);
-        stack.stack_pointers.push(cursor.registers.sp());
+    for _ in 0..MAX_DEPTH {
+        let step = walk_generated(&cursor, &mut stack).unwrap_or_else(|| {
+            let Some(place) = process.place(cursor.address()) else { return Step::Lost };
+            let step = step(&place, &cursor, snapshot, process);
+            stack.push(place, cursor.registers.sp());
+            step
+        });
         let position = |cursor: &Cursor| (cursor.registers.pc, cursor.registers.sp());
         match step {
             Step::To(caller) if position(&caller) != position(&cursor) => cursor = caller,

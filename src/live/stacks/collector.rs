@@ -7,14 +7,15 @@ use rustc_hash::FxHashSet;
 
 use super::changes::Change;
 use super::cpus::CpuEvents;
-use super::memory::Remote;
+use super::memory::{Remote, Remotes};
 use super::ring::{Record, SampleRing};
 use super::runtimes::RuntimePublisher;
 use super::sample::Unwound;
+use super::watchers::Watchers;
 use crate::live::bpf::abi::types;
 use crate::live::now;
 use crate::live::pacing::courtesy::Courtesy;
-use crate::model::{Nanos, Request, Tid, Timestamp};
+use crate::model::{Nanos, Pid, Request, Tid, Timestamp};
 use crate::runtimes::Processes;
 use crate::symbols::Notices;
 
@@ -45,6 +46,7 @@ pub struct Collector {
     ring: SampleRing,
     cpus: CpuEvents,
     runtimes: RuntimePublisher,
+    watchers: Watchers,
     processes: SharedProcesses,
     notices: Notices,
     /// These are so new that something earlier may yet follow.
@@ -60,6 +62,7 @@ impl Collector {
         ring: SampleRing,
         cpus: CpuEvents,
         runtimes: RuntimePublisher,
+        watchers: Watchers,
         processes: SharedProcesses,
         notices: Notices,
         request: &Request,
@@ -72,6 +75,7 @@ impl Collector {
             ring,
             cpus,
             runtimes,
+            watchers,
             processes,
             notices,
             held: Vec::new(),
@@ -83,7 +87,9 @@ impl Collector {
 
     /// The time until the next collection.
     pub fn pause(&self) -> Nanos {
-        if now() < self.busy_until { BUSY_PAUSE } else { CALM_PAUSE }
+        let now = now();
+        let usual = if now < self.busy_until { BUSY_PAUSE } else { CALM_PAUSE };
+        self.watchers.time_until_next_look(now).map_or(usual, |next| next.min(usual))
     }
 
     /// Empties the kernel's rings, and unwinds the samples up to a time that has passed.
@@ -92,7 +98,9 @@ impl Collector {
             self.busy_until = until + CALM_AFTER;
             *courtesy = Courtesy::default();
         }
-        self.unwind(until, courtesy)
+        let mut unwound = self.unwind(until, courtesy);
+        unwound.extend(self.watchers.look(now()));
+        unwound
     }
 
     fn collect_all(&mut self) -> Vec<Unwound> {
@@ -128,12 +136,16 @@ impl Collector {
         self.held = items.split_off(items.partition_point(|(time, _)| *time <= until));
 
         let mut unwound = Vec::new();
+        let mut remotes = Remotes::default();
+        let mut sampled = FxHashSet::default();
         for (_, item) in items {
             courtesy.give_way();
             let mut processes = lock(&self.processes);
             match item {
                 Item::Record(Record::Sample(raw)) => {
-                    unwound.push(Unwound::from_ring(&raw, &mut processes))
+                    let pid = Pid(raw.fields.pid);
+                    unwound.push(Unwound::from_ring(&raw, remotes.of(pid), &mut processes));
+                    sampled.insert(pid);
                 }
                 Item::Record(Record::Collection(raw)) => {
                     unwound.push(Unwound::from_collection(&raw))
@@ -148,7 +160,12 @@ impl Collector {
                 }
             }
         }
-        self.runtimes.publish(&mut lock(&self.processes));
+        let mut processes = lock(&self.processes);
+        self.runtimes.publish(&mut processes, &mut self.watchers);
+        // The kernel samples only targets.
+        for pid in sampled {
+            self.watchers.add_target(pid, &processes);
+        }
         unwound
     }
 
@@ -186,7 +203,7 @@ pub fn read_waiting(
         let mut memory = Remote::new(Tid(threads[0].tid));
         for raw in threads {
             memory.tid = Tid(raw.tid);
-            read.push(Unwound::new(raw, &memory, &mut lock(processes)));
+            read.push(Unwound::new(raw, &memory, &memory, &mut lock(processes)));
         }
     }
     let unmoved: FxHashSet<_> = list()?.iter().map(|raw| (raw.tid, raw.switches)).collect();

@@ -8,7 +8,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::live::host::remote;
-use crate::model::Tid;
+use crate::model::{Pid, Tid};
 use crate::symbols::Memory;
 
 const PAGE_BYTES: usize = 4096;
@@ -50,7 +50,8 @@ impl Memory for Copied {
     }
 }
 
-/// The memory of a live process, read as it is asked for. Each page is read once.
+/// The memory of a live process, read as it is asked for. Each page is read once, except in
+/// reads that are longer than a page.
 pub struct Remote {
     /// Any of its threads.
     pub tid: Tid,
@@ -65,11 +66,22 @@ impl Remote {
 
 impl Memory for Remote {
     fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes)?;
+        Some(u64::from_ne_bytes(bytes))
+    }
+
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        if bytes.len() > PAGE_BYTES {
+            return remote::read(self.tid, address, bytes);
+        }
+        let offset = (address % PAGE_BYTES as u64) as usize;
+        let (in_page, beyond) = bytes.split_at_mut(bytes.len().min(PAGE_BYTES - offset));
         let mut pages = self.pages.borrow_mut();
         if pages.len() > MAX_CACHED_PAGES {
             pages.clear();
         }
-        let start = address - address % PAGE_BYTES as u64;
+        let start = address - offset as u64;
         let page = match pages.entry(start) {
             Entry::Occupied(page) => page.into_mut(),
             Entry::Vacant(place) => {
@@ -78,7 +90,23 @@ impl Memory for Remote {
                 place.insert(bytes)
             }
         };
-        word_at(page, address - start)
+        in_page.copy_from_slice(&page[offset..offset + in_page.len()]);
+        drop(pages);
+        if beyond.is_empty() {
+            return Some(());
+        }
+        self.read(start.checked_add(PAGE_BYTES as u64)?, beyond)
+    }
+}
+
+/// The memory of live processes, for one batch of samples.
+#[derive(Default)]
+pub struct Remotes(FxHashMap<Pid, Remote>);
+
+impl Remotes {
+    /// It is read through the process's first thread, as the thread of a sample may be gone by now.
+    pub fn of(&mut self, pid: Pid) -> &Remote {
+        self.0.entry(pid).or_insert_with(|| Remote::new(Tid(pid.0)))
     }
 }
 

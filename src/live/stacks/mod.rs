@@ -16,6 +16,7 @@ mod ring;
 mod runtimes;
 mod sample;
 mod target_cpus;
+mod watchers;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
@@ -34,6 +35,7 @@ use self::probes::Probes;
 use self::ring::SampleRing;
 use self::runtimes::RuntimePublisher;
 use self::sample::Unwound;
+use self::watchers::Watchers;
 use super::bpf::abi::{self, PeekaSkel, types};
 use super::host::now;
 use super::pacing::courtesy::Courtesy;
@@ -107,18 +109,23 @@ impl Stacks {
         if request.target.command {
             lock(&processes).follow(Pid::own(), Tid(Pid::own().0));
         }
-        for slot in targets {
+        for slot in &targets {
             lock(&processes).follow(Pid(slot.identity.pid), Tid(slot.tid));
         }
 
         let (mut probes, to_probe) = Probes::new(notices.clone());
         let to_probe = request.events.collections.then_some(to_probe);
         let mut runtimes = RuntimePublisher::new(skeleton, to_probe, notices.clone())?;
-        runtimes.publish(&mut lock(&processes));
+        let mut watchers = Watchers::new(request.events);
+        runtimes.publish(&mut lock(&processes), &mut watchers);
+        for slot in &targets {
+            watchers.add_target(Pid(slot.identity.pid), &lock(&processes));
+        }
         probes.attach_new(skeleton);
 
         let shared = Arc::clone(&processes);
-        let collector = Collector::new(ring, cpus, runtimes, shared, notices.clone(), request);
+        let collector =
+            Collector::new(ring, cpus, runtimes, watchers, shared, notices.clone(), request);
         let (unwound, named) = spawn_symbolizer(notices.clone(), request.gives_way)?;
         let feed_done = Arc::new(Mark(now().0.into()));
         let collecting =

@@ -1,4 +1,4 @@
-//! Tells the headers in bpf/runtimes, and the probes, which processes have which runtime.
+//! Tells the headers in bpf/runtimes, the probes and the watchers which processes have which runtime.
 
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -8,6 +8,7 @@ use libbpf_rs::skel::{OpenSkel, Skel};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
 use rustc_hash::FxHashMap;
 
+use super::watchers::Watchers;
 use crate::live::bpf::abi::{OpenPeekaSkel, PeekaSkel};
 use crate::model::Pid;
 use crate::runtimes::{Processes, RUNTIMES, RuntimeProcess};
@@ -54,8 +55,9 @@ impl RuntimePublisher {
         Ok(Self { maps, published: FxHashMap::default(), listener, notices })
     }
 
-    pub fn publish(&mut self, processes: &mut Processes) {
+    pub fn publish(&mut self, processes: &mut Processes, watchers: &mut Watchers) {
         for pid in processes.take_runtime_changes() {
+            watchers.forget(pid);
             let runtime = processes.runtime_of(pid).cloned();
             if let Err(error) = self.tell_kernel(pid, runtime.as_deref()) {
                 self.notices.add(format!("Some processes have native frames only: {error}."));

@@ -4,8 +4,9 @@ use super::ring::RawSample;
 use crate::live::bpf::abi::{self, types};
 use crate::model::{Collection, Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid};
 use crate::model::{Timestamp, WaitSample};
-use crate::runtimes::Processes;
-use crate::symbols::{Memory, Registers, Snapshot, Symbolizer, UnnamedStack, UserStack, unwind};
+use crate::runtimes::{Processes, Sighting};
+use crate::symbols::{Cursor, Memory, Registers, Snapshot, Symbolizer};
+use crate::symbols::{UnnamedStack, UserStack, unwind};
 
 pub struct Unwound {
     /// Without its stack.
@@ -14,7 +15,13 @@ pub struct Unwound {
 }
 
 impl Unwound {
-    pub fn new(raw: &types::sample, memory: &dyn Memory, processes: &mut Processes) -> Self {
+    /// `memory` is of the sample's instant, and `live_memory` of the present.
+    pub fn new(
+        raw: &types::sample,
+        memory: &dyn Memory,
+        live_memory: &dyn Memory,
+        processes: &mut Processes,
+    ) -> Self {
         let (tid, kind) = (Tid(raw.tid), types::sample_kind(raw.head.sample_kind.into()));
         let waiting = kind != types::sample_kind::SAMPLE_CPU;
         let kind = match waiting {
@@ -33,7 +40,7 @@ impl Unwound {
         let kernel = raw.kernel[..raw.kernel_frames as usize].to_vec();
         Self {
             event: Event { time: Timestamp(raw.time), cpu: Cpu(raw.head.cpu as u16), kind },
-            trace: user_stack(raw, memory, processes).map(|user| UnnamedStack {
+            trace: user_stack(raw, memory, live_memory, processes).map(|user| UnnamedStack {
                 kernel,
                 user,
                 waiting,
@@ -41,8 +48,13 @@ impl Unwound {
         }
     }
 
-    pub fn from_ring(raw: &RawSample, processes: &mut Processes) -> Self {
-        Self::new(&raw.fields, &raw.memory, processes)
+    pub fn from_ring(raw: &RawSample, live_memory: &dyn Memory, processes: &mut Processes) -> Self {
+        Self::new(&raw.fields, &raw.memory, live_memory, processes)
+    }
+
+    pub fn from_sighting(sighting: Sighting) -> Self {
+        let in_user_space = |user| UnnamedStack { kernel: Vec::new(), user, waiting: false };
+        Self { event: sighting.event, trace: sighting.stack.map(in_user_space) }
     }
 
     pub fn from_collection(raw: &types::collection) -> Self {
@@ -74,7 +86,12 @@ impl Unwound {
     }
 }
 
-fn user_stack(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> Option<UserStack> {
+fn user_stack(
+    raw: &types::sample,
+    memory: &dyn Memory,
+    live_memory: &dyn Memory,
+    all: &mut Processes,
+) -> Option<UserStack> {
     let state = types::user_stack(raw.user_stack.into());
     match state {
         types::user_stack::USER_STACK_ABSENT => return Some(UserStack::none()),
@@ -85,11 +102,22 @@ fn user_stack(raw: &types::sample, memory: &dyn Memory, all: &mut Processes) -> 
     let newborn = raw.switches == 0;
     let types::sample { first_sp, thread_pointer, runtime_thread, .. } = *raw;
     let runtime_thread = (runtime_thread != 0).then_some(runtime_thread);
-    let snapshot =
-        Snapshot { registers, memory, first_sp, newborn, thread_pointer, runtime_thread };
-    let process = all.follow(Pid(raw.pid), Tid(raw.tid));
-    let mut calls = process.map(|process| unwind(&snapshot, process)).unwrap_or_default();
-    if let Some(runtime) = all.runtime_of(Pid(raw.pid)) {
+    let snapshot = Snapshot {
+        registers,
+        memory,
+        live_memory,
+        first_sp,
+        newborn,
+        thread_pointer,
+        runtime_thread,
+    };
+    let pid = Pid(raw.pid);
+    all.follow(pid, Tid(raw.tid));
+    let runtime = all.runtime_of(pid);
+    let walk_generated = |at: &Cursor, stack: &mut UserStack| runtime?.walk(at, &snapshot, stack);
+    let unwound = all.get(pid).map(|process| unwind(&snapshot, process, walk_generated));
+    let mut calls = unwound.unwrap_or_default();
+    if let Some(runtime) = runtime {
         runtime.add_frames(&snapshot, &mut calls);
     }
     let is_between_programs = state == types::user_stack::USER_STACK_IN_EXEC && !calls.whole;

@@ -1,6 +1,7 @@
 //! Reads a thread's Python frames, and puts them among its native ones.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use super::layout::Calls;
 use super::process::{PythonProcess, field, list};
@@ -50,7 +51,7 @@ impl PythonProcess {
                     stack.whole = false;
                 }
             }
-            stack.places.extend(functions.into_iter().map(|code| Place::Managed(Box::new(code))));
+            stack.places.extend(functions.into_iter().map(|code| Place::Managed(Arc::new(code))));
         }
         // After a gap, the next native frame would pass for the caller.
         if is_complete || stack.places.is_empty() {
@@ -119,8 +120,9 @@ impl PythonProcess {
                 evaluation.functions.push(ManagedFunction {
                     module: "[python]",
                     name,
-                    file,
-                    first_line: first_line as u32,
+                    file: Some(file),
+                    first_line: Some(first_line as u32),
+                    ..ManagedFunction::default()
                 });
             }
             let outer = match layout.calls {

@@ -30,6 +30,7 @@ pub fn frames(bytes: &[u8]) {
     let snapshot = Snapshot {
         registers: Registers::default(),
         memory: &memory,
+        live_memory: &memory,
         first_sp: 0,
         newborn: false,
         thread_pointer: 0,
