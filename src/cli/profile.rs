@@ -30,6 +30,11 @@ pub enum ProfileFormat {
     Pprof,
     /// A flame graph
     Svg,
+    /// Text: each function with its callers and callees
+    Tree,
+    /// The call graph, for Graphviz
+    #[value(alias = "gv")]
+    Dot,
 }
 
 impl Format for ProfileFormat {

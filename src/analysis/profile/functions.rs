@@ -102,7 +102,7 @@ impl Profile {
     }
 }
 
-fn identity(frame: &Frame) -> (&str, &str, Option<&str>) {
+pub(super) fn identity(frame: &Frame) -> (&str, &str, Option<&str>) {
     // In a managed language, names repeat from file to file.
     (&frame.name, &frame.module, frame.file.as_deref().filter(|_| frame.layer == Layer::Managed))
 }

@@ -1,5 +1,6 @@
 //! Where threads run and wait, by stack: what `offcpu`, `top` and `top --wall` share.
 
+mod call_graph;
 #[cfg(test)]
 pub mod fixtures;
 mod functions;
@@ -11,6 +12,7 @@ use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashSet;
 
+pub use call_graph::CallEdge;
 pub use functions::{Function, FunctionOrder};
 pub use profiler::{Profiler, Scope, WaitFilter};
 pub use ranking::Ranked;

@@ -12,7 +12,7 @@ use crate::cli::messages::usage;
 use crate::cli::output::OutputArgs;
 use crate::cli::profile::{self, LayerArgs, ProfileFormat};
 use crate::model::{Activity, Contents, Nanos, Pid, Request, TotalsRequest};
-use crate::render::profile::{NO_STACKS, json, ranked, table};
+use crate::render::profile::{NO_STACKS, dot, json, ranked, table, tree};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -147,6 +147,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let functions = (by == By::Function).then(|| profile.functions(order));
             json::write_off_cpu(&mut out, &profile, functions.as_deref(), &capture)?;
         }
+        (ProfileFormat::Tree, _) => {
+            let layout = table::Layout { palette, order, rows: args.top };
+            tree::write(&mut out, layout, &profile, &capture)?;
+        }
+        (ProfileFormat::Dot, _) => dot::write(&mut out, args.top, &profile, &capture)?,
         (format, _) => profile::export(&mut out, format, &profile, &capture)?,
     }
     out.finish()?;

@@ -15,7 +15,7 @@ use crate::cli::profile::{self, LayerArgs, ProfileFormat};
 use crate::live::{self, counters};
 use crate::model::{Capture, Contents, Nanos, PerfEvent, Pid, Request, Timestamp};
 use crate::model::{CpuSampling, SampledEvent, TotalsRequest, Uncounted, Window};
-use crate::render::profile::{json::Snapshots, table};
+use crate::render::profile::{dot, json::Snapshots, table, tree};
 use crate::tui::{self, Opening, Plan};
 
 const EXAMPLES: &str = "\
@@ -144,6 +144,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                     table::Layout { palette: out.palette, order: args.order(), rows: args.top };
                 table::write(&mut out, layout, &profile, capture)?;
             }
+            ProfileFormat::Tree => {
+                let layout =
+                    table::Layout { palette: out.palette, order: args.order(), rows: args.top };
+                tree::write(&mut out, layout, &profile, capture)?;
+            }
+            ProfileFormat::Dot => dot::write(&mut out, args.top, &profile, capture)?,
             _ => profile::export(&mut out, format, &profile, capture)?,
         }
         if !run.is_finished() {

@@ -1,11 +1,13 @@
 //! The formats of a [`Profile`].
 
+pub mod dot;
 pub mod flame;
 pub mod folded;
 pub mod json;
 pub mod pprof;
 pub mod ranked;
 pub mod table;
+pub mod tree;
 
 use crate::analysis::profile::{Period, Profile, WAITING, Weight};
 use crate::model::text::counted;

@@ -9,7 +9,7 @@ use crate::model::{Capture, Layer};
 use crate::render::text::{Palette, Style, write_capture};
 
 /// Without a number of rows, a function with a smaller cum% is left out, as in pprof.
-const SMALLEST_PERCENT: f64 = 0.5;
+pub(super) const SMALLEST_PERCENT: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -64,7 +64,7 @@ pub fn write(
     write_capture(out, palette, capture)
 }
 
-fn cell(profile: &Profile, weight: u64) -> String {
+pub(super) fn cell(profile: &Profile, weight: u64) -> String {
     format!("{:>9}", if weight == 0 { "0".into() } else { amount(profile, weight) })
 }
 

@@ -110,7 +110,7 @@ fn an_extension_gets_its_format_or_the_list_of_formats() {
     let (input, directory) = (input(), scratch());
     let write = |command, name| input.read_by(command).arg("-o").arg(directory.path().join(name));
     for (command, name, formats) in [
-        ("offcpu", "x.html", "table, json, folded, pprof, svg"),
+        ("offcpu", "x.html", "table, json, folded, pprof, svg, tree, dot"),
         ("why", "x.svg", "text, json, html"),
         ("sched lat", "x.CSV", "table, json"),
         ("sched lat", "x.json.gz", "table, json"),

@@ -99,6 +99,16 @@ fn the_flame_graph_is_xml_that_stands_alone() {
 }
 
 #[test]
+fn graphviz_draws_each_name_as_it_is() {
+    require_tool("dot");
+    let hostile = Hostile::record();
+    let svg = run(Command::new("dot").arg("-Tsvg").arg(hostile.export("waits.dot"))).text();
+    for name in ["&lt;/text&gt;&lt;script&gt;&amp;", "hash&lt;[u8; 32]&gt;", "worker 2"] {
+        assert!(svg.contains(&format!(">{name}</text>")), "no {name} in {svg}");
+    }
+}
+
+#[test]
 fn no_text_report_passes_on_a_control_byte() {
     let hostile = Hostile::record();
     for report in ["offcpu", "offcpu --full-stacks", "offcpu --json", "sched timehist -g"] {
