@@ -4,6 +4,7 @@ mod account;
 mod analysis;
 mod cli;
 mod demo;
+mod diff;
 mod known_frames;
 mod live;
 mod model;

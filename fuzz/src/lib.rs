@@ -2,8 +2,12 @@
 
 #[path = "../../src/account/mod.rs"]
 pub mod account;
+#[path = "../../src/known_frames/mod.rs"]
+pub mod known_frames;
 #[path = "../../src/model/mod.rs"]
 pub mod model;
+#[path = "../../src/diff/profile/mod.rs"]
+pub mod profile;
 #[path = "../../src/runtimes/mod.rs"]
 pub mod runtimes;
 #[path = "../../src/symbols/mod.rs"]

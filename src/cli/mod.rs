@@ -22,7 +22,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::commands::{
-    attach, completions, demo, doctor, events, export, hist, lat, locks, manual, map, offcpu,
+    attach, completions, demo, diff, doctor, events, export, hist, lat, locks, manual, map, offcpu,
     record, script, serve, stat, timehist, top, ui, why,
 };
 use self::messages::warn;
@@ -53,6 +53,7 @@ enum Command {
     Offcpu(offcpu::Args),
     Locks(locks::Args),
     Why(why::Args),
+    Diff(diff::Args),
     Top(top::Args),
     Attach(attach::Args),
     /// Forget the attached process
@@ -93,6 +94,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Offcpu(args)) => offcpu::run(args),
         Some(Command::Locks(args)) => locks::run(args),
         Some(Command::Why(args)) => why::run(args),
+        Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Top(args)) => top::run(args),
         Some(Command::Attach(args)) => attach::attach(args),

@@ -1,6 +1,8 @@
 //! Turns reports into text and files. One file or directory per report.
 
 pub mod counts;
+pub mod diff;
+mod flame_layout;
 pub mod histogram;
 pub mod json;
 pub mod latency;

@@ -16,9 +16,10 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ("live", &["account", "symbols", "runtimes"]),
     ("analysis", &["account", "known_frames"]),
     ("why", &["account", "known_frames"]),
-    ("render", &["analysis", "known_frames", "why"]),
+    ("diff", &["analysis", "known_frames", "why"]),
+    ("render", &["analysis", "known_frames", "why", "diff"]),
     ("tui", &["live", "trace", "analysis", "why", "render"]),
-    ("cli", &["live", "trace", "analysis", "why", "render", "tui", "demo"]),
+    ("cli", &["live", "trace", "analysis", "why", "diff", "render", "tui", "demo"]),
 ];
 
 /// Each of these parts of `why` may import only those before it.
@@ -124,9 +125,9 @@ fn modules_import_only_what_they_may() {
 }
 
 #[test]
-fn renderers_see_only_the_report_of_why() {
+fn renderers_see_only_the_reports_of_why_and_diff() {
     for (module, path) in imports() {
-        if module[0] == "render" && path[0] == "why" {
+        if module[0] == "render" && ["why", "diff"].contains(&&*path[0]) {
             assert_eq!(path[1], "report", "in {}", module.join("::"));
         }
     }

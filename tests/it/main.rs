@@ -6,6 +6,7 @@ mod architecture;
 mod bad_input;
 mod containers;
 mod counts;
+mod diff;
 mod doctor;
 mod files;
 mod guest;

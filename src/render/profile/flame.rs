@@ -7,12 +7,9 @@ use super::{activity_name, amount, few_samples, percent, summary};
 use crate::analysis::profile::{Profile, Weight};
 use crate::model::names::{family, thread_names};
 use crate::model::{Activity, Capture, Layer};
-use crate::render::svg::{CHARACTER_WIDTH, Rect};
-use crate::render::text::{capture_lines, markup};
+use crate::render::flame_layout::{self, MARGIN, WIDTH, write_lines};
+use crate::render::text::capture_lines;
 
-const WIDTH: f64 = 1200.0;
-const MARGIN: f64 = 10.0;
-const ROW: f64 = 17.0;
 /// A narrower box is not drawn. Its weight still shows in its parent's.
 const NARROWEST: f64 = 0.2;
 
@@ -43,17 +40,7 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
     let footing = capture_lines(capture);
     // In rows: the title, the heading, the legend and a gap stand above the graph.
     let base = heading.len() + 3 + depth;
-    let height = top_of(base + 1 + footing.len());
-
-    writeln!(
-        out,
-        r##"<svg xmlns="http://www.w3.org/2000/svg" class="peeka-flame" viewBox="0 0 {WIDTH} {height}" font-family="monospace" font-size="12" fill="#1c1c1c">
-<style>.peeka-flame g:hover rect {{ stroke: #1c1c1c }}</style>
-<rect width="{WIDTH}" height="{height}" fill="#fff"/>
-<text x="{MARGIN}" y="{}" font-size="16" font-weight="bold">{}</text>"##,
-        baseline(0) - 2.0,
-        title(profile)
-    )?;
+    flame_layout::begin(out, title(profile), base + 1 + footing.len())?;
     write_lines(out, 1, &heading)?;
     write_legend(out, heading.len() + 1, &blocks)?;
     let total = profile.total();
@@ -63,9 +50,8 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
         let (name, kind) = describe(block.label);
         let figures =
             format!("{}, {:.2}%", amount(profile, block.weight), percent(block.weight, total));
-        let width = if width > 2.0 { width - 0.6 } else { width };
         let paint = format!(r#"rx="2" fill="{}""#, colour(block.label));
-        let rect = Rect { x, y: top_of(row), width, height: ROW - 1.0 };
+        let rect = flame_layout::rect(row, x, width);
         rect.write(out, &paint, name, &format!("{name} ({figures}{kind})"))?;
     }
     write_lines(out, base + 1, &footing)?;
@@ -114,26 +100,15 @@ fn blocks<'a>(profile: &'a Profile, families: &'a BTreeMap<&str, String>) -> Vec
     blocks
 }
 
-fn write_lines(out: &mut dyn Write, first_row: usize, lines: &[String]) -> io::Result<()> {
-    for (row, line) in (first_row..).zip(lines) {
-        let (y, line) = (baseline(row), markup(line));
-        writeln!(out, r##"<text x="{MARGIN}" y="{y}" fill="#555">{line}</text>"##)?;
-    }
-    Ok(())
-}
-
 fn write_legend(out: &mut dyn Write, row: usize, blocks: &[Block]) -> io::Result<()> {
-    let (mut x, top, y) = (MARGIN, top_of(row) + 2.0, baseline(row));
+    let mut keys = Vec::new();
     for activity in Activity::ALL {
         if blocks.iter().any(|b| matches!(b.label, Label::Frame(shown, ..) if shown == activity)) {
             let name = activity_name(activity);
-            let fill = colour(Label::Frame(activity, name, Layer::Native));
-            write!(out, r#"<rect x="{x:.1}" y="{top}" width="12" height="12" fill="{fill}"/>"#)?;
-            writeln!(out, r#"<text x="{:.1}" y="{y}">{name}</text>"#, x + 16.0)?;
-            x += 32.0 + name.len() as f64 * CHARACTER_WIDTH;
+            keys.push((name, colour(Label::Frame(activity, name, Layer::Native))));
         }
     }
-    writeln!(out, r##"<text x="{x:.1}" y="{y}" fill="#555">(kernel frames are paler)</text>"##)
+    flame_layout::write_legend(out, row, &keys, "(kernel frames are paler)")
 }
 
 fn title(profile: &Profile) -> &'static str {
@@ -165,14 +140,6 @@ fn colour(label: Label) -> &'static str {
         Activity::Unknown => ["#bdbdbd", "#e0e0e0"],
     };
     if layer == Layer::Kernel { kernel } else { user }
-}
-
-fn top_of(row: usize) -> f64 {
-    MARGIN + row as f64 * ROW
-}
-
-fn baseline(row: usize) -> f64 {
-    top_of(row) + 12.0
 }
 
 #[cfg(test)]
