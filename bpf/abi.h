@@ -38,7 +38,8 @@ enum wake_context {
     CONTEXT_HARD_IRQ,
     CONTEXT_SOFT_IRQ,
     CONTEXT_UNKNOWN,
-    CONTEXT_KILL
+    CONTEXT_KILL,
+    CONTEXT_THAW,
 };
 
 enum phase {
@@ -60,8 +61,8 @@ struct clock {
     u8 woken_off_cpu;
     u8 woken_throttled;
     u8 damaged_wait;   /* before the run that is under way */
-    u8 stack_demanded; /* for the wait that is under way */
-    u8 pad;
+    u8 stack_demanded; /* for the wait that is under way: a `demand` */
+    u8 awaits_file;    /* in that wait: an `awaited_file` */
 };
 
 /* The time from one switch of a task to its next: `first` until `split`, then `second`.
@@ -166,7 +167,9 @@ struct cpu_state {
     u8 pad[2];
     u64 target_arrived_at; /* when it first switched to a target; else 0 */
     u64 hotplugged_at;     /* when it last went offline or came online; else 0 */
-    u8 pad_to_line[56];
+    u64 hypervisor_time;   /* these two as the scheduler had counted them at the last switch */
+    u64 interrupt_time;
+    u8 pad_to_line[40];
 };
 
 enum event_kind {
@@ -181,6 +184,11 @@ enum event_kind {
     EVENT_SLICE,     /* wait, delay, run */
     EVENT_THREAD,    /* the first 32 bytes of the identity */
     EVENT_LOCK_CALL, /* a switch, and the first 32 bytes of the call that it blocks in */
+    EVENT_FILE_CALL, /* a switch, and the `file_use` of the call that it blocks in */
+    EVENT_READY,     /* the `file_use` of the socket that is about to wake a task */
+    EVENT_STOLEN,    /* what the hypervisor and interrupts took from a run */
+    /* This is followed by the cells of a `file_name`. */
+    EVENT_FILE_NAME,
 };
 
 #define UNKNOWN_TIME (~0ULL)
@@ -193,18 +201,50 @@ struct event {
     s32 other; /* the incoming task, or the current one */
     u8 kind;
     u8 detail; /* a state, a wake's context, or a thread's role */
-    u8 flag;   /* a wake is throttled, a thread is the kernel's, or a call's `has_memory` */
-    u8 timed;  /* a call has a timeout */
+    u8 flag;   /* a wake is throttled, or a thread is the kernel's */
+    u8 pad;
     s16 priority;
     s16 other_priority;
-    u16 cpu;     /* a wake's target, a migration's origin, a thread's CPUs, or a call's number */
-    u16 new_cpu; /* a migration's destination, or a call's operation */
-    s32 pid;     /* of a call */
+    u16 cpu;     /* a wake's target, a migration's origin, or a thread's CPUs */
+    u16 new_cpu; /* a migration's destination */
+    u32 pad_to_cell;
 };
 
+#define CALL_IS_TIMED 0x80
+
+/* The cell of a switch at which a task blocks in a call. The switch's fields lie as in an event. */
+struct call_event {
+    u64 time;
+    s32 tid;
+    s32 next;
+    u8 kind;
+    u8 state;
+    u8 memory_and_timeout; /* a `call_memory`, and CALL_IS_TIMED */
+    u8 operation;
+    s16 priority;
+    s16 next_priority;
+    u16 number;
+    u16 site;
+    s32 pid;
+};
+
+/* These stand in place of a system call's number. */
 enum call_number {
-    KERNEL_LOCK = 0xfffe, /* `address` is the lock, and `value` its contention flags */
+    IN_FAULT = 0xfffc,
+    FROZEN,
+    KERNEL_LOCK, /* `address` is the lock, and `value` its contention flags */
     NO_CALL,
+};
+
+/* How a system call names its file. */
+enum call_shape {
+    SHAPE_NONE,
+    SHAPE_DESCRIPTOR, /* `value` is the descriptor, in this and the next two */
+    SHAPE_WRITE,
+    SHAPE_EPOLL,
+    SHAPE_POLL_ARRAY, /* `address` is the array, and `value` its length */
+    SHAPE_SELECT_SET, /* `value` is select's count, and `address` the last word of its set */
+    SHAPE_SELECT_WRITE_SET,
 };
 
 /* What a call's `memory` holds. */
@@ -213,18 +253,92 @@ enum call_memory {
     MEMORY_OF_FUTEX,
     MEMORY_OF_GIL,          /* the holder's tid, or 0 */
     MEMORY_OF_RUNTIME_LOCK, /* nothing */
+    MEMORY_OF_INODE_LOCK,   /* the inode's number in two halves, and its device */
+    MEMORY_OF_MMAP_LOCK,    /* nothing */
 };
 
-/* What a task blocks in. Only a futex has more than a number and an operation. */
+/* What a task blocks in. */
 struct call {
-    u64 address;
+    u64 address; /* of a futex, unless the number or the shape says otherwise */
     u32 value;
     u32 memory[5]; /* from the address on */
     u16 number;
-    u16 operation; /* the second argument */
+    u16 site;     /* a hash of the stack pointer and the instruction */
+    u8 operation; /* the second argument */
     u8 timed;
     u8 has_memory;
+    u8 shape;
+};
+
+/* When a file is looked at. */
+enum occasion { AT_BLOCK, AT_WAKE, AT_LISTING, OCCASIONS };
+
+/* In a poll of several files, the last of these tells most. */
+enum file_kind {
+    FILE_NONE,
+    FILE_OTHER,
+    FILE_EPOLL,
+    FILE_STORED,
+    FILE_PIPE,
+    FILE_SOCKET, /* one that is none of the next three */
+    FILE_CONNECTED,
+    FILE_LISTENING,
+    FILE_ACCEPTED,
+};
+
+/* src/model/file.rs says what these mean. */
+enum file_flag {
+    FILE_IS_TCP = 1,
+    FILE_AWAITS_ANSWER = 2,
+    FILE_AWAITS_ROOM = 4,
+    FILE_AMONG_SOCKETS = 8,
+    FILE_HOLDS_DATA_BACK = 16,
+    FILE_OWES_ACKNOWLEDGEMENT = 32,
+    FILE_HAS_RETRANSMITTED = 64,
+};
+
+/* The file that one wait is for. It fills one cell. */
+struct file_use {
+    u64 inode;
+    u32 device;
+    s32 descriptor;
+    u32 ticks_since_sent; /* these three only at a wake, and for TCP */
+    u32 round_trip_us;
+    u32 least_round_trip_us;
+    u8 kind;
+    u8 flags;
     u8 pad[2];
+};
+
+#define FILE_NAME_BYTES 128
+#define PATH_PART_BYTES 32
+#define FILE_NAME_CELLS 6
+
+struct file_name {
+    u64 inode;
+    u32 device;
+    s32 descriptor;
+    u64 peer_inode; /* of a Unix socket's other end */
+    u16 family;     /* of a socket; else 0 */
+    u16 port;
+    u16 own_port;
+    u16 pad;
+    u8 text[FILE_NAME_BYTES]; /* the peer's address, or the last parts of a path */
+};
+
+struct watch_list_key {
+    u64 address;
+    s64 kernel_tid;
+};
+
+/* A call of epoll, and those before it that have not been told. */
+struct polls {
+    u64 time;
+    u64 previous; /* the time of the call or the wake before; 0 if that is unknown */
+    s32 tid;
+    s32 descriptor;
+    u32 untold;
+    u32 cpu;
 };
 
 #define NO_SLOT (~0U)
@@ -234,6 +348,9 @@ struct listing {
     u32 slot;
     u16 cpu;
     u8 activity;
-    u8 pad;
+    u8 has_name;
+    s64 kernel_tid;
     struct call call;
+    struct file_use file;
+    struct file_name name;
 };

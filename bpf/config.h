@@ -32,15 +32,19 @@ const volatile bool takes_stacks;
 const volatile u64 slice_min_wait;
 const volatile u64 slice_min_delay;
 
+/* The `call_shape` of each system call, by its number. */
+const volatile u8 call_shapes[512];
+
 /* A power of two. */
 const volatile u32 slot_count = 1;
 
 /* The machine. */
 const volatile bool in_root_pid_namespace;
 const volatile bool switch_has_state;
-const volatile u32 hard_interrupt_mask;   /* of the preempt count */
-const volatile s64 preempt_count_from_rq; /* x86: the distance of two per-CPU variables, or 0 */
-const volatile bool traces_interrupts;    /* as the preempt count cannot be found */
+const volatile u32 hard_interrupt_mask;      /* of the preempt count */
+const volatile s64 preempt_count_from_rq;    /* x86: the distance of two per-CPU variables, or 0 */
+const volatile bool watches_polls_on_demand; /* as there are no kprobes */
+const volatile bool traces_interrupts;       /* as the preempt count cannot be found */
 
 /* Events outside the window change no clock and reach no ring. */
 u64 window_start = ~0ULL;
@@ -58,6 +62,10 @@ const volatile struct {
     enum event_kind event_kind;
     enum call_memory call_memory;
     enum call_number call_number;
+    enum call_shape call_shape;
+    enum file_kind file_kind;
+    enum file_flag file_flag;
+    struct call_event call_event;
     struct words words;
     struct listing listing;
 } exported_types;

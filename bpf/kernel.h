@@ -29,8 +29,10 @@
 #define TASK_NOLOAD 0x400
 #define TASK_NEW 0x800
 #define TASK_RTLOCK_WAIT 0x1000
+#define TASK_FROZEN 0x8000
 #define EXIT_ZOMBIE 0x20
 #define PF_EXITING 0x4
+#define PF_FROZEN 0x10000 /* before Linux 6.1 */
 #define PF_KTHREAD 0x200000
 
 #define SOFTIRQ_OFFSET 0x100
@@ -70,6 +72,11 @@ struct task_group {
     struct cgroup_subsys_state css;
 };
 
+struct rq {
+    u64 prev_irq_time;
+    u64 prev_steal_time_rq;
+};
+
 struct cfs_rq {
     struct rq *rq;
     int throttle_count;
@@ -100,6 +107,8 @@ struct pt_regs {
 
 struct mm_struct {
     unsigned long start_stack;
+    struct {
+    } mmap_lock;
 };
 
 struct thread_struct {
@@ -135,6 +144,8 @@ struct task_struct {
     int nr_cpus_allowed;
     int exit_state;
     unsigned int in_iowait : 1;
+    unsigned int frozen : 1;
+    struct files_struct *files;
     int pid;
     int tgid;
     struct task_struct *real_parent;

@@ -9,6 +9,22 @@
 bool listing_creates_targets;
 bool listing_creates_others;
 
+/* Too large for the stack. */
+struct listing task_listing;
+
+INLINE void list_call(struct task_struct *task, struct slot *slot, struct listing *listing) {
+    bool has_file = read_call(AT_LISTING, task, slot, listing->slot, &listing->call);
+    if (slot->role == ROLE_TARGET && !slot->clock.stack_demanded)
+        demand_stack(slot, DEMANDED_FOR_SITE);
+    const struct examined *examined = examined_at(AT_LISTING);
+    if (!has_file || !examined)
+        return;
+    listing->file = examined->use;
+    listing->has_name = examined->has_name;
+    bpf_probe_read_kernel(&listing->name, sizeof listing->name, &examined->name);
+    await_file(slot, listing->slot, &examined->use);
+}
+
 SEC("iter/task")
 int list_tasks(struct bpf_iter__task *context) {
     struct task_struct *task = context->task;
@@ -17,30 +33,36 @@ int list_tasks(struct bpf_iter__task *context) {
     if (!own_pid_namespace)
         learn_own_ids();
 
-    struct listing listing = {
-        .cpu = cpu_of(task), .activity = activity_of(task), .call.number = NO_CALL};
-    if (!find_slot(task, &listing.slot)) {
+    u32 index;
+    if (!find_slot(task, &index)) {
         /* sched_wakeup_new will see to a new task, and a dead one has no switch to come. */
         if (raw_state(task) & (TASK_NEW | TASK_DEAD) || task->exit_state)
             return 0;
         bool listed = is_listed(task);
         if (!needs_slot(listed) || !(listed ? listing_creates_targets : listing_creates_others))
             return 0;
-        listing.slot = create_slot(task, listed);
+        index = create_slot(task, listed);
     }
 
-    u32 index = listing.slot;
+    struct listing *listing = &task_listing;
+    listing->slot = index;
+    listing->cpu = cpu_of(task);
+    listing->activity = activity_of(task);
+    listing->kernel_tid = task->pid;
+    listing->call = (struct call){.number = NO_CALL};
+    listing->file.kind = FILE_NONE;
+    listing->has_name = false;
     struct slot *slot = bpf_map_lookup_elem(&slots, &index);
     if (slot) {
         if (identity_changed(&slot->identity, task))
             identify(slot, task);
         /* It may yet wake unseen, and its run would then look as if a switch-in were missing. */
-        if (bpf_ktime_get_ns() >= window_start || !is_blocked(listing.activity))
-            clock_list(&slot->clock, listing.activity);
-        if (streams_calls && is_blocked(listing.activity))
-            read_call(task, slot, index, &listing.call);
+        if (bpf_ktime_get_ns() >= window_start || !is_blocked(listing->activity))
+            clock_list(&slot->clock, listing->activity);
+        if (streams_calls && is_blocked(listing->activity))
+            list_call(task, slot, listing);
     }
-    bpf_seq_write(context->meta->seq, &listing, sizeof listing);
+    bpf_seq_write(context->meta->seq, listing, sizeof *listing);
     return 0;
 }
 

@@ -6,12 +6,14 @@
 /* Indexes into pt_regs, whose first words are part of the kernel's ABI. */
 #ifdef __TARGET_ARCH_arm64
 #define USER_REGISTERS 34
+#define REGISTER_FIRST_ARGUMENT 0
 #define REGISTER_FP 29
 #define REGISTER_SP 31
 #define REGISTER_PC 32
 #else
 #define USER_REGISTERS 21
 #define REGISTER_FP 4
+#define REGISTER_FIRST_ARGUMENT 14
 #define REGISTER_SP 19
 #define REGISTER_PC 16
 #endif

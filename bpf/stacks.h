@@ -2,6 +2,7 @@
  * open at the end, and of running threads. */
 #pragma once
 
+#include "polls.h"
 #include "rings.h"
 #include "sampling.h"
 #include "slots.h"
@@ -20,12 +21,15 @@ const volatile struct {
 
 enum offer { NOT_OFFERED, OFFERED, OFFERED_WITH_OPEN_WAIT };
 
-struct budget timed_budget, demanded_budget;
+/* Why a wait is sampled however short it is. Each reason has a budget of its own. Once that is
+ * spent, the wait takes its chance like any other. */
+enum demand { NOT_DEMANDED, DEMANDED_FOR_SITE, DEMANDED_FOR_LOCK };
 
-/* Has the wait that the task is in, or is entering, sampled however short it is. Such samples
- * have a budget of their own; once that is spent, the wait takes its chance like any other. */
-INLINE void demand_stack(struct slot *slot) {
-    slot->clock.stack_demanded = true;
+struct budget timed_budget, site_budget, lock_budget;
+
+/* For the wait that the task is in, or is entering. */
+INLINE void demand_stack(struct slot *slot, enum demand demand) {
+    slot->clock.stack_demanded = demand;
 }
 
 INLINE bool is_target_cpu(u32 cpu) {
@@ -87,8 +91,10 @@ INLINE void on_resume(void *context, struct slot *slot) {
             return;
     }
 
-    bool is_demanded = slot->clock.stack_demanded && !debt_beyond_burst(&demanded_budget, end);
-    slot->clock.stack_demanded = false;
+    u8 demand = slot->clock.stack_demanded;
+    struct budget *demanded_budget = demand == DEMANDED_FOR_LOCK ? &lock_budget : &site_budget;
+    bool is_demanded = demand && !debt_beyond_burst(demanded_budget, end);
+    slot->clock.stack_demanded = NOT_DEMANDED;
     u64 weight = is_open || is_demanded ? end - wait.start
                                         : weight_of(&timed_budget, slot->tid, wait.start, end);
     if (LIKELY(!weight) || !is_wanted(&wait, end) || !is_target_cpu(bpf_get_smp_processor_id()))
@@ -100,7 +106,7 @@ INLINE void on_resume(void *context, struct slot *slot) {
         describe_wait(sample, &wait, weight);
         parts = finish_sample(context, sample, slot);
     }
-    charge(is_demanded ? &demanded_budget : &timed_budget, end, parts);
+    charge(is_demanded ? demanded_budget : &timed_budget, end, parts);
 }
 
 SEC("tp_btf/sched_exit_tp")
@@ -156,6 +162,8 @@ int on_cpu_sample(void *context) {
     u64 now = bpf_ktime_get_ns();
     if (!in_window(now) || (!samples_own_threads && bpf_get_current_pid_tgid() >> 32 == own_tgid))
         return 0;
+    if (watches_polls_on_demand)
+        check_absence_from_loop(index, now, false);
     struct sample *sample = begin_sample(SAMPLE_CPU, now);
     if (sample)
         finish_sample(context, sample, slot);

@@ -5,6 +5,7 @@
 #include "cpus.h"
 #include "distributions.h"
 #include "slots.h"
+#include "stolen.h"
 
 INLINE bool counts(const struct moment *moment, const struct slot *slot) {
     return slot->role == ROLE_TARGET && moment->state->is_target;
@@ -151,6 +152,8 @@ int on_switch(u64 *arguments) {
         bool has_slice = runs_clocks && leaving && end_run(&moment, leaving, prev_index);
         if (runs_clocks && entering)
             end_wait(&moment, entering, next_index);
+        if (streams_calls)
+            count_stolen_time(&moment, prev, leaving && leaving->role == ROLE_TARGET ? leaving : 0);
         moment.state->on_cpu = (u64)next;
         /* Samples are taken where the event ring cannot be written. */
         if (takes_stacks && is_traced(leaving))
@@ -158,13 +161,13 @@ int on_switch(u64 *arguments) {
         if (takes_stacks && is_traced(entering))
             introduce(&moment, entering, 0);
 
-        struct call call;
-        if (streams_calls && is_traced(leaving) && prev_state(&moment) >= STATE_SLEEPING &&
-            !is_final(&moment) && observe_call(prev, leaving, prev_index, &call))
-            emit_call(&moment, switch_event(&moment, prev, leaving, next, entering), leaving,
-                      &call);
-        else if (streams_switches && (is_traced(leaving) || is_traced(entering)))
-            emit(&moment, switch_event(&moment, prev, leaving, next, entering), 0);
+        bool blocks = streams_calls && is_traced(leaving) &&
+                      prev_state(&moment) >= STATE_SLEEPING && !is_final(&moment);
+        if (streams_switches && (is_traced(leaving) || is_traced(entering))) {
+            struct event event = switch_event(&moment, prev, leaving, next, entering);
+            if (!blocks || !emit_blocking(&moment, event, prev, leaving, prev_index))
+                emit(&moment, event, 0);
+        }
         if (has_slice) {
             struct event event = switch_event(&moment, prev, leaving, next, entering);
             event.kind = EVENT_SLICE;

@@ -54,6 +54,17 @@ INLINE bool is_killed(struct task_struct *task) {
     return task->pending.signal.sig[0] & 1 << (sigkill - 1);
 }
 
+/* Whether the freezer of cgroup v1, or of a suspend, holds a task of a program. */
+INLINE bool is_in_old_freezer(struct task_struct *task) {
+    return raw_state(task) & TASK_FROZEN || (task->flags & (PF_FROZEN | PF_KTHREAD)) == PF_FROZEN;
+}
+
+/* The freezer of cgroup v2 holds a task where it would take a signal. */
+INLINE bool is_frozen(struct task_struct *task) {
+    return is_in_old_freezer(task) ||
+           (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen));
+}
+
 /* `says_preempted` is the switch's own word. Linux 5.10 with PREEMPT_RT says so too of a task that
  * has left the run queue to wait for a sleeping spinlock. */
 INLINE bool was_preempted(struct task_struct *task, bool says_preempted) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "interrupts.h"
+#include "polls.h"
 #include "slots.h"
 
 /* Events that interrupted another hook, and so could not be written. */
@@ -62,6 +63,13 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
     u8 context = kind == EVENT_WAKING ? wake_context(&moment, current) : CONTEXT_UNKNOWN;
     if (streams_calls && context == CONTEXT_TASK && UNLIKELY(is_killed(task)))
         context = CONTEXT_KILL;
+    else if (streams_calls && context == CONTEXT_TASK && UNLIKELY(is_in_old_freezer(task)))
+        context = CONTEXT_THAW;
+    if (streams_calls && kind == EVENT_WAKING && slot && slot->clock.awaits_file) {
+        if (!moment.is_nested)
+            emit_readiness(slot->task, index, slot->clock.awaits_file, slot->tid, moment.now);
+        slot->clock.awaits_file = AWAITS_NO_FILE;
+    }
     emit_about(&moment, current, task, slot,
                (struct event){.kind = kind, .detail = context, .flag = throttled});
 }

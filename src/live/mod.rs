@@ -5,6 +5,7 @@ mod events;
 mod feed;
 pub mod health;
 mod host;
+mod inspect;
 mod pacing;
 mod perf;
 mod stacks;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::{Pid, Tid};
+use super::{FileUse, Pid, Tid};
 
 /// An address in a process, or in the kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,6 +44,11 @@ pub enum Call {
     Signal,
     /// Any call or fault, in which the thread waits for one of the kernel's own locks.
     KernelLock,
+    Connect,
+    /// No call, but a page fault in the program's own code.
+    Fault,
+    /// Any call or none, in which a freezer holds the thread.
+    Frozen,
 }
 
 /// Comes just before the switch at which a thread blocks in a system call, and after
@@ -54,7 +59,25 @@ pub struct Blocking {
     pub call: Call,
     pub futex: Option<Futex>,
     pub kernel_lock: Option<KernelLock>,
+    pub site: Site,
+    /// The file that the call is about, or whose inode the kernel lock guards. Only a target's is read.
+    pub file: Option<FileUse>,
+    /// The kernel lock is the one that guards the thread's own address space.
+    pub is_mmap_lock: bool,
 }
+
+impl Blocking {
+    /// A call of which nothing more is known.
+    pub fn new(tid: Tid, call: Call) -> Self {
+        let site = Site::default();
+        Self { tid, call, futex: None, kernel_lock: None, site, file: None, is_mmap_lock: false }
+    }
+}
+
+/// A hash of the stack pointer and the instruction at which a target blocks. It tells most of one
+/// thread's places apart without a stack. It is 0 where the source does not tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site(pub u16);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelLock {

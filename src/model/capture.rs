@@ -31,6 +31,10 @@ pub struct Contents {
     pub kernel_locks: bool,
     /// Runs of a runtime's garbage collector. A live feed gives them only along with stacks.
     pub collections: bool,
+    /// With `calls`, their sites and files. A live feed always has them then.
+    pub files: bool,
+    /// With `calls`, the calls of epoll that do not block. A live feed has them if the kernel allows.
+    pub polls: bool,
 }
 
 impl Contents {
@@ -50,6 +54,8 @@ impl Contents {
             calls: true,
             kernel_locks: true,
             collections: true,
+            files: true,
+            polls: true,
             ..self
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Activity, Blocking, Cpu, CpuSample, FutexName, Nanos, Priority, State, Thread, Tid};
-use super::{Timestamp, WaitSample};
+use super::{Descriptor, FileName, Observation, Readiness, Timestamp, WaitSample};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -57,6 +57,31 @@ pub enum EventKind {
     Blocking(Blocking),
     FutexName(Arc<FutexName>),
     Collection(Collection),
+    FileName(Arc<FileName>),
+    Readiness(Readiness),
+    Polls(Polls),
+    Stolen(Stolen),
+    Observation(Arc<Observation>),
+}
+
+/// A target calls epoll, 10 ms or more after it was last woken there or last had such an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Polls {
+    pub tid: Tid,
+    pub descriptor: Descriptor,
+    /// When it made the call before this one, or was woken in that.
+    pub previous: Option<Timestamp>,
+    /// The calls that it made in between, for which there was no event.
+    pub untold: u32,
+}
+
+/// The part of a target's run in which it did not get to execute. It comes just before the switch
+/// that ends the run, if it is 100 µs or more, and if the kernel counts it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stolen {
+    pub tid: Tid,
+    pub by_hypervisor: Nanos,
+    pub by_interrupts: Nanos,
 }
 
 /// What a thread is doing after a loss, as a listing of the tasks and the kernel's own clock tell.
@@ -116,6 +141,8 @@ pub enum WakeContext {
     Unknown,
     /// The current task, by ending the thread's process. Only a capture of calls tells.
     Kill,
+    /// The current task, by thawing a cgroup of version 1. Only a capture of calls tells.
+    Thaw,
 }
 
 impl WakeContext {
@@ -125,7 +152,7 @@ impl WakeContext {
 
     pub fn name(self) -> Option<&'static str> {
         match self {
-            Self::Task | Self::Kill => Some("task"),
+            Self::Task | Self::Kill | Self::Thaw => Some("task"),
             Self::HardIrq => Some("hardirq"),
             Self::SoftIrq => Some("softirq"),
             Self::Unknown => None,

@@ -111,7 +111,13 @@ impl Replay {
             EventKind::Switch(_) => asked.switches,
             EventKind::Wake(wake) => wants_wake(&self.request, self.ready, wake.stage),
             EventKind::Migration(_) => asked.migrations,
-            EventKind::Blocking(_) | EventKind::FutexName(_) => asked.calls,
+            EventKind::Blocking(_)
+            | EventKind::FutexName(_)
+            | EventKind::FileName(_)
+            | EventKind::Readiness(_)
+            | EventKind::Polls(_)
+            | EventKind::Stolen(_)
+            | EventKind::Observation(_) => asked.calls,
             EventKind::WaitSample(sample) => asked.wait_samples && sampled(sample.tid),
             EventKind::CpuSample(sample) => {
                 asked.cpu_sample_interval.is_some() && sampled(sample.tid)

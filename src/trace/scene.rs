@@ -1,28 +1,35 @@
 //! Sums up the events before a cut, so that those after it make a capture of their own.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::account::{Interval, Observer, Tracked, Tracker};
 use crate::model::{
-    Activity, Address, Blocking, Event, EventKind, Pid, Ready, Role, Switch, Timestamp,
+    Activity, Address, Blocking, Event, EventKind, Inode, Pid, Ready, Role, Switch, Timestamp,
 };
 
 /// As many as a live feed remembers. It names any other again when that is next waited on.
-const KEPT_FUTEX_NAMES: usize = 1 << 16;
+const KEPT_NAMES: usize = 1 << 16;
 
 pub struct Scene {
     /// With the call in which each thread is blocked.
     tracker: Tracker<Option<Blocking>>,
     futex_names: FxHashMap<(Pid, Address), Event>,
+    file_names: FxHashMap<Inode, Event>,
     /// The loss that lasts longest.
     loss: Option<(Timestamp, Event)>,
 }
 
 impl Scene {
     pub fn new(start: Timestamp, ready: Option<Ready>) -> Self {
-        Self { tracker: Tracker::new(start, ready), futex_names: FxHashMap::default(), loss: None }
+        Self {
+            tracker: Tracker::new(start, ready),
+            futex_names: FxHashMap::default(),
+            file_names: FxHashMap::default(),
+            loss: None,
+        }
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -34,13 +41,9 @@ impl Scene {
                 }
             }
             EventKind::FutexName(name) => {
-                self.futex_names.insert((name.pid, name.address), event.clone());
-                if self.futex_names.len() >= 2 * KEPT_FUTEX_NAMES {
-                    let mut names: Vec<_> = self.futex_names.drain().collect();
-                    names.sort_by_key(|(_, name)| name.time);
-                    self.futex_names.extend(names.split_off(KEPT_FUTEX_NAMES));
-                }
+                remember(&mut self.futex_names, (name.pid, name.address), event);
             }
+            EventKind::FileName(name) => remember(&mut self.file_names, name.inode, event),
             _ => {}
         }
         if let EventKind::Loss { until, .. } = event.kind
@@ -54,8 +57,8 @@ impl Scene {
     pub fn describe(&mut self, time: Timestamp) -> Vec<Event> {
         let mut threads: Vec<_> = self.tracker.threads_mut().collect();
         threads.sort_by_key(|tracked| tracked.serial);
-        let mut events: Vec<_> =
-            self.futex_names.values().map(|name| Event { time, ..name.clone() }).collect();
+        let names = self.futex_names.values().chain(self.file_names.values());
+        let mut events: Vec<_> = names.map(|name| Event { time, ..name.clone() }).collect();
         for tracked in threads {
             let open = tracked.open_at_end(time);
             let Tracked { thread, cpu, data, .. } = tracked;
@@ -73,6 +76,16 @@ impl Scene {
         let ongoing = self.loss.iter().filter(|(until, _)| *until >= time);
         events.extend(ongoing.map(|(_, loss)| Event { time, ..loss.clone() }));
         events
+    }
+}
+
+/// Adds a name, and forgets the older half of too many.
+fn remember<K: Eq + Hash>(names: &mut FxHashMap<K, Event>, key: K, name: &Event) {
+    names.insert(key, name.clone());
+    if names.len() >= 2 * KEPT_NAMES {
+        let mut all: Vec<_> = names.drain().collect();
+        all.sort_by_key(|(_, name)| name.time);
+        names.extend(all.split_off(KEPT_NAMES));
     }
 }
 

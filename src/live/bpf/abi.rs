@@ -18,7 +18,7 @@ macro_rules! plain {
         unsafe impl Plain for types::$name {}
     )*};
 }
-plain!(call);
+plain!(call, call_event, file_use, file_name, polls, watch_list_key);
 plain!(slot, cpu_state, distribution, carry, event, words, identity, listing, record_head, sample);
 plain!(object_copy, collection, process_address, probe_argument);
 
@@ -59,6 +59,7 @@ same_order! {
     WakeContext::SoftIrq => types::wake_context::CONTEXT_SOFT_IRQ,
     WakeContext::Unknown => types::wake_context::CONTEXT_UNKNOWN,
     WakeContext::Kill => types::wake_context::CONTEXT_KILL,
+    WakeContext::Thaw => types::wake_context::CONTEXT_THAW,
 }
 
 pub fn activity(code: u8) -> Activity {
@@ -74,8 +75,8 @@ pub fn role(code: u8) -> Role {
 }
 
 pub fn wake_context(code: u8) -> WakeContext {
-    use WakeContext::{HardIrq, Kill, SoftIrq, Task, Unknown};
-    [Task, HardIrq, SoftIrq, Unknown, Kill][usize::from(code)]
+    use WakeContext::{HardIrq, Kill, SoftIrq, Task, Thaw, Unknown};
+    [Task, HardIrq, SoftIrq, Unknown, Kill, Thaw][usize::from(code)]
 }
 
 /// The kernel's clock of a task, as far as its open interval depends on it; `None` once it has
@@ -100,6 +101,12 @@ pub fn copy_from<T: Plain + Default>(bytes: &[u8]) -> T {
     let mut value = T::default();
     value.copy_from_bytes(bytes).expect("the kernel writes whole structs");
     value
+}
+
+/// A cell as the struct that it really holds, which has the same size.
+#[inline(always)]
+pub fn cell_as<T: Plain + Default>(cell: &types::event) -> T {
+    copy_from(bytes_of(cell))
 }
 
 /// The cell that follows an event with words.

@@ -33,6 +33,10 @@ impl Kernel {
         FuncProto::try_from(pointer.referenced_type()).ok()?.iter().count().checked_sub(1)
     }
 
+    pub fn has_kprobes(&self) -> bool {
+        self.btf.type_by_name::<Struct<'_>>("trace_kprobe").is_some()
+    }
+
     /// Before Linux 5.11, BPF maps count against RLIMIT_MEMLOCK.
     pub fn counts_maps_as_locked(&self) -> bool {
         self.btf.type_by_name::<Struct<'_>>("bpf_map_memory").is_some()

@@ -63,6 +63,15 @@ pub struct Futexes {
 }
 
 impl Futexes {
+    /// The processes of the live targets that the events have introduced, in order.
+    pub fn target_processes(&self) -> Vec<Pid> {
+        let of_programs = self.targets.values().filter(|thread| !thread.in_kernel);
+        let mut pids: Vec<Pid> = of_programs.filter_map(|thread| thread.pid).collect();
+        pids.sort_unstable();
+        pids.dedup();
+        pids
+    }
+
     /// Goes through `events[from..]`, and puts a name before the first wait on each address.
     pub fn complete(
         &mut self,

@@ -2,7 +2,9 @@
 
 pub mod calls;
 mod cells;
+pub mod files;
 pub mod futexes;
 pub mod identity;
+pub mod polls;
 pub mod ring_sizes;
 pub mod rings;

@@ -13,7 +13,7 @@ use anyhow::Result;
 use super::cells::{decode, is_call, length, switch};
 use super::identity::Describer;
 use super::ring_sizes::FULL_RING_BYTES;
-use crate::live::bpf::abi::{self, PeekaSkel, types};
+use crate::live::bpf::abi::{PeekaSkel, types};
 use crate::live::bpf::shared::{SharedArray, field};
 use crate::live::host::now;
 use crate::model::{Cpu, Event, EventKind, Nanos, Tid, Timestamp};
@@ -72,7 +72,7 @@ impl Lane {
         } else {
             self.tail += length(&cell);
         }
-        decode(&cell, || abi::words(self.cell(cells, position + 1)), describer)
+        decode(&cell, |offset| self.cell(cells, position + offset), describer)
     }
 
     fn spill(&mut self, cells: &Cells, describer: &mut Describer) {
@@ -91,7 +91,9 @@ pub struct Rings {
     cells: Cells,
     lanes: Vec<Lane>,
     samples: VecDeque<Event>,
-    recoveries: VecDeque<Event>,
+    /// Recoveries, and other events that come from no ring.
+    others: VecDeque<Event>,
+    released_until: Timestamp,
 }
 
 impl Rings {
@@ -112,7 +114,14 @@ impl Rings {
             });
             first_cell += ring_cells;
         }
-        Ok(Self { states, cells, lanes, samples: VecDeque::new(), recoveries: VecDeque::new() })
+        Ok(Self {
+            states,
+            cells,
+            lanes,
+            samples: VecDeque::new(),
+            others: VecDeque::new(),
+            released_until: Timestamp::default(),
+        })
     }
 
     /// The size of the smallest ring that has had an event, as a share of the full size.
@@ -150,7 +159,7 @@ impl Rings {
     pub fn shrink_queues(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.spilled.shrink_to_fit());
         self.samples.shrink_to_fit();
-        self.recoveries.shrink_to_fit();
+        self.others.shrink_to_fit();
     }
 
     /// Looks for new events and makes room for more. Returns the largest share of a ring, from 0
@@ -223,9 +232,13 @@ impl Rings {
         self.samples.extend(samples);
     }
 
-    /// The same, for the events that tell what threads are doing after a loss.
-    pub fn add_recoveries(&mut self, recoveries: Vec<Event>) {
-        self.recoveries.extend(recoveries);
+    /// Adds events that come from no ring. One that is too late for its time gets a later one.
+    pub fn add_others(&mut self, events: impl IntoIterator<Item = Event>) {
+        for event in events {
+            let time = event.time.max(self.released_until);
+            let place = self.others.partition_point(|other| other.time <= time);
+            self.others.insert(place, Event { time, ..event });
+        }
     }
 
     /// Moves at most `limit` of the events up to a time into `events`, in order. Returns the time
@@ -239,7 +252,9 @@ impl Rings {
     ) -> Option<Timestamp> {
         // Each call looks at every lane.
         let limit = limit.max(self.lanes.len());
-        merge(&mut Release { rings: self, describer, events }, until, limit)
+        let first_left = merge(&mut Release { rings: self, describer, events }, until, limit);
+        self.released_until = events.last().map_or(self.released_until, |event| event.time);
+        first_left
     }
 }
 
@@ -251,7 +266,7 @@ trait Queues {
     fn take(&mut self, index: usize, time: Timestamp);
 }
 
-/// The lanes, then the samples, and last the recoveries.
+/// The lanes, then the samples, and last the others.
 struct Release<'a> {
     rings: &'a mut Rings,
     describer: &'a mut Describer,
@@ -268,12 +283,12 @@ impl Queues for Release<'_> {
         match self.rings.lanes.get(index) {
             Some(lane) => first(&lane.spilled).or_else(|| lane.oldest_in_ring(&self.rings.cells)),
             None if index == self.rings.lanes.len() => first(&self.rings.samples),
-            None => first(&self.rings.recoveries),
+            None => first(&self.rings.others),
         }
     }
 
     fn take(&mut self, index: usize, time: Timestamp) {
-        let Rings { lanes, cells, samples, recoveries, .. } = self.rings;
+        let Rings { lanes, cells, samples, others, .. } = self.rings;
         let is_samples = index == lanes.len();
         match lanes.get_mut(index) {
             Some(lane) if lane.spilled.is_empty() => {
@@ -282,7 +297,7 @@ impl Queues for Release<'_> {
             }
             Some(lane) => self.events.extend(lane.spilled.pop_front()),
             None if is_samples => self.events.extend(samples.pop_front()),
-            None => self.events.extend(recoveries.pop_front()),
+            None => self.events.extend(others.pop_front()),
         }
     }
 }

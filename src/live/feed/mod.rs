@@ -13,12 +13,13 @@ use super::Options;
 use super::bpf::abi::{self, types};
 use super::bpf::kernel::Kernel;
 use super::bpf::shared::read_global;
-use super::events::calls;
 use super::events::futexes::Futexes;
 use super::events::identity::Describer;
 use super::events::rings::{Rings, SETTLING};
+use super::events::{calls, files};
 use super::host::{self, BlindSpots, now};
 use super::host::{heap, privilege, targets};
+use super::inspect::{Inspector, LongWait};
 use super::pacing::courtesy::Courtesy;
 use super::pacing::pressure::{Backlog, Pressure};
 use super::pacing::priority;
@@ -65,6 +66,7 @@ pub struct LiveFeed {
     stacks: Option<Stacks>,
     describer: Describer,
     futexes: Futexes,
+    inspector: Option<Inspector>,
     blind_spots: BlindSpots,
     header: Header,
     ready: Ready,
@@ -111,6 +113,7 @@ impl LiveFeed {
         programs.list_tasks(Admit::Targets)?;
         let listings = programs.list_tasks(Admit::Everyone)?;
         let untracked_at_start = listings.iter().filter(|listing| listing.slot == u32::MAX).count();
+        copy_watch_lists(&programs, &table, &listings);
         let slots = listings.iter().filter_map(|listing| table.listed(listing));
         let start_stacks = || Stacks::start(programs.skeleton(), request, slots);
         let stacks = request.takes_stacks().then(start_stacks).transpose()?;
@@ -123,6 +126,8 @@ impl LiveFeed {
         // A thread may have moved on meanwhile, and have no event to say so.
         let mut listings = programs.list_tasks(Admit::Nobody)?;
 
+        let mut header = header(request, &kernel, cpus, start);
+        header.contents.polls = programs.counts_polls();
         let mut feed = Self {
             programs,
             table,
@@ -130,7 +135,8 @@ impl LiveFeed {
             stacks,
             describer: Describer::new(request.cgroups),
             futexes: Futexes::default(),
-            header: header(request, &kernel, cpus, start),
+            inspector: request.events.calls.then(|| Inspector::new(start)),
+            header,
             blind_spots: BlindSpots::of(request),
             ready: request.ready,
             streams: request.streams(),
@@ -210,9 +216,11 @@ impl LiveFeed {
         time: Timestamp,
     ) -> impl Iterator<Item = Event> + use<> {
         let gil_around = |at| self.stacks.as_ref()?.gil_around(thread.pid?, thread.tid, at);
-        let blocking = calls::listed(&thread, listing.call, gil_around).map(EventKind::Blocking);
+        let blocking = calls::listed(&thread, listing, gil_around).map(EventKind::Blocking);
+        let name = (listing.has_name != 0 && blocking.is_some())
+            .then(|| EventKind::FileName(Arc::new(files::name(thread.tid, &listing.name))));
         let cpu = Cpu(listing.cpu);
-        let kinds = [EventKind::Thread(thread), state].into_iter().chain(blocking);
+        let kinds = [EventKind::Thread(thread), state].into_iter().chain(name).chain(blocking);
         kinds.map(move |kind| Event { time, cpu, kind })
     }
 
@@ -223,7 +231,7 @@ impl LiveFeed {
         if self.header.contents.switches && self.recoveries.is_due(lost_events, listed_at) {
             let listings = self.programs.list_tasks(Admit::Nobody)?;
             let events = self.recover(&listings, listed_at, listed_at);
-            self.rings.add_recoveries(events);
+            self.rings.add_others(events);
             self.recoveries.note_listing(lost_events, listed_at, now());
         }
         Ok(())
@@ -258,6 +266,18 @@ impl LiveFeed {
         events
     }
 
+    /// Looks up who is behind the waits of a listing that have lasted long, for events at `time`.
+    fn inspect(&mut self, listings: &[types::listing], time: Timestamp) -> Vec<Event> {
+        let Some(inspector) = &mut self.inspector else { return Vec::new() };
+        let start = self.header.start;
+        let waits = listings.iter().filter_map(|listing| {
+            let slot = self.table.listed(listing)?;
+            let open = abi::clock(&slot.clock, start)?.open(time);
+            LongWait::of(&slot, listing, open.split - open.start)
+        });
+        inspector.explain(waits.collect(), self.futexes.target_processes(), time)
+    }
+
     /// Readies the events that are complete, and returns how full the rings were.
     fn gather_events(&mut self) -> Result<f64> {
         if !self.streams {
@@ -265,6 +285,7 @@ impl LiveFeed {
         }
         let has_room = self.rings.spilled() < MAX_HELD_EVENTS;
         let fullness = if has_room { self.rings.poll(&mut self.describer) } else { 0.0 };
+        self.rings.add_others(self.programs.take_polls());
         let until = self.rings.complete_until().min(self.stacks_until()?);
         if let Some(stacks) = &mut self.stacks {
             self.rings.add_samples(stacks.release(until));
@@ -301,6 +322,9 @@ impl LiveFeed {
         let fullness = self.gather_events()?;
         self.review_pressure(fullness);
         self.recover_from_loss()?;
+        if let Some(inspector) = &mut self.inspector {
+            self.rings.add_others(inspector.survey_if_due(|| self.futexes.target_processes()));
+        }
         self.table.collect_carries()?;
         let retired =
             read_global(&self.programs.counters().retired_slots).saturating_sub(self.freed_slots);
@@ -332,6 +356,15 @@ impl LiveFeed {
         });
     }
 
+    /// Lets the next listing see the files of the targets that are in a poll or select now.
+    fn refresh_watch_lists(&mut self) -> Result<()> {
+        if self.header.contents.calls {
+            let listings = self.programs.list_tasks(Admit::Nobody)?;
+            copy_watch_lists(&self.programs, &self.table, &listings);
+        }
+        Ok(())
+    }
+
     fn stacks_until(&mut self) -> Result<Timestamp> {
         self.stacks.as_mut().map_or(Ok(Timestamp::MAX), Stacks::complete_until)
     }
@@ -356,6 +389,7 @@ impl LiveFeed {
             lost_events: self.rings.lost_events()
                 + self.programs.lost_wakes()
                 + read_global(&counters.lost_carries)
+                + read_global(&counters.lost_polls)
                 + read_global(&counters.lost_samples),
             unknown_slices: self.table.unknown_slices(),
             untracked_tasks: self.untracked_at_start + read_global(&counters.untracked_tasks),
@@ -399,6 +433,8 @@ impl Feed for LiveFeed {
         let (listed_at, mut listings) = (now(), self.programs.list_tasks(Admit::Nobody)?);
         let window = Window::new(self.header.start, now());
         self.table.update(&mut listings, listed_at);
+        let observations = self.inspect(&listings, window.end);
+        self.rings.add_others(observations);
         self.table.deliver_all(window, &listings, true, &mut self.describer, batch)?;
         Ok(self.capture_until(window.end))
     }
@@ -426,6 +462,7 @@ impl Feed for LiveFeed {
     }
 
     fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {
+        self.refresh_watch_lists()?;
         // Listed first: what it says matters for the threads that have no event from then on.
         let (listed_at, mut listings) = (now(), self.programs.list_tasks(Admit::Nobody)?);
         // The end lies a little ahead, so that every CPU knows of it in time.
@@ -445,12 +482,21 @@ impl Feed for LiveFeed {
         }
         self.deliver_events(batch)?;
         self.complete_futexes(&mut closing, 0);
+        closing.extend(self.inspect(&listings, end));
         // A thread's last name comes before the sample of its open wait.
         let before_end = batch.events.iter().position(is_open_wait).unwrap_or(batch.events.len());
         batch.events.splice(before_end..before_end, closing);
         let window = Window::new(self.header.start, end);
         self.table.deliver_all(window, &listings, false, &mut self.describer, batch)?;
         Ok(self.capture_until(end))
+    }
+}
+
+fn copy_watch_lists(programs: &Programs, table: &Table, listings: &[types::listing]) {
+    for listing in listings {
+        if let Some(slot) = table.listed(listing) {
+            programs.copy_watch_list(Tid(slot.tid), listing);
+        }
     }
 }
 
@@ -472,6 +518,7 @@ fn header(request: &Request, kernel: &Kernel, cpus: usize, start: Timestamp) -> 
         target: request.target.clone(),
         contents: Contents {
             exact_states: true,
+            files: request.events.calls,
             kernel_locks: request.events.kernel_locks && kernel.has_contention_tracepoints(),
             ..request.events
         },

@@ -9,13 +9,17 @@ use libbpf_rs::skel::{OpenSkel, Skel, SkelBuilder};
 use libbpf_rs::{ErrorKind, Iter, Link, MapCore, MapFlags, OpenObject, PrintLevel, libbpf_sys};
 use plain::Plain;
 
-use crate::live::bpf::abi::{OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
+use crate::live::bpf::abi::{self, OpenPeekaSkel, PeekaSkel, PeekaSkelBuilder, types};
 use crate::live::bpf::kernel::Kernel;
 use crate::live::bpf::shared::read_global;
-use crate::live::events::ring_sizes;
-use crate::live::host::{cgroups, privilege, targets};
+use crate::live::events::polls::{self, PollCounter};
+use crate::live::events::{calls, ring_sizes};
+use crate::live::host::{cgroups, privilege, remote, targets};
 use crate::live::{Options, host, stacks};
-use crate::model::{Per, Ready, Request, Role, Target, Timestamp};
+use crate::model::{Event, Per, Ready, Request, Role, Target, Tid, Timestamp};
+
+/// So many of the threads that are in a poll or select at a listing have their files looked at.
+const LISTED_WATCH_LISTS: u32 = 1024;
 
 /// The loaded BPF object. Dropping it removes everything from the kernel.
 pub struct Programs {
@@ -23,6 +27,7 @@ pub struct Programs {
     skeleton: PeekaSkel<'static>,
     _storage: Box<MaybeUninit<OpenObject>>,
     ring_cells: Vec<u32>,
+    poll_counter: Option<PollCounter>,
 }
 
 /// Which tasks a walk gives slots to.
@@ -63,7 +68,35 @@ impl Programs {
             skeleton.maps.listed_ids.update(&id.to_ne_bytes(), &[1], MapFlags::ANY)?;
         }
         skeleton.attach().map_err(explain)?;
-        Ok(Self { skeleton, _storage: storage, ring_cells })
+        let poll_counter = PollCounter::attach(&skeleton);
+        Ok(Self { skeleton, _storage: storage, ring_cells, poll_counter })
+    }
+
+    /// Whether the calls of epoll that do not block are seen too.
+    pub fn counts_polls(&self) -> bool {
+        self.poll_counter.is_some()
+    }
+
+    pub fn take_polls(&mut self) -> Vec<Event> {
+        self.poll_counter.as_mut().map_or(Vec::new(), |counter| counter.drain(&mut self.skeleton))
+    }
+
+    /// Copies what a listed target polls, so that the next listing can look at those files.
+    pub fn copy_watch_list(&self, tid: Tid, listing: &types::listing) {
+        let call = &listing.call;
+        let shape = types::call_shape(call.shape.into());
+        if shape.0 < types::call_shape::SHAPE_POLL_ARRAY.0 {
+            return;
+        }
+        let mut list = [0; size_of::<types::words>()];
+        let entries = if shape == types::call_shape::SHAPE_POLL_ARRAY { call.value } else { 1 };
+        let length = list.len().min(entries as usize * size_of::<libc::pollfd>());
+        let key = types::watch_list_key { address: call.address, kernel_tid: listing.kernel_tid };
+        let lists = &self.skeleton.maps.listed_watch_lists;
+        if remote::read(tid, call.address, &mut list[..length]).is_some() {
+            // Once the map is full, further waits are listed without their files.
+            _ = lists.update(abi::bytes_of(&key), &list, MapFlags::ANY);
+        }
     }
 
     pub fn skeleton(&self) -> &PeekaSkel<'_> {
@@ -131,7 +164,7 @@ fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
 fn walk<T: Plain + Default>(iterator: &Link) -> Result<Vec<T>> {
     let mut bytes = Vec::new();
     Iter::new(iterator)?.read_to_end(&mut bytes).context("cannot list the tasks")?;
-    Ok(bytes.chunks_exact(size_of::<T>()).map(crate::live::bpf::abi::copy_from).collect())
+    Ok(bytes.chunks_exact(size_of::<T>()).map(abi::copy_from).collect())
 }
 
 fn explain(error: libbpf_rs::Error, kernel: &Kernel) -> anyhow::Error {
@@ -195,6 +228,7 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
     config.streams_wakeups = events.wakeups;
     config.streams_wakings = events.wakings;
     config.streams_calls = events.calls;
+    config.call_shapes = calls::shapes();
     config.follows_contention = events.kernel_locks && kernel.has_contention_tracepoints();
     let follows_contention = config.follows_contention;
     config.hooks_contention_end = follows_contention && !kernel.has_known_lock_layouts();
@@ -220,6 +254,13 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
         load_interrupt_marks(open, kernel);
     }
     open.progs.on_migration.set_autoload(events.migrations);
+    let has_kprobes = kernel.has_kprobes();
+    let on_demand =
+        events.polls && !has_kprobes && kernel.tracepoint_arguments("sys_enter").is_some();
+    constants(open).watches_polls_on_demand = on_demand;
+    open.progs.on_epoll_wait.set_autoload(events.polls && has_kprobes);
+    open.progs.on_system_call.set_autoload(on_demand);
+    open.progs.on_system_call.set_autoattach(false);
 }
 
 /// Loads the programs of bpf/interrupts.h that mark a CPU, for the tracepoints that the kernel has.
@@ -261,6 +302,11 @@ fn size_maps(
     constants(open).slot_count = slots;
     open.maps.slots.set_max_entries(slots)?;
     open.maps.contentions.set_max_entries(if request.events.kernel_locks { slots } else { 1 })?;
+    if request.events.calls {
+        open.maps.watchers.set_max_entries(slots)?;
+        open.maps.told_polls.set_max_entries(polls::QUEUED_POLLS)?;
+        open.maps.listed_watch_lists.set_max_entries(LISTED_WATCH_LISTS)?;
+    }
     open.maps.slots_by_task.set_max_entries(slots)?;
     open.maps.distributions.set_max_entries(rows)?;
     open.maps.cpu_states.set_max_entries(cpus as u32)?;

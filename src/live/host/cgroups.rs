@@ -38,6 +38,13 @@ fn is_v1_cpu(mount: &MountInfo) -> bool {
     !is_unified(mount) && mount.super_options.contains_key("cpu")
 }
 
+/// Where the hierarchy that has the memory controller is mounted.
+pub fn memory_mount() -> Option<PathBuf> {
+    let mounts = mounts();
+    let of_version_1 = mounts.iter().find(|mount| mount.super_options.contains_key("memory"));
+    Some(of_version_1.or(mounts.iter().find(|mount| is_unified(mount)))?.mount_point.clone())
+}
+
 /// The hierarchies from which groups are named.
 pub fn versions() -> Result<String> {
     let mounts = mounts();

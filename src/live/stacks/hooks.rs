@@ -40,6 +40,7 @@ pub fn configure(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Kerne
     config.queues_samples = queues_samples;
     let globals = open.maps.bss_data.as_deref_mut().expect("the object has a .bss");
     globals.timed_budget.thrift = if request.spares_stacks { THRIFT } else { 0 };
+    globals.site_budget.thrift = globals.timed_budget.thrift;
     if queues_samples {
         open.maps.sample_queue.set_max_entries(RING_BYTES / size_of::<types::sample>() as u32)?;
     } else if request.takes_stacks() {

@@ -163,7 +163,7 @@ fn state_bits(state: State) -> i64 {
 /// ftrace's `common_flags`.
 fn context_bits(context: WakeContext) -> Option<u32> {
     match context {
-        WakeContext::Task | WakeContext::Kill => Some(0),
+        WakeContext::Task | WakeContext::Kill | WakeContext::Thaw => Some(0),
         WakeContext::HardIrq => Some(0x08),
         WakeContext::SoftIrq => Some(0x10),
         WakeContext::Unknown => None,

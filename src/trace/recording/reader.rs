@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::chunk::{Chunk, Chunks, Found};
 use super::fields::{Definitions, Input, take_record, take_varint};
 use super::records::{BACKUP, CONTENTS, FRAME, FUTEX_NAME, HEADER, STACK, SUMMARY, THREAD};
-use super::records::{WAKEUP, WAKING, take_definition, take_event};
+use super::records::{FILE_NAME, WAKEUP, WAKING, take_definition, take_event};
 use super::target::TARGET;
 use super::{MAGIC, VERSION};
 use crate::model::Ready;
@@ -130,7 +130,7 @@ impl<R: BufRead> Reader<R> {
         let Some((BACKUP, mut backup)) = take_record(&mut notes) else { return Some(()) };
         self.take_notes(backup)?;
         while let Some((kind, bytes)) = take_record(&mut backup) {
-            if kind == THREAD || kind == FUTEX_NAME {
+            if [THREAD, FUTEX_NAME, FILE_NAME].contains(&kind) {
                 let mut input = Input { bytes, definitions: &self.definitions };
                 take_event(kind, self.now, &mut input, events)?;
             }

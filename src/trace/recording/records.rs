@@ -33,6 +33,15 @@ const BLOCKING: u8 = 26;
 pub const FUTEX_NAME: u8 = 27;
 const COLLECTION: u8 = 28;
 const RECOVERY: u8 = 29;
+pub const FILE_NAME: u8 = 30;
+const READINESS: u8 = 31;
+const POLLS: u8 = 32;
+const STOLEN: u8 = 33;
+const FILE_HOLDER: u8 = 34;
+const ACCEPT_QUEUE: u8 = 35;
+const MEMORY_LIMIT: u8 = 36;
+const TITLE: u8 = 37;
+const TRACER: u8 = 38;
 
 // Whole records, which may grow.
 fields!(Header { start, host, kernel, cpus, clock, wall_clock_offset }..Header::default());
@@ -46,7 +55,9 @@ fields!(Contents {
     cpu_sample_interval,
     calls,
     kernel_locks,
-    collections
+    collections,
+    files,
+    polls
 });
 fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices, untimed_losses });
 fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
@@ -57,9 +68,18 @@ fields!(Migration { tid, priority, from, to, current });
 fields!(WaitSample { tid, stack, blocked_as, blocked, queued_as, queued, weight, open });
 fields!(Recovery { tid, activity, since, since_switch });
 fields!(CpuSample { tid, stack });
-fields!(Blocking { tid, call, futex, kernel_lock });
+fields!(Blocking { tid, call, futex, kernel_lock, site, file, is_mmap_lock });
 fields!(FutexName { pid, address, variable, shared });
 fields!(Collection { tid, starts, generation });
+fields!(FileName { inode, name, device });
+fields!(Readiness { tid, inode, kind, arrival });
+fields!(Polls { tid, descriptor, previous, untold });
+fields!(Stolen { tid, by_hypervisor, by_interrupts });
+fields!(FileHolder { inode, pid });
+fields!(AcceptQueue { pid, address, length, interval });
+fields!(MemoryLimit { pid, cgroup, setting, limit, hits, refaults });
+fields!(Title { pid, text });
+fields!(Tracer { pid, tracer });
 
 // Parts of records, which may not.
 fields!(Cgroup { path, quota });
@@ -69,6 +89,13 @@ fields!(Cpu { 0 }, if |&cpu| cpu <= LAST_CPU);
 fields!(Futex { pid, address, operation, value, shared, timed, layout, owner });
 fields!(KernelLock { address, has_readers });
 fields!(SharedPlace { device, inode, offset });
+fields!(Inode { device, number });
+fields!(FileUse { inode, descriptor, kind, awaits_room, is_among_sockets, turn });
+fields!(Turn { awaits_answer, holds_data_back, owes_acknowledgement });
+fields!(Arrival { is_answer, since_sent, round_trip, least_round_trip, has_retransmitted });
+fields!(Descriptor { 0 });
+fields!(Site { 0 });
+fields!(Bytes { 0 });
 fields!(Address { 0 });
 fields!(Pid { 0 });
 fields!(Priority { 0 });
@@ -77,7 +104,13 @@ fields!(Timestamp { 0 });
 fields!(StackId { 0 });
 codes!(Role { 0 => Target, 1 => Context, 2 => Bystander } else Bystander);
 codes!(Layer { 0 => Kernel, 1 => Native, 2 => Managed, 3 => Runtime } else Native);
-codes!(WakeContext { 0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill } else Unknown);
+codes!(WakeContext {
+    0 => Unknown, 1 => Task, 2 => HardIrq, 3 => SoftIrq, 4 => Kill, 5 => Thaw
+} else Unknown);
+codes!(FileKind {
+    0 => Other, 1 => Epoll, 2 => Stored, 3 => Pipe, 4 => Socket, 5 => Connected, 6 => Listening,
+    7 => Accepted
+} else Other);
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi } else Wait);
 optional_codes!(Layout {
     0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => RuntimeLock,
@@ -85,7 +118,8 @@ optional_codes!(Layout {
 });
 codes!(Call {
     0 => Other, 1 => Futex, 2 => Sleep, 3 => Poll, 4 => Read, 5 => Write, 6 => Accept, 7 => Sync,
-    8 => FileLock, 9 => Child, 10 => Signal, 11 => KernelLock
+    8 => FileLock, 9 => Child, 10 => Signal, 11 => KernelLock, 12 => Connect, 13 => Fault,
+    14 => Frozen
 } else Other);
 codes!(Activity {
     0 => Unknown, 1 => Running, 2 => Runnable, 3 => Throttled, 4 => Sleep, 5 => Io,
@@ -134,6 +168,17 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
         EventKind::Blocking(blocking) => put!(BLOCKING, blocking),
         EventKind::FutexName(name) => put!(FUTEX_NAME, name),
         EventKind::Collection(collection) => put!(COLLECTION, collection),
+        EventKind::FileName(name) => put!(FILE_NAME, name),
+        EventKind::Readiness(readiness) => put!(READINESS, readiness),
+        EventKind::Polls(polls) => put!(POLLS, polls),
+        EventKind::Stolen(stolen) => put!(STOLEN, stolen),
+        EventKind::Observation(observation) => match &**observation {
+            Observation::FileHolder(holder) => put!(FILE_HOLDER, holder),
+            Observation::AcceptQueue(queue) => put!(ACCEPT_QUEUE, queue),
+            Observation::MemoryLimit(limit) => put!(MEMORY_LIMIT, limit),
+            Observation::Title(title) => put!(TITLE, title),
+            Observation::Tracer(tracer) => put!(TRACER, tracer),
+        },
         EventKind::Slice(_) | EventKind::Exit(_) => return false,
     }
     true
@@ -147,6 +192,7 @@ pub fn take_event(
     input: &mut Input,
     events: &mut Vec<Event>,
 ) -> Option<()> {
+    let observed = |observation| EventKind::Observation(Arc::new(observation));
     let cpu = input.take();
     let kind = match kind {
         THREAD => EventKind::Thread(input.take()?),
@@ -171,6 +217,15 @@ pub fn take_event(
         BLOCKING => EventKind::Blocking(input.take()?),
         FUTEX_NAME => EventKind::FutexName(input.take()?),
         COLLECTION => EventKind::Collection(input.take()?),
+        FILE_NAME => EventKind::FileName(input.take()?),
+        READINESS => EventKind::Readiness(input.take()?),
+        POLLS => EventKind::Polls(input.take()?),
+        STOLEN => EventKind::Stolen(input.take()?),
+        FILE_HOLDER => observed(Observation::FileHolder(input.take()?)),
+        ACCEPT_QUEUE => observed(Observation::AcceptQueue(input.take()?)),
+        MEMORY_LIMIT => observed(Observation::MemoryLimit(input.take()?)),
+        TITLE => observed(Observation::Title(input.take()?)),
+        TRACER => observed(Observation::Tracer(input.take()?)),
         _ => return Some(()),
     };
     events.push(Event { time, cpu: cpu?, kind });

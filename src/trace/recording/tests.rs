@@ -23,6 +23,8 @@ const EVERYTHING: Contents = Contents {
     wait_samples: true,
     cpu_sample_interval: Some(Nanos::millis(10)),
     collections: true,
+    files: true,
+    polls: true,
 };
 
 fn header() -> Header {
@@ -103,6 +105,46 @@ fn wait_sample(blocked: u64, queued: u64, weight: u64, open: bool) -> EventKind 
     })
 }
 
+fn events_about_files(tid: Tid) -> Vec<EventKind> {
+    let (pid, inode, kind) = (Pid(7), Inode { device: 3, number: 1 << 40 }, FileKind::Connected);
+    let turn = Some(Turn { awaits_answer: true, holds_data_back: true, ..Turn::default() });
+    let file = Some(FileUse { inode, kind, turn, descriptor: Descriptor(5), ..FileUse::default() });
+    let arrival = Some(Arrival { since_sent: Nanos(9), is_answer: true, ..Arrival::default() });
+    let observations = [
+        Observation::FileHolder(FileHolder { inode, pid }),
+        Observation::AcceptQueue(AcceptQueue {
+            pid,
+            address: "@a".into(),
+            length: 3,
+            interval: Nanos(4),
+        }),
+        Observation::MemoryLimit(MemoryLimit {
+            pid,
+            cgroup: "/a".into(),
+            setting: "memory.max".into(),
+            limit: Bytes(4096),
+            hits: 2,
+            refaults: Some(1),
+        }),
+        Observation::Title(Title { pid, text: "db: idle".into() }),
+        Observation::Tracer(Tracer { pid, tracer: Pid(8) }),
+    ];
+    let mut kinds = vec![
+        EventKind::FileName(Arc::new(FileName { inode, name: "[::1]:80".into(), device: None })),
+        EventKind::Blocking(Blocking { site: Site(77), file, ..Blocking::new(tid, Call::Read) }),
+        EventKind::Readiness(Readiness { tid, inode, kind, arrival }),
+        EventKind::Polls(Polls {
+            tid,
+            descriptor: Descriptor(4),
+            previous: Some(Timestamp(5)),
+            untold: 6,
+        }),
+        EventKind::Stolen(Stolen { tid, by_hypervisor: Nanos(2), by_interrupts: Nanos(1) }),
+    ];
+    kinds.extend(observations.map(Arc::new).map(EventKind::Observation));
+    kinds
+}
+
 fn one_of_each_kind() -> Vec<Event> {
     let (tid, priority, current) = (Tid(7), Priority(98), Tid::UNKNOWN);
     let wake = |stage, context| {
@@ -129,6 +171,7 @@ fn one_of_each_kind() -> Vec<Event> {
         EventKind::CpuSample(CpuSample { tid, stack: None }),
         EventKind::Collection(Collection { tid, starts: true, generation: Some(0) }),
     ];
+    kinds.extend(events_about_files(tid));
     kinds.extend(State::ALL.map(|state| switch(7, state, 0)));
     kinds.into_iter().zip(1..).map(|(kind, step)| at(1_000 * step, kind)).collect()
 }
@@ -202,7 +245,7 @@ fn codes_from_a_later_release_read_as_other() {
         owner: None,
     };
     let blocking =
-        |call, futex| EventKind::Blocking(Blocking { tid: Tid(7), call, futex, kernel_lock: None });
+        |call, futex| EventKind::Blocking(Blocking { futex, ..Blocking::new(Tid(7), call) });
     let with_role = |role| EventKind::Thread(Arc::new(Thread { role, ..Thread::unnamed(Tid(7)) }));
     let listed = |activity| EventKind::Listed { tid: Tid(7), activity };
     let wake = |context| {

@@ -23,7 +23,7 @@ pub(super) struct Packer {
     compressor: Compressor,
     /// What all its loss events add up to.
     lost_events: u64,
-    /// The records of this chunk that introduce a thread or name a futex.
+    /// The records of this chunk that introduce a thread or name a futex or a file.
     introductions: Vec<u8>,
     /// The notes and introductions of the chunk before. Later chunks cannot do without them, so
     /// this chunk repeats them in case that one is damaged.
@@ -55,7 +55,7 @@ impl Packer {
             EventKind::Loss { events, .. } => {
                 self.lost_events = self.lost_events.saturating_add(events);
             }
-            EventKind::Thread(_) | EventKind::FutexName(_) => {
+            EventKind::Thread(_) | EventKind::FutexName(_) | EventKind::FileName(_) => {
                 self.introductions.extend_from_slice(&self.output.bytes[record_start..]);
             }
             _ => {}

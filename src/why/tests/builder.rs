@@ -103,10 +103,7 @@ impl TraceBuilder {
 
     /// Tells in what the thread blocks at its next switch.
     pub fn enter_call(&mut self, tid: i32, call: Call, futex: Option<Futex>) -> &mut Self {
-        self.push(
-            tid,
-            EventKind::Blocking(Blocking { tid: Tid(tid), call, futex, kernel_lock: None }),
-        )
+        self.push(tid, EventKind::Blocking(Blocking { futex, ..Blocking::new(Tid(tid), call) }))
     }
 
     /// Another thread, or with 0 a timer, wakes the thread. It stays on the run queue.

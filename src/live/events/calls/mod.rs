@@ -1,11 +1,16 @@
 //! Turns the kernel's account of a blocking system call (bpf/calls.h) into the model's.
 
+mod families;
 mod layout;
 
+use self::families::family;
+pub use self::families::shapes;
+use super::files;
 use crate::live::bpf::abi::types;
 use crate::live::host::remote;
 use crate::model::{
-    Address, Blocking, Call, Futex, FutexOperation, KernelLock, Layout, Pid, Thread, Tid,
+    Address, Blocking, Call, FileKind, FileUse, Futex, FutexOperation, Inode, KernelLock, Layout,
+    Pid, Site, Thread, Tid,
 };
 
 type Memory = types::call_memory;
@@ -15,13 +20,13 @@ const CONTENTION_READS_OR_WRITES: u32 = 6;
 const TID_LIMIT: u32 = 1 << 22;
 
 /// An owner is still numbered as its own PID namespace numbers it, unless it holds a GIL.
-pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
-    if u32::from(raw.number) == types::call_number::KERNEL_LOCK.0 {
-        let has_readers = raw.value & CONTENTION_READS_OR_WRITES != 0;
-        let kernel_lock = Some(KernelLock { address: Address(raw.address), has_readers });
-        return Blocking { tid, call: Call::KernelLock, futex: None, kernel_lock };
-    }
-    let call = family(raw.number.into(), raw.operation.into());
+pub fn blocking(tid: Tid, pid: Pid, raw: &types::call, file: &types::file_use) -> Blocking {
+    let call = match types::call_number(raw.number.into()) {
+        types::call_number::KERNEL_LOCK => return on_kernel_lock(tid, raw),
+        types::call_number::IN_FAULT => Call::Fault,
+        types::call_number::FROZEN => Call::Frozen,
+        _ => family(raw.number.into(), raw.operation.into()),
+    };
     let operation = match i32::from(raw.operation) & libc::FUTEX_CMD_MASK {
         _ if call != Call::Futex || raw.address == 0 => None,
         libc::FUTEX_WAIT => Some(FutexOperation::Wait),
@@ -50,16 +55,31 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call) -> Blocking {
             owner: owner.map(|owner| Tid(owner as i32)),
         }
     });
-    Blocking { tid, call, futex, kernel_lock: None }
+    Blocking { futex, site: Site(raw.site), file: files::used(file), ..Blocking::new(tid, call) }
+}
+
+fn on_kernel_lock(tid: Tid, raw: &types::call) -> Blocking {
+    let has_readers = raw.value & CONTENTION_READS_OR_WRITES != 0;
+    let guards = types::call_memory(raw.has_memory.into());
+    let [low, high, device, ..] = raw.memory;
+    let inode = Inode { device, number: u64::from(high) << 32 | u64::from(low) };
+    let file = FileUse { inode, kind: FileKind::Stored, ..FileUse::default() };
+    Blocking {
+        kernel_lock: Some(KernelLock { address: Address(raw.address), has_readers }),
+        file: (guards == Memory::MEMORY_OF_INODE_LOCK).then_some(file),
+        is_mmap_lock: guards == Memory::MEMORY_OF_MMAP_LOCK,
+        ..Blocking::new(tid, Call::KernelLock)
+    }
 }
 
 /// What the thread in a listing is blocked in. A target's futex is read here, as the kernel reads
 /// it at a switch.
 pub fn listed(
     thread: &Thread,
-    mut raw: types::call,
+    listing: &types::listing,
     gil_around: impl Fn(u64) -> Option<u64>,
 ) -> Option<Blocking> {
+    let mut raw = listing.call;
     let number = types::call_number(raw.number.into());
     if number == types::call_number::NO_CALL {
         return None;
@@ -67,7 +87,8 @@ pub fn listed(
     if libc::c_long::from(raw.number) == libc::SYS_futex_waitv && raw.address != 0 {
         raw = first_of_vector(thread.tid, raw).unwrap_or(types::call { address: 0, ..raw });
     }
-    if raw.address != 0 && number != types::call_number::KERNEL_LOCK && thread.is_target() {
+    let is_futex = raw.shape == 0 && number != types::call_number::KERNEL_LOCK;
+    if is_futex && raw.address != 0 && thread.is_target() {
         let mut memory = [[0; 4]; 5];
         let read = remote::read(thread.tid, raw.address, memory.as_flattened_mut());
         raw.has_memory = read.is_some().into();
@@ -76,7 +97,7 @@ pub fn listed(
             (raw.address, raw.has_memory, raw.memory[0]) = (gil, Memory::MEMORY_OF_GIL.0 as u8, 0);
         }
     }
-    Some(blocking(thread.tid, thread.pid?, &raw))
+    Some(blocking(thread.tid, thread.pid?, &raw, &listing.file))
 }
 
 /// The wait on the first futex in the argument of a target's `futex_waitv`.
@@ -86,34 +107,5 @@ fn first_of_vector(tid: Tid, raw: types::call) -> Option<types::call> {
     remote::read(tid, raw.address, entry.as_flattened_mut())?;
     let [value, address, flags] = entry.map(u64::from_le_bytes);
     let operation = libc::FUTEX_WAIT_BITSET | flags as i32 & libc::FUTEX_PRIVATE_FLAG;
-    Some(types::call { address, value: value as u32, operation: operation as u16, ..raw })
-}
-
-#[expect(non_upper_case_globals, reason = "libc names them")]
-fn family(number: libc::c_long, second_argument: libc::c_int) -> Call {
-    use libc::*;
-    match number {
-        SYS_futex | SYS_futex_waitv => Call::Futex,
-        SYS_nanosleep | SYS_clock_nanosleep => Call::Sleep,
-        SYS_ppoll | SYS_pselect6 | SYS_epoll_pwait | SYS_epoll_pwait2 | SYS_io_uring_enter => {
-            Call::Poll
-        }
-        #[cfg(target_arch = "x86_64")]
-        SYS_poll | SYS_select | SYS_epoll_wait => Call::Poll,
-        SYS_read | SYS_readv | SYS_pread64 | SYS_preadv | SYS_preadv2 | SYS_recvfrom
-        | SYS_recvmsg | SYS_recvmmsg => Call::Read,
-        SYS_write | SYS_writev | SYS_pwrite64 | SYS_pwritev | SYS_pwritev2 | SYS_sendto
-        | SYS_sendmsg | SYS_sendmmsg => Call::Write,
-        SYS_accept | SYS_accept4 => Call::Accept,
-        SYS_fsync | SYS_fdatasync | SYS_sync | SYS_syncfs | SYS_msync => Call::Sync,
-        SYS_flock => Call::FileLock,
-        SYS_fcntl if [F_SETLKW, F_OFD_SETLKW].contains(&second_argument) => Call::FileLock,
-        SYS_wait4 | SYS_waitid | SYS_clone | SYS_clone3 => Call::Child,
-        #[cfg(target_arch = "x86_64")]
-        SYS_vfork => Call::Child,
-        SYS_rt_sigtimedwait | SYS_rt_sigsuspend => Call::Signal,
-        #[cfg(target_arch = "x86_64")]
-        SYS_pause => Call::Signal,
-        _ => Call::Other,
-    }
+    Some(types::call { address, value: value as u32, operation: operation as u8, ..raw })
 }

@@ -99,6 +99,9 @@ fn blocked_in_call(call: Call) -> &'static str {
         Call::Accept => "blocked in accept",
         Call::Child => "blocked for a child process",
         Call::Signal => "blocked for a signal",
+        Call::Connect => "blocked in connect",
+        Call::Fault => "in a page fault",
+        Call::Frozen => "frozen",
         Call::Sleep | Call::Sync | Call::Other => "blocked",
     }
 }
