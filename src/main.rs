@@ -8,6 +8,7 @@ mod diff;
 mod known_frames;
 mod live;
 mod model;
+mod perfetto_schema;
 mod render;
 mod runtimes;
 mod symbols;

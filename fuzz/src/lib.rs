@@ -8,6 +8,8 @@ pub mod known_frames;
 pub mod model;
 #[path = "../../src/diff/profile/mod.rs"]
 pub mod profile;
+#[path = "../../src/perfetto_schema.rs"]
+pub mod perfetto_schema;
 #[path = "../../src/runtimes/mod.rs"]
 pub mod runtimes;
 #[path = "../../src/symbols/mod.rs"]

@@ -135,7 +135,7 @@ impl Default for LiveArgs {
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Capture")]
 pub struct InputArgs {
-    /// Read a recording, a perf.data or a text trace instead (- for stdin); needs no privilege
+    /// Read a recording, or a file of perf, ftrace, trace-cmd or Perfetto (- for stdin)
     #[arg(short, long, value_name = "FILE", conflicts_with_all = ["duration", "command"])]
     pub input: Option<PathBuf>,
     /// Only this part of the input, in seconds; either end may be left out

@@ -34,6 +34,22 @@ pub struct Frame {
     pub inlined: bool,
 }
 
+impl Frame {
+    /// A named function of which nothing else is known.
+    pub fn new(name: String, layer: Layer, module: String) -> Self {
+        Self {
+            name,
+            named: true,
+            layer,
+            module,
+            file: None,
+            line: None,
+            definition_line: None,
+            inlined: false,
+        }
+    }
+}
+
 /// Tells the stacks of one capture apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StackId(pub u32);

@@ -117,7 +117,7 @@ fn is_inode_in_layer(in_overlay: u64, in_layer: u64) -> bool {
 }
 
 /// All 64-bit processes have the same.
-fn own_vdso() -> Result<Elf> {
+pub(super) fn own_vdso() -> Result<Elf> {
     let mut mappings = Mapping::list("self")?.into_iter();
     let (vdso, _) = mappings.find(|(m, _)| is_named(m, "[vdso]")).context("peeka has no vDSO")?;
     let size = (vdso.range.end - vdso.range.start) as usize;

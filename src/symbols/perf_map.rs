@@ -35,6 +35,15 @@ impl PerfMap {
         Self { pid, path: OnceLock::new(), file: OnceLock::new(), functions: Mutex::default() }
     }
 
+    /// For a process that is gone, of which only this file may be left. `open` is called once.
+    pub fn use_left_behind(&self, open: impl FnOnce(&Path) -> Option<File>) {
+        if self.path.set(None).is_ok()
+            && let Some(file) = open(Path::new(&format!("/tmp/perf-{}.map", self.pid)))
+        {
+            self.file.get_or_init(|| file);
+        }
+    }
+
     /// Opens the file if it exists by now. That is quick; reading it is not.
     pub fn open(&self) {
         let path = self.path.get_or_init(|| {

@@ -27,7 +27,7 @@ pub struct LoadedBinary {
 }
 
 impl LoadedBinary {
-    fn new(binary: Arc<Binary>, mapping: &Mapping) -> Self {
+    pub(super) fn new(binary: Arc<Binary>, mapping: &Mapping) -> Self {
         let length = mapping.range.end - mapping.range.start;
         let in_file = mapping.offset..mapping.offset.saturating_add(length);
         let linked_at = mapping.offset.wrapping_add(binary.code_displacement(in_file));
@@ -55,7 +55,7 @@ pub struct Process {
 }
 
 impl Process {
-    fn new(pid: Pid, parent: Option<Pid>) -> Self {
+    pub(super) fn new(pid: Pid, parent: Option<Pid>) -> Self {
         let perf_map = Arc::new(PerfMap::new(pid));
         Self {
             regions: Arc::default(),
@@ -99,7 +99,7 @@ impl Process {
         ProgramAlias::find(binary, OsStr::from_bytes(comm.trim_ascii_end()), tid, self.parent)
     }
 
-    fn map(&mut self, mapping: &Mapping, binary: Option<LoadedBinary>) {
+    pub(super) fn map(&mut self, mapping: &Mapping, binary: Option<LoadedBinary>) {
         let (start, end) = (mapping.range.start, mapping.range.end);
         let regions = Arc::make_mut(&mut self.regions);
         while let Some((&old_start, old)) =

@@ -10,6 +10,9 @@ mod arch {
     /// Where each is in the kernel's `pt_regs`.
     pub const SAVED_AT: [usize; COUNT] = [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
     pub const PC_SAVED_AT: usize = 16;
+    /// perf's number for each, and for the program counter.
+    pub const IN_PERF: [usize; COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
+    pub const PC_IN_PERF: usize = 8;
     pub const CODE_BITS: u64 = u64::MAX;
 }
 
@@ -24,6 +27,8 @@ mod arch {
         25, 26, 27, 28, 29, 30, 31,
     ];
     pub const PC_SAVED_AT: usize = 32;
+    pub const IN_PERF: [usize; COUNT] = SAVED_AT;
+    pub const PC_IN_PERF: usize = PC_SAVED_AT;
     /// The rest of a return address may hold its authentication code.
     pub const CODE_BITS: u64 = (1 << 48) - 1;
 }
@@ -40,6 +45,17 @@ impl Registers {
     /// From the words of the kernel's `pt_regs`.
     pub fn from_saved(saved: &[u64]) -> Self {
         Self { pc: saved[arch::PC_SAVED_AT], values: arch::SAVED_AT.map(|index| saved[index]) }
+    }
+
+    /// From a sample of perf, which has a word for each bit of the mask. The others are 0.
+    pub fn from_perf(mask: u64, words: &[u8]) -> Self {
+        let mut by_number = [0; u64::BITS as usize];
+        let numbers = (0..by_number.len()).filter(|number| mask >> number & 1 == 1);
+        for (number, word) in numbers.zip(words.as_chunks().0) {
+            by_number[number] = u64::from_le_bytes(*word);
+        }
+        let values = arch::IN_PERF.map(|number| by_number[number]);
+        Self { pc: by_number[arch::PC_IN_PERF], values }
     }
 
     pub fn sp(&self) -> u64 {

@@ -65,6 +65,10 @@ impl Symbolizer {
                  and CAP_SYSLOG.",
             );
         }
+        Self::with_kernel(kernel, notices)
+    }
+
+    pub(super) fn with_kernel(kernel: KernelSymbols, notices: &Notices) -> Self {
         Self {
             notices: notices.clone(),
             kernel,
@@ -94,8 +98,7 @@ impl Symbolizer {
             if stack.kernel.first().is_some_and(|&first| self.kernel_frame(first).name == PROBED) {
                 frames.remove(0);
             }
-            let is_plumbing = |name: &str| SCHEDULER.contains(&name) || name == FIRST_RUN;
-            let last = frames.iter().rposition(|frame| is_plumbing(&frame.name));
+            let last = frames.iter().rposition(|frame| is_scheduler_plumbing(&frame.name));
             frames.drain(..last.map_or(0, |last| last + 1));
             let kept = &stack.kernel[stack.kernel.len() - frames.len()..];
             let is_hidden = |address| self.kernel.is_hidden_in_other_threads(address);
@@ -206,6 +209,11 @@ impl Symbolizer {
         let source = Source { function: Some(name.into()), ..Source::default() };
         self.interner.frame(frame_of(source, Layer::Runtime, "[jit]", String::new))
     }
+}
+
+/// The stack of a wait begins after the last such function of the kernel.
+pub fn is_scheduler_plumbing(function: &str) -> bool {
+    SCHEDULER.contains(&function) || function == FIRST_RUN
 }
 
 fn lacks_managed_frames(frames: &[Arc<Frame>], evaluator: Option<&str>) -> bool {

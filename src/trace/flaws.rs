@@ -67,9 +67,9 @@ impl Flaws {
 
     /// The idle task never blocks. Linux 4.14 to 4.19 say that it does, as they report every state
     /// as the next one.
-    pub fn check_states(&mut self, events: &[Raw]) {
+    pub fn check_states(&mut self, events: impl Iterator<Item = Raw>) {
         let (mut blocked, mut runnable) = (0_u64, 0_u64);
-        for raw in events.iter().filter(|raw| raw.current.tid == Tid::IDLE) {
+        for raw in events.filter(|raw| raw.current.tid == Tid::IDLE) {
             match raw.kind {
                 RawKind::Switch(state) if state.activity().is_queued() => runnable += 1,
                 RawKind::Switch(_) => blocked += 1,
@@ -88,8 +88,8 @@ impl Flaws {
 
     /// Finds the CPUs that begin late, end early or are absent. `events` is the whole file, sorted.
     /// `has_wrapped` is whether the file says that its oldest events were overwritten.
-    pub fn check_cpus(&mut self, events: &[Raw], has_wrapped: bool) {
-        let gaps = CpuGaps::find(events);
+    pub fn check_cpus(&mut self, events: impl Iterator<Item = Raw> + Clone, has_wrapped: bool) {
+        let gaps = CpuGaps::find(events.clone());
         let (absent, late): (Vec<Cpu>, Vec<Cpu>) =
             gaps.unseen_before_start.iter().partition(|cpu| !gaps.spans.contains_key(cpu));
         let last_start = gaps.spans.values().map(|span| span.start).max().unwrap_or_default();
@@ -147,9 +147,11 @@ struct Departure {
 }
 
 impl CpuGaps {
-    fn find(events: &[Raw]) -> Self {
+    fn find(events: impl Iterator<Item = Raw> + Clone) -> Self {
         let mut gaps = Self::default();
-        for raw in events {
+        let mut end = Timestamp::default();
+        for raw in events.clone() {
+            end = raw.time;
             gaps.spans.entry(raw.cpu).or_insert(Window::new(raw.time, raw.time)).end = raw.time;
         }
         let mut departures: FxHashMap<Tid, Departure> = FxHashMap::default();
@@ -168,7 +170,7 @@ impl CpuGaps {
             };
             let tid = raw.subject.tid;
             match (departures.remove(&tid), from) {
-                (Some(departure), _) => gaps.check_return(departure, raw),
+                (Some(departure), _) => gaps.check_return(departure, &raw),
                 // The thread has got there unseen.
                 (None, Some(from)) if have_run.contains(&tid) => gaps.note_unseen(from, raw.time),
                 (None, _) => {}
@@ -177,7 +179,6 @@ impl CpuGaps {
                 departures.insert(tid, Departure { cpu: to, time: raw.time });
             }
         }
-        let end = events.last().map(|raw| raw.time).unwrap_or_default();
         for departure in departures.into_values() {
             if gaps.silence_after(departure, end) > REACTION_TIME {
                 gaps.unseen_before_start.insert(departure.cpu);

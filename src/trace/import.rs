@@ -1,12 +1,15 @@
 //! What the readers of other tools' files share: tracepoints in, model events out.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::sampling::Resampler;
 use super::{LAST_CPU, LAST_TID};
-use crate::model::{Contents, Cpu, Event, EventKind, Migration, Pid, Priority, State, Switch};
-use crate::model::{Role, Thread, Tid, Timestamp, Wake, WakeContext, WakeStage};
+use crate::model::{Activity, Contents, Cpu, CpuSample, Event, EventKind, Migration, Nanos, Pid};
+use crate::model::{Priority, Role, Stack, State, Switch, Thread, Tid, Timestamp, WaitSample};
+use crate::model::{Wake, WakeContext, WakeStage};
 
 pub const NAMESPACE_NOTICE: &str =
     "This file was recorded inside a PID namespace; ids are those of the host.";
@@ -39,6 +42,17 @@ impl Tracepoint {
         })
     }
 
+    /// The one that gives such events.
+    pub fn of(kind: RawKind) -> Option<Self> {
+        match kind {
+            RawKind::Switch(_) => Some(Self::Switch),
+            RawKind::Wake(stage, ..) => Some(Self::Wake(stage)),
+            RawKind::Migration(..) => Some(Self::Migration),
+            RawKind::Fork | RawKind::NewThread => Some(Self::Fork),
+            _ => None,
+        }
+    }
+
     pub fn add_to(self, contents: &mut Contents) {
         match self {
             Self::Switch => contents.switches = true,
@@ -56,10 +70,34 @@ pub struct Name(u32);
 
 impl Name {
     pub const UNKNOWN: Self = Self(0);
+
+    pub fn numbered(number: u32) -> Self {
+        Self(number)
+    }
+
+    pub fn number(self) -> u32 {
+        self.0
+    }
+}
+
+/// Stands for what is too large to be sorted with its event, such as a stack. The reader that gave
+/// it out knows what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Attachment(NonZeroU32);
+
+impl Attachment {
+    /// `None` for 0.
+    pub fn numbered(number: u32) -> Option<Self> {
+        NonZeroU32::new(number).map(Self)
+    }
+
+    pub fn number(self) -> u32 {
+        self.0.get()
+    }
 }
 
 /// What one event tells of a task.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Task {
     pub tid: Tid,
     pub pid: Option<Pid>,
@@ -74,7 +112,7 @@ impl Task {
 }
 
 /// An event as the file has it, in any order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Raw {
     pub time: Timestamp,
     pub cpu: Cpu,
@@ -83,6 +121,19 @@ pub struct Raw {
     /// The task that is switched to, woken, moved or created.
     pub subject: Task,
     pub kind: RawKind,
+    pub attachment: Option<Attachment>,
+}
+
+impl Raw {
+    /// An event that has only a subject.
+    pub fn about(subject: Task, time: Timestamp, cpu: Cpu, kind: RawKind) -> Self {
+        Self { time, cpu, current: Task::default(), subject, kind, attachment: None }
+    }
+
+    /// An event that has only a current task.
+    pub fn of(current: Task, time: Timestamp, cpu: Cpu, kind: RawKind) -> Self {
+        Self { current, ..Self::about(Task::default(), time, cpu, kind) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,10 +142,25 @@ pub enum RawKind {
     Wake(WakeStage, Cpu, WakeContext),
     Migration(Cpu, Cpu),
     Fork,
-    /// perf's own word on the subject, with its parent if it has just been created.
+    /// A fork whose child is known to be in the process of its parent.
+    NewThread,
+    /// The tool's own word on the subject, with its parent if it has just been created.
     Identity(Option<Pid>),
     /// How many events are missing, and until when.
     Loss(u32, Timestamp),
+    /// The current task has used so much CPU time, in the unit of the file.
+    Sample {
+        period: u64,
+    },
+    /// The code in some address space has changed, as the attachment tells.
+    CodeChange,
+}
+
+impl RawKind {
+    /// Whether it only describes a task. Its time may then lie outside the capture.
+    pub fn is_description(self) -> bool {
+        matches!(self, Self::Identity(_) | Self::CodeChange)
+    }
 }
 
 pub fn cpu_id(number: impl TryInto<u16>) -> Option<Cpu> {
@@ -128,13 +194,9 @@ impl Gaps {
     /// Notes an event, and returns the loss that it ends.
     pub fn pass(&mut self, cpu: Cpu, time: Timestamp) -> Option<Raw> {
         let gap = std::mem::replace(self.of(cpu), Gap { since: Some(time), lost: 0 });
-        (gap.lost > 0).then(|| Raw {
-            time: gap.since.unwrap_or(time).min(time),
-            cpu,
-            current: Task::default(),
-            subject: Task::default(),
-            kind: RawKind::Loss(gap.lost, time),
-        })
+        let since = gap.since.unwrap_or(time).min(time);
+        let kind = RawKind::Loss(gap.lost, time);
+        (gap.lost > 0).then(|| Raw::about(Task::default(), since, cpu, kind))
     }
 
     /// The losses that last to the end of the file.
@@ -151,20 +213,54 @@ impl Gaps {
     }
 }
 
+/// The task that each CPU last switched to. Inside a PID namespace, only the fields of a tracepoint
+/// have the host's ids, so this tells whose any other event is.
+#[derive(Default)]
+pub struct Occupants(FxHashMap<Cpu, Tid>);
+
+impl Occupants {
+    pub fn follow(&mut self, raw: &Raw) {
+        if let RawKind::Switch(_) = raw.kind {
+            self.0.insert(raw.cpu, raw.subject.tid);
+        }
+    }
+
+    pub fn of(&self, cpu: Cpu) -> Task {
+        Task::unnamed(self.0.get(&cpu).copied().unwrap_or(Tid::UNKNOWN))
+    }
+
+    /// Follows the event, and takes from it the ids that are not the host's.
+    pub fn replace_current(&mut self, raw: &mut Raw) {
+        self.follow(raw);
+        match raw.kind {
+            RawKind::Switch(_) => raw.current.pid = None,
+            _ => raw.current = self.of(raw.cpu),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Known {
     name: Name,
+    /// The latest name that the tool has told apart from any event. Samples have no other.
+    told_name: Name,
     pid: Option<Pid>,
     parent: Option<Pid>,
     introduced: bool,
 }
+
+/// About what a name takes besides its two copies.
+const BYTES_PER_NAME: usize = 100;
 
 /// Turns raw events, in time order, into the model's, introducing each thread as it appears.
 #[derive(Default)]
 pub struct Importer {
     ids: FxHashMap<Box<[u8]>, Name>,
     names: Vec<String>,
+    name_bytes: usize,
     threads: FxHashMap<Tid, Known>,
+    /// Without it, samples are left out.
+    pub resampler: Option<Resampler>,
 }
 
 impl Importer {
@@ -175,18 +271,21 @@ impl Importer {
         self.names.push(String::from_utf8_lossy(bytes).into_owned());
         let name = Name(self.names.len() as u32);
         self.ids.insert(bytes.into(), name);
+        self.name_bytes += 2 * bytes.len() + BYTES_PER_NAME;
         name
     }
 
-    pub fn name_count(&self) -> usize {
-        self.names.len()
+    /// The memory that the names take.
+    pub fn name_bytes(&self) -> usize {
+        self.name_bytes
     }
 
     pub fn forget_threads(&mut self) {
         self.threads.clear();
     }
 
-    pub fn convert(&mut self, raw: &Raw, events: &mut Vec<Event>) {
+    /// The stack of a switch goes ahead of it, for `waits.rs` to take out.
+    pub fn convert(&mut self, raw: &Raw, stack: Option<Arc<Stack>>, events: &mut Vec<Event>) {
         let Task { tid, priority, .. } = raw.subject;
         let current = raw.current.tid;
         let kind = match raw.kind {
@@ -209,11 +308,17 @@ impl Importer {
                 EventKind::Migration(Migration { tid, priority, from, to, current })
             }
             RawKind::Loss(events, until) => EventKind::Loss { events: events.into(), until },
-            RawKind::Identity(parent) => return self.learn(raw.subject, parent),
-            RawKind::Fork => {
+            RawKind::Identity(parent) => return self.learn(raw.subject, parent, current),
+            RawKind::Fork | RawKind::NewThread => {
                 let pid = raw.current.pid.or_else(|| self.threads.get(&current)?.pid);
-                return self.learn(raw.subject, Some(pid.unwrap_or(Pid(current.0))));
+                let mut child = raw.subject;
+                if raw.kind == RawKind::NewThread {
+                    child.pid = child.pid.or(pid);
+                }
+                return self.learn(child, Some(pid.unwrap_or(Pid(current.0))), current);
             }
+            RawKind::Sample { period } => return self.convert_sample(raw, period, stack, events),
+            RawKind::CodeChange => return,
         };
         // Outside a switch, the current task's name comes from the tool's cache and may be stale.
         self.introduce(raw, raw.current, matches!(kind, EventKind::Switch(_)), events);
@@ -221,16 +326,52 @@ impl Importer {
         if matches!(raw.kind, RawKind::Switch(state) if state.is_final()) {
             self.threads.remove(&current);
         }
+        if stack.is_some() {
+            let kind = EventKind::WaitSample(empty_wait(current, stack));
+            events.push(Event { time: raw.time, cpu: raw.cpu, kind });
+        }
         events.push(Event { time: raw.time, cpu: raw.cpu, kind });
     }
 
-    /// Keeps what is told of a task for when it appears.
-    fn learn(&mut self, task: Task, creator: Option<Pid>) {
-        let mut known = self.threads.get(&task.tid).copied().unwrap_or_default();
-        if known.introduced && creator.is_none() {
+    fn convert_sample(
+        &mut self,
+        raw: &Raw,
+        period: u64,
+        stack: Option<Arc<Stack>>,
+        events: &mut Vec<Event>,
+    ) {
+        let mut task = raw.current;
+        let Some(resampler) = self.resampler.as_mut().filter(|_| task.tid.is_thread()) else {
             return;
-        } else if known.introduced {
-            known = Known::default();
+        };
+        let count = resampler.count(period);
+        if task.name == Name::UNKNOWN {
+            task.name = self.threads.get(&task.tid).map_or(Name::UNKNOWN, |known| known.told_name);
+        }
+        self.introduce(raw, task, task.name != Name::UNKNOWN, events);
+        for _ in 0..count {
+            let kind = EventKind::CpuSample(CpuSample { tid: task.tid, stack: stack.clone() });
+            events.push(Event { time: raw.time, cpu: raw.cpu, kind });
+        }
+    }
+
+    /// Keeps what is told of a task for when it appears. If it has just been created, `creator` is
+    /// the process that did so, and `creating_thread` the thread.
+    fn learn(&mut self, task: Task, creator: Option<Pid>, creating_thread: Tid) {
+        let mut known = self.threads.get(&task.tid).copied().unwrap_or_default();
+        if creator.is_some() {
+            if known.introduced {
+                known = Known::default();
+            }
+            let parent = self.threads.get(&creating_thread);
+            known.told_name = parent.map_or(Name::UNKNOWN, |parent| parent.told_name);
+        }
+        if task.name != Name::UNKNOWN {
+            known.told_name = task.name;
+        }
+        if known.introduced {
+            self.threads.insert(task.tid, known);
+            return;
         }
         known.pid = task.pid.or(known.pid);
         if task.name != Name::UNKNOWN {
@@ -262,5 +403,18 @@ impl Importer {
             let kind = EventKind::Thread(Arc::new(thread));
             events.push(Event { time: raw.time, cpu: raw.cpu, kind });
         }
+    }
+}
+
+fn empty_wait(tid: Tid, stack: Option<Arc<Stack>>) -> WaitSample {
+    WaitSample {
+        tid,
+        stack,
+        blocked_as: Activity::Sleep,
+        blocked: Nanos::ZERO,
+        queued_as: Activity::Runnable,
+        queued: Nanos::ZERO,
+        weight: Nanos::ZERO,
+        open: false,
     }
 }

@@ -147,6 +147,7 @@ impl Replay {
         }
         let substitute = match self.ready {
             _ if !shows_delays(&self.request) || self.ready == Some(self.request.ready) => None,
+            None if !self.header.contents.switches => Some("no switches, and so no waits"),
             None => Some("no wake events, so wakeup delay is unavailable: only preemptions count"),
             Some(Ready::Waking) => Some("only sched_waking, so delays include the waking itself"),
             Some(Ready::Wakeup) => Some("no sched_waking, so delays begin at sched_wakeup"),

@@ -17,7 +17,7 @@ pub struct Roamers {
 
 impl Roamers {
     /// For a file that can be looked through beforehand.
-    pub fn among(events: &[Raw]) -> Self {
+    pub fn among(events: impl Iterator<Item = Raw>) -> Self {
         let mut roamers = Self::default();
         for raw in events {
             let tid = raw.subject.tid;

@@ -11,7 +11,8 @@ use super::identity::FileId;
 use super::place::Entry;
 use crate::cli::messages::{usage, warn};
 use crate::model::Timestamp;
-use crate::trace::recording;
+use crate::render::perfetto::EXPORT_MARK;
+use crate::trace::{is_perfetto_trace, recording};
 
 /// Enough to get past the header of `perf script --header` on a large machine.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -47,7 +48,11 @@ impl CaptureKind {
     }
 
     fn of_head(head: &[u8]) -> Option<Self> {
-        if BINARY_CAPTURES.iter().any(|magic| head.starts_with(magic)) {
+        // An export can be made again from its capture.
+        if head.starts_with(EXPORT_MARK) {
+            return None;
+        }
+        if BINARY_CAPTURES.iter().any(|magic| head.starts_with(magic)) || is_perfetto_trace(head) {
             return Some(Self::Binary);
         }
         if OTHER_ARCHIVES.iter().any(|magic| head.starts_with(magic)) {
@@ -70,10 +75,13 @@ impl CaptureKind {
 }
 
 /// Every tracer prints `86401.739038: sched_switch:`, and perf may put its period in between.
+/// In latency-format the time is `739us+:` or `739us :`.
 fn is_traced_event(line: &str) -> bool {
     let is_time = |word: &&str| {
         let time = word.strip_suffix(':').filter(|time| time.contains('.'));
+        let micros = word.split_once("us").filter(|(_, mark)| mark.len() <= 2);
         time.is_some_and(|time| time.parse::<Timestamp>().is_ok())
+            || micros.is_some_and(|(micros, _)| micros.parse::<u64>().is_ok())
     };
     let mut words = line.split_whitespace();
     words.find(is_time).is_some()
@@ -142,6 +150,7 @@ mod tests {
             "Web Content   812/815 [001]  86401.739038:  1 sched:sched_switch: prev_comm=a",
             "> cat-815 ( 812) [001] d.h2. 86401.739038: sched_waking: comm=b pid=2",
             "cat-815   1d.h2. 86401.739038123: sched_switch: a:1 [120] S ==> b:2 [120]",
+            "cat-815   1d.h2.  739us : sched_waking: comm=b pid=2",
         ] {
             assert!(is_traced_event(event), "{event}");
         }

@@ -3,12 +3,14 @@
 use linux_perf_data::linux_perf_event_reader::RecordType;
 use rustc_hash::FxHashMap;
 
-use super::bytes::Bytes;
+use super::attr::{Attr, Clock};
+use super::chains::{Chains, Held};
 use super::metadata::Metadata;
 use super::order::Order;
 use super::records::Record;
 use crate::model::{Cpu, Pid, State, Tid, Timestamp};
-use crate::trace::import::{Gaps, Importer, Raw, RawKind, Task, cpu_id, thread_id};
+use crate::trace::import::{Attachment, Gaps, Importer, Raw, RawKind, Task, cpu_id, thread_id};
+use crate::trace::sampling::Survey;
 
 /// Marks the samples that a `--filter` dropped on purpose.
 const MISC_LOST_SAMPLES_BPF: u16 = 1 << 15;
@@ -17,6 +19,9 @@ const MISC_LOST_SAMPLES_BPF: u16 = 1 << 15;
 pub struct Decoder {
     pub importer: Importer,
     pub order: Order,
+    /// It is there if the report wants stacks.
+    pub chains: Option<Chains>,
+    pub survey: Survey,
     gaps: Gaps,
     /// perf's own ids differ from those in the tracepoints, which are always the host's.
     pub in_namespace: bool,
@@ -29,10 +34,13 @@ pub struct Decoder {
 impl Decoder {
     pub fn add(&mut self, record: Record, metadata: &Metadata) {
         let read = match record.kind {
-            RecordType::SAMPLE => self.sample(record.body, metadata),
+            RecordType::SAMPLE => self.sample(&record, metadata),
             _ => self.side_band(record, metadata),
         };
         self.unreadable += u64::from(read.is_none());
+        if self.chains.as_ref().is_some_and(Chains::is_full) && self.order.ready().is_empty() {
+            self.order.release_older_half();
+        }
     }
 
     pub fn end_file(&mut self) {
@@ -40,18 +48,57 @@ impl Decoder {
         self.order.end_file();
     }
 
-    fn sample(&mut self, body: Bytes, metadata: &Metadata) -> Option<()> {
-        let attr = metadata.attr_of(body, true)?;
+    fn sample(&mut self, record: &Record, metadata: &Metadata) -> Option<()> {
+        let attr = metadata.attr_of(record.body, true)?;
+        if let Some(clock) = attr.clock {
+            return self.cpu_sample(record, attr, clock, metadata);
+        }
         let Some(format) = &attr.format else { return Some(()) };
-        let sample = attr.sample(body)?;
+        let sample = attr.sample(record.body)?;
         let (time, cpu) = (Timestamp(sample.time?), cpu_id(sample.cpu?)?);
         let (mut current, subject, kind) = format.decode(sample.raw, &mut self.importer)?;
         current.pid = sample.pid_and_tid.and_then(|ids| self.host_pid(ids, current.tid, kind));
-        if let Some(loss) = self.gaps.pass(cpu, time) {
+        let mut raw = Raw { current, ..Raw::about(subject, time, cpu, kind) };
+        let begins_wait = matches!(kind, RawKind::Switch(state) if !state.is_final());
+        if metadata.header.contents.wait_samples && begins_wait && current.tid.is_thread() {
+            let chain = Held::of_sample(&sample, record.misc, true, !metadata.is_foreign);
+            raw.attachment = self.hold(chain);
+        }
+        self.push_event(raw);
+        Some(())
+    }
+
+    fn cpu_sample(
+        &mut self,
+        record: &Record,
+        attr: &Attr,
+        clock: Clock,
+        metadata: &Metadata,
+    ) -> Option<()> {
+        let sample = attr.sample(record.body)?;
+        let (pid, tid) = sample.pid_and_tid?;
+        let current = task(pid, tid)?;
+        let time = Timestamp(sample.time?);
+        let cpu = sample.cpu.map_or(Some(Cpu::default()), cpu_id)?;
+        let period = sample.period.unwrap_or(clock.period);
+        if current.tid.is_thread() && self.survey.add(clock.unit, period, current.tid, cpu, time) {
+            let chain = Held::of_sample(&sample, record.misc, false, !metadata.is_foreign);
+            let raw = Raw::of(current, time, cpu, RawKind::Sample { period });
+            let attachment = self.hold(chain);
+            self.push_event(Raw { attachment, ..raw });
+        }
+        Some(())
+    }
+
+    fn push_event(&mut self, raw: Raw) {
+        if let Some(loss) = self.gaps.pass(raw.cpu, raw.time) {
             self.order.push(loss);
         }
-        self.order.push(Raw { time, cpu, current, subject, kind });
-        Some(())
+        self.order.push(raw);
+    }
+
+    fn hold(&mut self, held: Option<Held>) -> Option<Attachment> {
+        self.chains.as_mut()?.hold(held?)
     }
 
     /// perf has -1 for a task that has exited, and 0 for one outside its namespace. Old kernels
@@ -71,6 +118,16 @@ impl Decoder {
     fn side_band(&mut self, record: Record, metadata: &Metadata) -> Option<()> {
         let mut body = record.body;
         let trailer = || metadata.attr_of(record.body, false)?.trailer(record.body);
+        let time = || Timestamp(trailer().and_then(|trailer| trailer.time).unwrap_or_default());
+        let may_have_stacks =
+            !metadata.is_complete || metadata.has_samples || metadata.header.contents.wait_samples;
+        if self.chains.is_some()
+            && may_have_stacks
+            && let attachment @ Some(_) = self.hold(Held::of_side_band(&record))
+        {
+            let change = Raw::about(Task::default(), time(), Cpu::default(), RawKind::CodeChange);
+            self.order.push(Raw { attachment, ..change });
+        }
         match record.kind {
             RecordType::LOST => {
                 let (_id, events) = (body.u64()?, body.u64()?);
@@ -83,21 +140,19 @@ impl Decoder {
             RecordType::COMM => {
                 let mut task = task(body.i32()?, body.i32()?)?;
                 task.name = self.importer.name(body.string());
-                let time = trailer().and_then(|trailer| trailer.time);
-                self.identify(time.unwrap_or_default(), task, None);
+                self.order.push(Raw::about(task, time(), Cpu::default(), RawKind::Identity(None)));
             }
             RecordType::FORK => {
-                let (pid, parent, tid, _) = (body.i32()?, body.i32()?, body.i32()?, body.i32()?);
-                self.identify(body.u64()?, task(pid, tid)?, Some(Pid(parent)));
+                let (pid, parent) = (body.i32()?, body.i32()?);
+                let (tid, parents_tid) = (body.i32()?, body.i32()?);
+                let kind = RawKind::Identity(Some(Pid(parent)));
+                let fork =
+                    Raw::about(task(pid, tid)?, Timestamp(body.u64()?), Cpu::default(), kind);
+                self.order.push(Raw { current: task(parent, parents_tid)?, ..fork });
             }
             _ => {}
         }
         Some(())
-    }
-
-    fn identify(&mut self, time: u64, subject: Task, parent: Option<Pid>) {
-        let (time, kind) = (Timestamp(time), RawKind::Identity(parent));
-        self.order.push(Raw { time, cpu: Cpu(0), current: Task::default(), subject, kind });
     }
 }
 

@@ -16,20 +16,32 @@ pub struct Order {
     taken: usize,
     sorted: usize,
     pub latest: Timestamp,
+    /// The time of the event that came last.
+    pub last_pushed: Timestamp,
     latest_of_last_round: Timestamp,
 }
 
 impl Order {
     pub fn push(&mut self, raw: Raw) {
         self.latest = self.latest.max(raw.time);
+        self.last_pushed = raw.time;
         self.held.push(raw);
         if self.held.len() - self.sorted >= MAX_HELD {
-            self.release(|held| held.len() / 2);
+            self.release_older_half();
         }
+    }
+
+    pub fn release_older_half(&mut self) {
+        self.release(|held| held.len().div_ceil(2));
     }
 
     pub fn end_round(&mut self) {
         let complete = std::mem::replace(&mut self.latest_of_last_round, self.latest);
+        self.release_until(complete);
+    }
+
+    /// No event that is still to come is as early as `complete`.
+    pub fn release_until(&mut self, complete: Timestamp) {
         if self.held.len() > self.sorted {
             self.release(|held| held.partition_point(|raw| raw.time <= complete));
         }

@@ -6,7 +6,7 @@ use linux_perf_data::UserRecordType;
 use linux_perf_data::linux_perf_event_reader::RecordType;
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::bytes::Bytes;
+use crate::trace::bytes::Bytes;
 
 const HEADER_BYTES: usize = 8;
 /// Several of the largest records, whose size has 16 bits.

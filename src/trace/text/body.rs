@@ -7,11 +7,11 @@
 //! b:2 [120] CPU:001
 //! ```
 
-use super::Clues;
 use super::columns::Columns;
 use crate::model::{Cpu, Priority, State};
 use crate::trace::import::{Importer, Raw, RawKind, Task, Tracepoint, cpu_id, thread_id};
 use crate::trace::state;
+use crate::trace::unsorted::Clues;
 
 /// The keys of a task's name, tid and priority.
 type Keys = [&'static str; 3];
@@ -51,7 +51,7 @@ pub(super) fn parse(
             (Task::unnamed(thread_id(child)?), RawKind::Fork)
         }
     };
-    Some(Raw { time: columns.time, cpu: columns.cpu, current, subject, kind })
+    Some(Raw { current, ..Raw::about(subject, columns.time, columns.cpu, kind) })
 }
 
 fn long_switch<'a>(fields: &'a str, importer: &mut Importer) -> Option<(Task, &'a str, Task)> {

@@ -1,15 +1,16 @@
 //! Finds the event in a line of text, and the task on whose CPU it happened.
 
+use super::body;
 use super::columns::{columns, last_word};
-use super::{Clues, body};
 use crate::model::{Cpu, Pid, Tid};
 use crate::trace::import::{Importer, Name, Raw, RawKind, Task, Tracepoint, cpu_id, thread_id};
+use crate::trace::unsorted::Clues;
 
 /// The width to which the tools pad a task's name.
 const NAME_COLUMN: usize = 16;
 
 pub enum Line {
-    Event(Tracepoint, Raw),
+    Event(Raw),
     Lost(Cpu, u64),
     /// It names a tracepoint that matters, and cannot be read.
     Unread,
@@ -42,7 +43,7 @@ pub(super) fn parse(line: &str, importer: &mut Importer, clues: &mut Clues) -> L
             Some(raw)
         });
         match read {
-            Some(raw) => return Line::Event(tracepoint, raw),
+            Some(raw) => return Line::Event(raw),
             // A note may mention a tracepoint too, but without columns or fields.
             None => {
                 unread |=
@@ -61,12 +62,14 @@ fn looks_traced(text: &str) -> bool {
     text.contains("comm=") || text.contains("==>") || columns(text).is_some()
 }
 
-/// `##### CPU 1 buffer started ####`, or `# entries-in-buffer/entries-written: 900/2500`.
+/// `##### CPU 1 buffer started ####`, `# entries-in-buffer/entries-written: 900/2500`, or in
+/// latency-format `# latency: 0 us, #900/2500, CPU#1`.
 fn tells_of_overwriting(comment: &str) -> bool {
     let has_fewer_than_written = || {
-        let (_, counts) = comment.split_once("entries-written:")?;
+        let (_, counts) =
+            comment.split_once("entries-written:").or_else(|| comment.split_once(" us, #"))?;
         let (kept, written) = counts.split_whitespace().next()?.split_once('/')?;
-        Some(kept.parse::<u64>().ok()? < written.parse().ok()?)
+        Some(kept.parse::<u64>().ok()? < written.trim_end_matches(',').parse().ok()?)
     };
     comment.contains("buffer started") || has_fewer_than_written() == Some(true)
 }
@@ -78,7 +81,7 @@ pub(super) fn is_any_event(line: &str) -> bool {
 }
 
 /// `name tid` or `name pid/tid`.
-fn perf_task(text: &str) -> Option<(&str, Task)> {
+pub(super) fn perf_task(text: &str) -> Option<(&str, Task)> {
     let (comm, ids) = last_word(text);
     let (pid, tid) = ids.split_once('/').unwrap_or(("", ids));
     Some((comm.trim_end(), task(pid, tid)?))
@@ -100,7 +103,7 @@ fn task(pid: &str, tid: &str) -> Option<Task> {
 }
 
 /// Where they know no name, ftrace prints `<...>` and perf `:815`.
-fn cached_name(comm: &str, importer: &mut Importer) -> Name {
+pub(super) fn cached_name(comm: &str, importer: &mut Importer) -> Name {
     let is_id = comm.strip_prefix(':').is_some_and(|id| id.parse::<i32>().is_ok());
     if is_id || comm == "<...>" { Name::UNKNOWN } else { importer.name(comm.as_bytes()) }
 }

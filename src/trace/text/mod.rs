@@ -1,247 +1,197 @@
 //! Reads the text of `perf script`, ftrace and `trace-cmd report`.
-//!
-//! Lines may come in any order, so the whole trace is read and sorted before its first event.
 
 mod body;
-mod chain;
+mod call_chains;
 mod columns;
 mod line;
+mod samples;
 
 use std::io::{BufRead, BufReader, Read};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flaws::Flaws;
-use super::import::{Gaps, HOW_TO_RECORD, Importer, NAMESPACE_NOTICE, Raw, RawKind, Task};
-use super::{BATCH_EVENTS, Source, Summary};
-use crate::model::{Event, Header, State, Tid, WakeStage};
+use super::import::{HOW_TO_RECORD, Raw, RawKind};
+use super::input::Input;
+use super::needs::{NO_SAMPLES, Needs, Switches};
+use super::sampling::Unit;
+use super::unsorted::{Collector, Reader};
+use call_chains::CallChains;
 use line::Line;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_TEXT_BYTES: u64 = 4 << 30;
 /// A trace has some event within so many lines and bytes, even after a viewer's whole source.
-const MAX_OPENING_LINES: u64 = 1 << 20;
-const MAX_OPENING_BYTES: u64 = 64 << 20;
+const MAX_LINES_WITHOUT_EVENT: u64 = 1 << 20;
+const MAX_BYTES_WITHOUT_EVENT: u64 = 64 << 20;
+/// Other kinds of event are looked for only after so many bytes without one that is read.
+const BYTES_BEFORE_ANY_EVENT_COUNTS: u64 = 64 << 10;
 
-/// Memory is checked each time that so much more text has been read.
-const BYTES_PER_MEMORY_CHECK: u64 = 4 << 20;
-/// What must be left for the text up to the next check, and for the report.
-const SPARE_MEMORY: usize = 64 << 20;
-/// What each name takes anew when the tables of names grow.
-const GROWTH_PER_NAME: usize = 128;
-const OUT_OF_MEMORY: &str = "a text trace is sorted in memory, and there is not enough for this \
-                             one; cut it, or give the perf.data itself";
+const TOO_LONG: &str = "text traces are limited to 4 GiB; cut it, or give the perf.data itself";
+const NOT_A_CAPTURE: &str = "it is not a peeka recording, a perf.data, a trace.dat, a Perfetto \
+                             trace, or the text of a trace";
 
-const NOT_A_CAPTURE: &str = "it is not a peeka recording, a perf.data, or the text of a trace";
+pub fn read(input: Input, needs: Needs) -> Result<(Reader, Flaws)> {
+    let size = input.size;
+    let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(input.into_stream());
+    let mut text = BufReader::with_capacity(1 << 16, text);
+    ensure!(!text.fill_buf()?.iter().take(256).any(|&byte| byte == 0), NOT_A_CAPTURE);
+    ensure!(size.is_none_or(|size| size <= MAX_TEXT_BYTES), TOO_LONG);
 
-#[derive(Default)]
-pub struct Reader {
-    header: Header,
-    summary: Summary,
-    importer: Importer,
-    events: Vec<Raw>,
-    delivered: usize,
-    has_wrapped: bool,
-    /// The threads for which the text was filtered, if it was.
-    followed: Option<FxHashSet<Tid>>,
+    let mut parser = Parser {
+        needs,
+        collector: Collector::new("text"),
+        call_chains: CallChains::default(),
+        open_event: None,
+        first_unread_line: None,
+    };
+    parser.read_lines(text)?;
+    parser.finish()
 }
 
-/// What the lines tell about the trace as a whole.
-#[derive(Default)]
-struct Clues {
+struct Parser {
+    needs: Needs,
+    collector: Collector,
+    call_chains: CallChains,
+    open_event: Option<OpenEvent>,
     first_unread_line: Option<u64>,
-    /// The ids before an event are not those within it.
-    in_namespace: bool,
-    old_state_numbers: bool,
-    overwritten: bool,
 }
 
-impl Reader {
-    pub fn new(input: impl Read) -> Result<Self> {
-        let mut reader = Self::default();
-        reader.header.source = "text";
-        let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(input);
-        let clues = reader.read_lines(BufReader::with_capacity(1 << 16, text))?;
-        match clues.first_unread_line {
-            _ if reader.header.contents.switches => {}
+/// A switch or a sample whose call chain may follow.
+struct OpenEvent {
+    raw: Raw,
+    /// It is set for a sample.
+    unit: Option<Unit>,
+}
+
+impl Parser {
+    fn read_lines(&mut self, mut text: impl BufRead) -> Result<()> {
+        let mut bytes = Vec::new();
+        let mut total_bytes = 0;
+        let mut line_of_last_event = 0;
+        let mut bytes_without_event = 0;
+        for number in 1.. {
+            bytes.clear();
+            let length = text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64;
+            if length == 0 {
+                break;
+            }
+            total_bytes += length;
+            bytes_without_event += length;
+            ensure!(
+                length < MAX_LINE_BYTES,
+                "line {number} is over 1 MiB long, so {NOT_A_CAPTURE}"
+            );
+            ensure!(total_bytes <= MAX_TEXT_BYTES, TOO_LONG);
+            ensure!(
+                number - line_of_last_event <= MAX_LINES_WITHOUT_EVENT
+                    && bytes_without_event <= MAX_BYTES_WITHOUT_EVENT,
+                "from line {} on, {} lines have no event, so {NOT_A_CAPTURE}",
+                line_of_last_event + 1,
+                number - 1 - line_of_last_event
+            );
+            for line in String::from_utf8_lossy(&bytes).split('\r') {
+                let any_event_counts = bytes_without_event > BYTES_BEFORE_ANY_EVENT_COUNTS;
+                if self.add_line(line, number)? || (any_event_counts && line::is_any_event(line)) {
+                    line_of_last_event = number;
+                    bytes_without_event = 0;
+                }
+            }
+        }
+        self.close_event()
+    }
+
+    /// Tells whether the line is an event that is read.
+    fn add_line(&mut self, line: &str, number: u64) -> Result<bool> {
+        let Collector { importer, clues, .. } = &mut self.collector;
+        match line::parse(line, importer, clues) {
+            Line::Event(_) | Line::Unread if self.needs.switches == Switches::Unused => {
+                self.close_event()?;
+            }
+            Line::Event(raw) => {
+                self.close_event()?;
+                let is_switch = matches!(raw.kind, RawKind::Switch(_));
+                if is_switch && self.needs.wait_stacks && raw.current.tid.is_thread() {
+                    self.open_event = Some(OpenEvent { raw, unit: None });
+                } else {
+                    self.collector.add(raw)?;
+                }
+                return Ok(true);
+            }
+            Line::Lost(cpu, events) => {
+                self.close_event()?;
+                if self.needs.switches == Switches::Unused {
+                    let lost = &mut self.collector.summary.lost_events;
+                    *lost = lost.saturating_add(events);
+                } else {
+                    self.collector.lose(cpu, events);
+                }
+            }
+            Line::Unread => {
+                self.close_event()?;
+                self.collector.summary.unread_lines += 1;
+                self.first_unread_line.get_or_insert(number);
+            }
+            Line::Other if self.needs.stacks() => return self.add_other_line(line),
+            Line::Other => {}
+        }
+        Ok(false)
+    }
+
+    /// The line may be a sample, or a part of a call chain. Tells whether it is an event.
+    fn add_other_line(&mut self, line: &str) -> Result<bool> {
+        if !columns::has_time(line) {
+            if self.open_event.is_some() {
+                self.call_chains.add_line(line)?;
+            }
+            return Ok(false);
+        }
+        self.close_event()?;
+        if self.needs.cpu_samples
+            && let Some(sample) = samples::parse(line, &mut self.collector.importer)
+            && sample.raw.current.tid.is_thread()
+        {
+            if !sample.has_cpu {
+                self.needs.do_without_cpus()?;
+            }
+            self.call_chains.add_only_frame(sample.place)?;
+            self.open_event = Some(OpenEvent { raw: sample.raw, unit: Some(sample.unit) });
+        }
+        Ok(true)
+    }
+
+    fn close_event(&mut self) -> Result<()> {
+        let Some(OpenEvent { mut raw, unit }) = self.open_event.take() else { return Ok(()) };
+        raw.attachment = self.call_chains.end_chain(unit.is_none())?;
+        match unit {
+            Some(unit) => self.collector.add_sample(raw, unit),
+            None => self.collector.add(raw),
+        }
+    }
+
+    fn finish(mut self) -> Result<(Reader, Flaws)> {
+        let has_samples = self.collector.end_samples();
+        let is_enough = match self.needs.switches {
+            Switches::Required => self.collector.header.contents.switches,
+            Switches::Optional => self.collector.header.contents.switches || has_samples,
+            Switches::Unused => has_samples,
+        };
+        match self.first_unread_line {
+            _ if is_enough => {}
+            _ if self.needs.switches == Switches::Unused => bail!(NO_SAMPLES),
             Some(line) => bail!(
                 "no sched_switch event is readable, and line {line} is the first that is not; \
                  each needs its CPU, its time in seconds and all its fields, on one line"
             ),
-            None if reader.events.is_empty() => {
-                bail!("{NOT_A_CAPTURE} with sched_switch events; {HOW_TO_RECORD}")
+            None if has_samples || self.collector.has_scheduler_events() => {
+                bail!("this trace has no sched_switch events; {HOW_TO_RECORD}")
             }
-            None => bail!("this trace has no sched_switch events; {HOW_TO_RECORD}"),
+            None => bail!("{NOT_A_CAPTURE} with sched_switch events; {HOW_TO_RECORD}"),
         }
-        reader.sort()?;
-        reader.followed = chain::followed_threads(&reader.events);
-        if reader.followed.is_none() {
-            chain::check_all_tasks(&reader.events)?;
+        if let Some(line) = self.first_unread_line {
+            self.collector.summary.notices.push(format!("The first unread line is {line}."));
         }
-        reader.header.start = reader.events[0].time;
-        reader.follow(&clues);
-        Ok(reader)
-    }
-
-    pub fn flaws(&self) -> Flaws {
-        let mut flaws = Flaws::default();
-        flaws.check_states(&self.events);
-        if let Some(followed) = &self.followed {
-            flaws.follow_only(followed.clone());
-        }
-        // A filter leaves CPUs without events for as long as its threads are elsewhere.
-        if self.followed.is_none() || self.has_wrapped {
-            flaws.check_cpus(&self.events, self.has_wrapped);
-        }
-        flaws
-    }
-
-    fn sort(&mut self) -> Result<()> {
-        if self.events.is_sorted_by_key(|raw| raw.time) {
-            return Ok(());
-        }
-        let breaks_as_written = chain::count_breaks(&self.events);
-        // The sort borrows half as much again.
-        ensure_memory(size_of_val(&self.events[..]) / 2)?;
-        self.events.sort_by_key(|raw| raw.time);
-        chain::check_times(&self.events, breaks_as_written)
-    }
-
-    /// Makes room for an event and a loss. Doubling would give up with half of the memory unused.
-    fn reserve_event(&mut self) -> Result<()> {
-        if self.events.capacity() - self.events.len() < 2 {
-            let more = BATCH_EVENTS.max(self.events.len() / 8);
-            self.events.try_reserve_exact(more).map_err(|_| anyhow!(OUT_OF_MEMORY))?;
-        }
-        Ok(())
-    }
-
-    fn read_lines(&mut self, mut text: impl BufRead) -> Result<Clues> {
-        if text.fill_buf()?.iter().take(256).any(|&byte| byte == 0) {
-            bail!("{NOT_A_CAPTURE}");
-        }
-        let (mut clues, mut gaps) = (Clues::default(), Gaps::default());
-        let (mut bytes, mut total) = (Vec::new(), 0);
-        let mut has_any_event = false;
-        let mut next_memory_check = BYTES_PER_MEMORY_CHECK;
-        for number in 1.. {
-            bytes.clear();
-            let length = text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64;
-            total += length;
-            if length == 0 {
-                break;
-            } else if length == MAX_LINE_BYTES {
-                bail!("line {number} is over 1 MiB long, so {NOT_A_CAPTURE}");
-            } else if total > MAX_TEXT_BYTES {
-                bail!("text traces are limited to 4 GiB; cut it, or give the perf.data itself");
-            } else if !has_any_event && (number > MAX_OPENING_LINES || total > MAX_OPENING_BYTES) {
-                bail!("its first {} lines have no event, so {NOT_A_CAPTURE}", number - 1);
-            }
-            if total >= next_memory_check {
-                next_memory_check = total + BYTES_PER_MEMORY_CHECK;
-                ensure_memory(SPARE_MEMORY + GROWTH_PER_NAME * self.importer.name_count())?;
-            }
-            for line in String::from_utf8_lossy(&bytes).split('\r') {
-                has_any_event = has_any_event || line::is_any_event(line);
-                match line::parse(line, &mut self.importer, &mut clues) {
-                    Line::Event(tracepoint, raw) => {
-                        self.reserve_event()?;
-                        tracepoint.add_to(&mut self.header.contents);
-                        self.summary.end = self.summary.end.max(raw.time);
-                        self.events.extend(gaps.pass(raw.cpu, raw.time));
-                        self.events.push(raw);
-                    }
-                    Line::Lost(cpu, events) => {
-                        // This is how trace-cmd tells of overwritten events.
-                        clues.overwritten |= !gaps.has_begun(cpu);
-                        gaps.lose(cpu, events);
-                    }
-                    Line::Unread => {
-                        self.summary.unread_lines += 1;
-                        clues.first_unread_line.get_or_insert(number);
-                    }
-                    Line::Other => {}
-                }
-            }
-        }
-        for loss in gaps.close(self.summary.end) {
-            self.reserve_event()?;
-            self.events.push(loss);
-        }
-        Ok(clues)
-    }
-
-    fn follow(&mut self, clues: &Clues) {
-        let notices = &mut self.summary.notices;
-        notices.extend(clues.first_unread_line.map(|n| format!("The first unread line is {n}.")));
-        self.has_wrapped = clues.overwritten;
-        if clues.old_state_numbers {
-            let parked = RawKind::Switch(State::Parked);
-            for raw in self.events.iter_mut().filter(|raw| raw.kind == parked) {
-                raw.kind = RawKind::Switch(State::Dead);
-            }
-        }
-        if clues.in_namespace {
-            notices.push(NAMESPACE_NOTICE.into());
-            infer_current_tasks(&mut self.events);
-        } else {
-            backdate_pids(&mut self.events);
-        }
-    }
-}
-
-impl Source for Reader {
-    fn header(&self) -> &Header {
-        &self.header
-    }
-
-    fn read(&mut self, events: &mut Vec<Event>) -> Result<bool> {
-        for raw in self.events[self.delivered..].iter().take(BATCH_EVENTS) {
-            self.importer.convert(raw, events);
-            self.delivered += 1;
-        }
-        Ok(self.delivered < self.events.len())
-    }
-
-    fn summary(&self) -> Summary {
-        self.summary.clone()
-    }
-}
-
-/// Fails if so many more bytes cannot be had. An ordinary allocation would abort the process.
-fn ensure_memory(bytes: usize) -> Result<()> {
-    let mut probe = Vec::<u8>::new();
-    probe.try_reserve_exact(bytes).map_err(|_| anyhow!(OUT_OF_MEMORY))?;
-    // The compiler may otherwise leave out an allocation that nothing uses.
-    std::hint::black_box(&probe);
-    Ok(())
-}
-
-/// Takes each event's current task from its CPU's last switch.
-fn infer_current_tasks(events: &mut [Raw]) {
-    let mut running = FxHashMap::default();
-    for raw in events {
-        if let RawKind::Switch(_) = raw.kind {
-            raw.current.pid = None;
-            running.insert(raw.cpu, raw.subject.tid);
-        } else {
-            raw.current = Task::unnamed(running.get(&raw.cpu).copied().unwrap_or(Tid::UNKNOWN));
-        }
-    }
-}
-
-/// A line has only the current task's pid, and a filter needs it from the task's first wait.
-fn backdate_pids(events: &mut [Raw]) {
-    let mut pids = FxHashMap::default();
-    for raw in events.iter_mut().rev() {
-        if let Some(pid) = raw.current.pid {
-            pids.insert(raw.current.tid, pid);
-        }
-        raw.subject.pid = match raw.kind {
-            RawKind::Wake(WakeStage::New, ..) => pids.remove(&raw.subject.tid),
-            _ => pids.get(&raw.subject.tid).copied(),
-        };
+        self.collector.finish(self.call_chains.into_stacks())
     }
 }

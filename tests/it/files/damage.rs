@@ -4,9 +4,11 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 
+use super::call_chains::perf_data_with_chains;
 use super::perf_file::PerfFile;
 use super::story::story;
 use super::text::ftrace;
+use super::trace_dat::{TraceDat, converted};
 use super::*;
 
 const LIMITS: [&str; 3] = ["prlimit", "--data=200000000", "--cpu=5"];
@@ -17,6 +19,7 @@ const COMMANDS: &[&str] = &[
     "sched hist",
     "sched script --header",
     "sched map",
+    "offcpu",
     "sched record -o /dev/null",
     "export -o /dev/null",
 ];
@@ -88,7 +91,16 @@ fn damaged_perf_data_is_survived() {
     let forms = [(false, false), (true, false), (false, true)];
     let write =
         |(pipe, compressed)| PerfFile { pipe, compressed, shift: 0, lost: 3 }.write(&story(30));
-    assert_survives(&forms.map(write));
+    let mut files = Vec::from(forms.map(write));
+    files.push(perf_data_with_chains(&story(30), |_| {}));
+    assert_survives(&files);
+}
+
+#[test]
+fn damaged_files_of_trace_cmd_and_perfetto_are_survived() {
+    let version_6 = Sample::of(TraceDat { lost: 3, ..TraceDat::default() }.write(&story(60)));
+    let version_7 = converted(&version_6, "zstd");
+    assert_survives(&[version_6.bytes(), version_7.bytes(), version_6.exported().bytes()]);
 }
 
 #[test]

@@ -1,18 +1,15 @@
 //! `peeka export`, read by Perfetto's own schema.
 
+use std::collections::BTreeMap;
+
 use super::perf_file::PerfFile;
 use super::story::{NAMES, PID, What, story};
 use super::*;
 
 /// The packets of the exported trace.
 fn exported(file: &Sample) -> Vec<Value> {
-    // scripts/python-env makes it.
-    let python = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../test-venv/bin/python");
-    assert!(python.exists(), "it needs Perfetto's Python package; `make test` installs that");
-    let trace = Sample::unwritten();
-    file.read_by("export -o").arg(&trace.path).run().success();
-    let mut decoder = Command::new(python);
-    let decoded = run(decoder.arg(in_project("tests/perfetto_json.py")).arg(&trace.path)).json();
+    let trace = file.exported();
+    let decoded = run(perfetto_script("tests/perfetto_json.py").arg(&trace.path)).json();
     decoded["packet"].as_array().unwrap().clone()
 }
 
@@ -32,7 +29,7 @@ fn switches_wakeups_and_threads_arrive_in_perfettos_schema() {
         .map(|(packet, event)| (packet["ftrace_events"]["cpu"].clone(), event.clone()))
         .collect();
     ours.sort_by_key(|(_, event)| event["timestamp"].to_string());
-    let expected = events.iter().filter(|event| event.what != What::Wakeup).map(|e| {
+    let expected = events.iter().map(|e| {
         let (comm, pid, cpu) = (e.name(e.subject), e.subject, e.cpu);
         let mut event = json!({"timestamp": (e.micros * 1_000).to_string(), "pid": e.current});
         event[e.tracepoint()] = match e.what {
@@ -68,4 +65,53 @@ fn a_loss_is_marked() {
     let packets = exported(&file);
     let lossy = packets.iter().filter(|packet| packet["ftrace_events"]["lost_events"] == true);
     assert_eq!(lossy.map(|packet| &packet["ftrace_events"]["cpu"]).collect::<Vec<_>>(), [1]);
+}
+
+/// The items of one kind of interned data, by their ids.
+fn interned(packets: &[Value], kind: &str) -> BTreeMap<String, Value> {
+    let pointer = format!("/interned_data/{kind}");
+    all(packets, &pointer).map(|(_, item)| (item["iid"].to_string(), item.clone())).collect()
+}
+
+#[test]
+fn stacks_and_findings_are_those_of_the_reports() {
+    let file = Sample::of(fs::read(in_project("tests/fixtures/scenarios/convoy.peeka")).unwrap());
+    let packets = exported(&file);
+    let [callstacks, frames, names] =
+        ["callstacks", "frames", "function_names"].map(|kind| interned(&packets, kind));
+    let is_in = |event: &Value, function: &str| {
+        let ids = callstacks[&event["callstack_iid"].to_string()]["frame_ids"].as_array().unwrap();
+        let name_of = |id: &Value| &names[&frames[&id.to_string()]["function_name_id"].to_string()];
+        ids.iter().any(|id| name_of(id)["str"] == function)
+    };
+
+    let slices = packets.iter().filter(|packet| packet["track_event"].is_object());
+    let slices: Vec<_> = slices.collect();
+    let time = |packet: &Value| packet["timestamp"].as_str().unwrap().parse::<u64>().unwrap();
+    let mut waited = 0;
+    let mut findings = Vec::new();
+    for [begin, end] in slices.as_chunks().0 {
+        let event = &begin["track_event"];
+        if event["categories"][0] == "finding" {
+            findings.push(event["name"].clone());
+        } else if is_in(event, "read_balance") {
+            waited += time(end) - time(begin);
+        }
+    }
+    let why = file.read_by("why").json();
+    let summaries = why["findings"].as_array().unwrap().iter().map(|it| it["summary"].clone());
+    assert!(!findings.is_empty());
+    assert_eq!(findings, summaries.collect::<Vec<_>>());
+
+    let folded = file.read_by("offcpu --format folded").text();
+    let lines = folded.lines().filter(|line| line.contains(";read_balance;"));
+    let micros: u64 =
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
+    assert_close("waits in read_balance", waited / 1_000, micros, 0.02);
+
+    let samples = packets.iter().filter(|packet| packet["perf_sample"].is_object()).count();
+    let folded = peeka("top --format folded --input").arg(&file.path).text();
+    let counts = folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<usize>());
+    assert_ne!(samples, 0);
+    assert_eq!(samples, counts.map(Result::unwrap).sum::<usize>());
 }

@@ -1,5 +1,7 @@
 //! Recordings, other tools' files, and the commands that write and show them.
 
+mod call_chains;
+mod compressed;
 mod damage;
 mod export;
 mod flight;
@@ -9,11 +11,13 @@ mod output;
 mod overwriting;
 mod perf;
 mod perf_file;
+mod perfetto;
 mod public;
 mod recording;
 mod story;
 mod text;
 mod timehist;
+mod trace_dat;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -49,6 +53,13 @@ impl Sample {
         recording
     }
 
+    /// The Perfetto trace that peeka makes of it.
+    pub fn exported(&self) -> Self {
+        let trace = Self::unwritten();
+        self.read_by("export -o").arg(&trace.path).run().success();
+        trace
+    }
+
     pub fn bytes(&self) -> Vec<u8> {
         fs::read(&self.path).unwrap()
     }
@@ -80,6 +91,33 @@ pub fn notices(report: &Value) -> String {
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A script of the project, run by the Python that has Perfetto's package.
+fn perfetto_script(path: &str) -> Command {
+    // scripts/python-env makes it.
+    let python = Path::new(env!("CARGO_TARGET_TMPDIR")).join("../test-venv/bin/python");
+    assert!(python.exists(), "it needs Perfetto's Python package; `make test` installs that");
+    let mut command = Command::new(python);
+    command.arg(in_project(path));
+    command
+}
+
+/// Two forms of the same events give the same table, rows, wakers and notices.
+#[track_caller]
+fn assert_same_reports(file: &Sample, plain: &Sample) {
+    let [ours, expected] = [file, plain].map(|file| {
+        let mut table = file.lat();
+        table["capture"]["source"] = Value::Null;
+        let mut rows = file.read_by("sched timehist -w -M").json_lines();
+        rows.retain(|row| row["type"] != "capture");
+        rows.insert(0, table);
+        rows
+    });
+    for (row, expected_row) in ours.iter().zip(&expected) {
+        assert_eq!(row, expected_row);
+    }
+    assert_eq!(ours.len(), expected.len());
 }
 
 /// Holds peeka's reading of `file` to tests/reference.py's reading of the same events in `text`,

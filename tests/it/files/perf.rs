@@ -72,6 +72,8 @@ fn what_perf_records_gives_the_references_rows() {
     for (options, to_text) in [
         (r#"-e sched:sched_wakeup -o "$2""#, r#"perf script --ns -i "$0""#),
         (r#"-z -o "$2""#, r#"perf script --ns -i "$0""#),
+        (r#"--threads -o "$2""#, r#"perf script --ns -i "$0""#),
+        (r#"--threads -z -o "$2""#, r#"perf script --ns -i "$0""#),
         (r#"-o - >"$2""#, r#"cat "$0" | perf script --ns -i -"#),
     ] {
         let (file, truth) = record(&format!(r#"{PERF_RECORD} {options} -- sh -c "$1""#));
@@ -96,6 +98,19 @@ fn what_perf_records_gives_the_references_rows() {
         let theirs = String::from_utf8_lossy(&text.bytes()).replace(' ', "");
         assert!(ours.iter().all(|columns| theirs.contains(columns)), "{ours:?}");
     }
+}
+
+#[test]
+fn a_directory_that_lacks_a_part_is_refused() {
+    let _live = live();
+    require_tool("perf");
+    let (directory, _) = record(&format!(r#"{PERF_RECORD} --threads -o "$2" -- sh -c "$1""#));
+    let main_file = directory.path.join("data");
+    assert_eq!(peeka("sched lat --per-thread -i").arg(&main_file).json(), directory.lat());
+    let piped = peeka("sched lat -i -").run_with_stdin(fs::read(main_file).unwrap());
+    assert_mentions(&piped.error(1), &["its directory"]);
+    fs::remove_file(directory.path.join("data.0")).unwrap();
+    assert_mentions(&directory.read_by("sched lat").run().error(1), &["data.0"]);
 }
 
 #[test]
@@ -192,7 +207,7 @@ mod guest {
         let _guest = crate::support::guest();
         let events = "-e sched_switch -e sched_waking -e sched_wakeup -e sched_wakeup_new";
         let (file, truth) = record(&format!(r#"trace-cmd record {events} -o "$2" sh -c "$1""#));
-        assert!(file.read_by("sched lat").run().error(1).contains("trace-cmd report"));
+        assert_same_reports(&file, &text_of(r#"trace-cmd report -t -N -l -i "$0""#, &file));
 
         let delays = ["-t", "-t -N", "-t -R", "-t -l"].map(|options| {
             let report = text_of(&format!(r#"trace-cmd report {options} -i "$0""#), &file).lat();

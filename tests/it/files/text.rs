@@ -3,7 +3,7 @@
 mod gaps;
 mod machine;
 
-use super::story::{NAMES, PID, Traced, What, perf_script, story};
+use super::story::{NAMES, PID, START_MICROS, Traced, What, perf_script, story};
 use super::*;
 
 type Dialect = fn(&Traced) -> String;
@@ -181,8 +181,8 @@ fn what_is_no_capture_gets_its_cause_named() {
         (vec![], "empty"),
         ("Dear all,\n".into(), "not a peeka recording"),
         (b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".into(), "not a peeka recording"),
-        (b"\x17\x08Dtracing7\0".into(), "trace-cmd report"),
-        (b"\x1f\x8b\x08\0".into(), "zcat"),
+        (b"\x17\x08Dtracing7\0".into(), "cut short"),
+        (b"BZh91AY&SY".into(), "bzcat"),
         (b"\x89PEEKA\r\n\x02\0\0\0".into(), "version 2"),
         (perf_script(&wakes).into(), "no sched_switch"),
         (without_cpus.into(), "needs its CPU"),
@@ -202,13 +202,37 @@ fn an_endless_stream_of_something_else_is_refused() {
 }
 
 #[test]
-fn a_text_that_outgrows_the_memory_gets_an_error() {
+fn an_endless_stream_of_events_is_refused_in_bounded_memory() {
     require_tool("prlimit");
-    let line = ftrace(&story(1)[0]);
-    let script = r#"yes "$LINE" | prlimit --data=90000000 "$@""#;
-    let endless = peeka("sched lat -i -").env("LINE", line.trim_end());
-    let message = endless.under(["sh", "-c", script, "sh"]).run().error(1);
-    assert!(message.contains("sorted in memory"), "{message}");
+    // Short lines keep this quick. Their million events would take more memory than there is.
+    let line = "a 1 [0] 1.0: sched:sched_switch: a:1 [120] S ==> b:2 [120]";
+    let script = r#"yes "$LINE" | prlimit --data=80000000 "$@""#;
+    let endless = peeka("sched lat -i -").env("LINE", line).under(["sh", "-c", script, "sh"]);
+    assert_mentions(&endless.run().error(1), &["over and over"]);
+}
+
+#[test]
+fn latency_format_reads_as_the_usual_one() {
+    let mut events = story(200);
+    for event in &mut events {
+        event.micros -= START_MICROS;
+    }
+    let line = |event: &Traced| {
+        let name = if event.current == 0 { "<idle>".into() } else { event.name(event.current) };
+        let mark = [' ', '+', '!', '#', '*', '@', '$'][event.micros as usize % 7];
+        let Traced { current, cpu, micros, .. } = event;
+        let columns = format!("{name:>8.8}-{current:<7} {cpu:3}{} {micros:4}us", flags(event));
+        format!("{columns}{mark}: {}: {}\n", event.tracepoint(), event.long())
+    };
+    // It cuts names to eight characters, until a switch or a wake tells them whole.
+    let first_switch = events.iter().position(|event| matches!(event.what, What::Switch(..)));
+    let events = &events[first_switch.unwrap()..];
+    let lines: String = events.iter().map(line).collect();
+    let with_counts = |counts: &str| {
+        Sample::of(format!("# latency: 0 us, #{counts}, CPU#1 | (M:preempt VP:0 #P:2)\n{lines}"))
+    };
+    assert_same_reports(&with_counts("500/500"), &Sample::of(written(ftrace, events)));
+    assert!(notices(&with_counts("500/900").lat()).contains("overwrites its oldest"));
 }
 
 #[test]

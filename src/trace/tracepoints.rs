@@ -3,13 +3,25 @@
 use rustc_hash::FxHashMap;
 
 use super::bytes::Bytes;
+use super::import::{Importer, RawKind, Task, Tracepoint, cpu_id, thread_id};
+use super::state::StateBits;
 use crate::model::{Priority, WakeContext};
-use crate::trace::import::{Importer, RawKind, Task, Tracepoint, cpu_id, thread_id};
-use crate::trace::state::StateBits;
+
+/// What a trace.dat begins with, and so does the part of a perf.data that has the formats.
+pub const TRACING_MAGIC: &[u8] = b"\x17\x08Dtracing";
 
 /// The bits of `common_flags`.
 const IN_HARD_IRQ_OR_NMI: i64 = 0x08 | 0x40;
 const IN_SOFT_IRQ: i64 = 0x10;
+
+pub fn wake_context(common_flags: Option<i64>) -> WakeContext {
+    match common_flags {
+        Some(flags) if flags & IN_HARD_IRQ_OR_NMI != 0 => WakeContext::HardIrq,
+        Some(flags) if flags & IN_SOFT_IRQ != 0 => WakeContext::SoftIrq,
+        Some(_) => WakeContext::Task,
+        None => WakeContext::Unknown,
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Field {
@@ -87,7 +99,7 @@ pub struct Format {
 impl Format {
     /// The formats that matter, by id, from perf's tracing data.
     pub fn parse_all(tracing_data: &[u8]) -> Option<FxHashMap<u64, Self>> {
-        let mut data = Bytes(tracing_data.strip_prefix(b"\x17\x08Dtracing")?);
+        let mut data = Bytes(tracing_data.strip_prefix(TRACING_MAGIC)?);
         let _version = data.string();
         let _endianness_and_sizes = data.take(6)?;
         for _header_page_and_event in 0..2 {
@@ -108,7 +120,8 @@ impl Format {
         Some(formats)
     }
 
-    fn parse(text: &str) -> Option<(u64, Self)> {
+    /// One format, with its id, if it is of a tracepoint that matters.
+    pub fn parse(text: &str) -> Option<(u64, Self)> {
         let value = |key| text.lines().find_map(|line| line.strip_prefix(key));
         let tracepoint = Tracepoint::named(value("name: ")?)?;
         let fields: FxHashMap<_, _> = text.lines().filter_map(Field::parse).collect();
@@ -146,12 +159,7 @@ impl Format {
                 (self.prev.read(data, importer)?, RawKind::Switch(state))
             }
             Tracepoint::Wake(stage) => {
-                let context = match self.flags.number(data) {
-                    Some(flags) if flags & IN_HARD_IRQ_OR_NMI != 0 => WakeContext::HardIrq,
-                    Some(flags) if flags & IN_SOFT_IRQ != 0 => WakeContext::SoftIrq,
-                    Some(_) => WakeContext::Task,
-                    None => WakeContext::Unknown,
-                };
+                let context = wake_context(self.flags.number(data));
                 (unnamed(self.current)?, RawKind::Wake(stage, cpu(self.to)?, context))
             }
             Tracepoint::Migration => {

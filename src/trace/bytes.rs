@@ -1,4 +1,4 @@
-//! Little-endian fields of a perf.data, any of which may be cut short.
+//! Little-endian fields of another tool's file, any of which may be cut short.
 
 #[derive(Clone, Copy)]
 pub struct Bytes<'a>(pub &'a [u8]);
@@ -10,6 +10,18 @@ impl<'a> Bytes<'a> {
 
     pub fn skip_words(&mut self, words: u64) -> Option<()> {
         self.take(words.checked_mul(8)?).map(drop)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn u8(&mut self) -> Option<u8> {
+        self.0.split_off_first().copied()
+    }
+
+    pub fn u16(&mut self) -> Option<u16> {
+        Some(u16::from_le_bytes(self.take(2)?.try_into().ok()?))
     }
 
     pub fn u32(&mut self) -> Option<u32> {
