@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::probe::Probe;
 use super::watch::Watcher;
 use crate::model::{Contents, Pid};
-use crate::symbols::{Cursor, LoadedBinary, Memory, Snapshot, Step, UserStack};
+use crate::symbols::{Cursor, LoadedBinary, Memory, Process, Snapshot, Step, UserStack};
 
 pub trait Runtime: Sync {
     /// Recognises the runtime in a binary that a process has mapped. This is asked of every binary,
@@ -26,12 +26,24 @@ pub trait RuntimeProcess: Send + Sync {
     /// Is offered each frame before the native unwinder, for the code that the runtime generates.
     /// It pushes any number of frames, and tells where the walk goes on. If the frame is not its
     /// own, it pushes nothing and returns `None`.
-    fn walk(&self, _at: &Cursor, _snapshot: &Snapshot<'_>, _stack: &mut UserStack) -> Option<Step> {
+    fn walk(
+        &self,
+        _at: &Cursor,
+        _snapshot: &Snapshot<'_>,
+        _process: &Process,
+        _stack: &mut UserStack,
+    ) -> Option<Step> {
         None
     }
 
     /// After the walk, puts the language's frames among the native ones, and marks those that are the runtime's own.
     fn add_frames(&self, snapshot: &Snapshot<'_>, stack: &mut UserStack);
+
+    /// Whether it reads names from the live process, and remembers them for after its exit. It is
+    /// then shown the long waits of a command while they last.
+    fn remembers_names(&self) -> bool {
+        false
+    }
 
     /// What looks at this target from time to time, if the events that are wanted need that.
     fn watcher(&self, _pid: Pid, _wanted: &Contents) -> Option<Box<dyn Watcher>> {

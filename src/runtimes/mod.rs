@@ -7,6 +7,7 @@
 mod interface;
 mod probe;
 pub mod python;
+pub mod v8;
 mod watch;
 
 use std::sync::Arc;
@@ -17,7 +18,7 @@ pub use self::watch::{Look, Sighting, Watcher};
 use crate::symbols::{self, LoadedBinary};
 
 /// Every runtime that peeka can read.
-pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python];
+pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &v8::V8];
 
 /// The processes that are followed, each with its runtime if it has one.
 pub type Processes = symbols::Processes<Arc<dyn RuntimeProcess>>;

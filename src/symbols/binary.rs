@@ -165,6 +165,14 @@ impl Binary {
         self.machine_code.lock().expect("no holder panics")
     }
 
+    /// The size of the stretch around an address that `.eh_frame` does not cover. It is 0 at an
+    /// address that is covered, or has no covered code on either side.
+    pub fn bytes_without_table_around(&self, address: LinkAddress) -> u64 {
+        let gap = self.call_frames().gap_around(address);
+        let is_enclosed = gap.start > 0 && gap.end < u64::MAX;
+        if is_enclosed && gap.contains(&address.get()) { gap.end - gap.start } else { 0 }
+    }
+
     pub fn function_start(&self, address: LinkAddress) -> Option<LinkAddress> {
         self.call_frames().function_start(address).or_else(|| {
             let source = self.code_source()?;

@@ -116,6 +116,11 @@ impl Elf {
         Some(segment.in_memory.start.wrapping_sub(segment.in_file.start))
     }
 
+    /// Whether an executable segment begins in this part of the file.
+    pub fn has_code_beginning_in(&self, part: Range<u64>) -> bool {
+        self.segments.iter().any(|each| each.executable && part.contains(&each.in_file.start))
+    }
+
     /// Whether the loader puts anything at this address.
     pub fn loads(&self, address: LinkAddress) -> bool {
         self.segments.iter().any(|segment| segment.in_memory.contains(&address.get()))

@@ -42,7 +42,7 @@ pub use link_address::LinkAddress;
 pub use mapping::{FileId, Mapping};
 pub use notices::Notices;
 pub use place::{ManagedFunction, Place, UserStack};
-pub use process::{LoadedBinary, Processes};
+pub use process::{LoadedBinary, Process, Processes};
 pub use recorded::{RecordedChain, RecordedMachine, RecordedMapping, RecordedStacks};
 pub use recorded::{StackCopy, is_thread_entry};
 pub use snapshot::{Memory, Registers, Snapshot};

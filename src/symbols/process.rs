@@ -33,6 +33,14 @@ impl LoadedBinary {
         let linked_at = mapping.offset.wrapping_add(binary.code_displacement(in_file));
         Self { binary, bias: mapping.range.start.wrapping_sub(linked_at) }
     }
+
+    /// Whether the mapping begins the file's code, as the loader's does. A runtime may map a part
+    /// of its code a second time, and the bias of that part is not the binary's.
+    fn is_loaders(&self, mapping: &Mapping) -> bool {
+        let length = mapping.range.end - mapping.range.start;
+        let in_file = mapping.offset..mapping.offset.saturating_add(length);
+        self.binary.elf().is_some_and(|elf| elf.has_code_beginning_in(in_file))
+    }
 }
 
 #[derive(Clone)]
@@ -67,7 +75,7 @@ impl Process {
         }
     }
 
-    pub(super) fn place(&self, address: u64) -> Option<Place> {
+    pub fn place(&self, address: u64) -> Option<Place> {
         let (_, region) = self.regions.range(..=address).next_back()?;
         (address < region.end).then(|| match &region.binary {
             Some(LoadedBinary { binary, bias }) => {
@@ -146,6 +154,10 @@ impl<R: Clone> Processes<R> {
 
     pub fn runtime_of(&self, pid: Pid) -> Option<&R> {
         self.runtimes.get(&pid)
+    }
+
+    pub fn runtimes(&self) -> impl Iterator<Item = &R> {
+        self.runtimes.values()
     }
 
     /// Returns each process whose runtime has come or gone since the last call.
@@ -228,7 +240,9 @@ impl<R: Clone> Processes<R> {
             let loaded = binary.map(|binary| LoadedBinary::new(binary, mapping));
             process.map(mapping, loaded.clone());
             // Should there be two runtimes, the loader binds everything to the first.
-            if !self.runtimes.contains_key(&pid) {
+            if !self.runtimes.contains_key(&pid)
+                && loaded.as_ref().is_some_and(|loaded| loaded.is_loaders(mapping))
+            {
                 self.set_runtime(pid, loaded.as_ref().and_then(self.detect_runtime));
             }
         }

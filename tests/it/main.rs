@@ -17,6 +17,7 @@ mod lifecycle;
 mod limits;
 mod live_reports;
 mod load;
+mod node;
 mod owners;
 mod perf_live;
 mod privileges;

@@ -318,6 +318,7 @@ impl LiveFeed {
         }
         if let Some(stacks) = &mut self.stacks {
             stacks.probe_collectors(self.programs.skeleton());
+            stacks.read_ahead(|| self.programs.list_open_waits())?;
         }
         let fullness = self.gather_events()?;
         self.review_pressure(fullness);

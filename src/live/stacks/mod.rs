@@ -12,6 +12,7 @@ mod gaps;
 mod hooks;
 mod memory;
 mod probes;
+mod read_ahead;
 mod ring;
 mod runtimes;
 mod sample;
@@ -32,6 +33,7 @@ use self::gaps::Gaps;
 pub use self::hooks::configure;
 use self::memory::Remote;
 use self::probes::Probes;
+use self::read_ahead::ReadAhead;
 use self::ring::SampleRing;
 use self::runtimes::RuntimePublisher;
 use self::sample::Unwound;
@@ -70,6 +72,8 @@ type Delivery<T> = (Vec<T>, Timestamp);
 pub struct Stacks {
     _links: Vec<Link>,
     probes: Probes,
+    /// Only a command's exit is the usual end of a capture.
+    read_ahead: Option<ReadAhead>,
     processes: SharedProcesses,
     notices: Notices,
     gaps: Gaps,
@@ -133,6 +137,7 @@ impl Stacks {
         Ok(Self {
             _links: links,
             probes,
+            read_ahead: request.target.command.then(ReadAhead::new),
             processes,
             notices,
             gaps,
@@ -149,6 +154,12 @@ impl Stacks {
     /// Probes the collectors of the runtimes that have appeared.
     pub fn probe_collectors(&mut self, skeleton: &PeekaSkel<'_>) {
         self.probes.attach_new(skeleton);
+    }
+
+    /// See [`ReadAhead`]. `list` runs `list_open_waits`.
+    pub fn read_ahead(&mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
+        let Some(read_ahead) = &mut self.read_ahead else { return Ok(()) };
+        read_ahead.run_if_due(&self.processes, list)
     }
 
     /// The time up to which all samples are ready.

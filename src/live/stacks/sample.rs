@@ -72,6 +72,10 @@ impl Unwound {
         }
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.trace.as_ref().is_some_and(|trace| trace.user.whole)
+    }
+
     pub fn without_stack(self) -> Self {
         Self { trace: None, ..self }
     }
@@ -114,8 +118,11 @@ fn user_stack(
     let pid = Pid(raw.pid);
     all.follow(pid, Tid(raw.tid));
     let runtime = all.runtime_of(pid);
-    let walk_generated = |at: &Cursor, stack: &mut UserStack| runtime?.walk(at, &snapshot, stack);
-    let unwound = all.get(pid).map(|process| unwind(&snapshot, process, walk_generated));
+    let unwound = all.get(pid).map(|process| {
+        let walk_generated =
+            |at: &Cursor, stack: &mut UserStack| runtime?.walk(at, &snapshot, process, stack);
+        unwind(&snapshot, process, walk_generated)
+    });
     let mut calls = unwound.unwrap_or_default();
     if let Some(runtime) = runtime {
         runtime.add_frames(&snapshot, &mut calls);

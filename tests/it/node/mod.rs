@@ -1,0 +1,4 @@
+//! Node, in each version that is installed.
+
+mod frames;
+mod pauses;
