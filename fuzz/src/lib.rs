@@ -21,8 +21,13 @@ use std::io::Cursor;
 
 use model::*;
 
-/// Reads a file as the reports do: whole, and then its later half for one process.
+/// Reads a file as the reports do: for its samples alone, whole, and then its later half for one
+/// process.
 pub fn replay(file: &[u8]) {
+    let cpu_sample_interval = Some(Contents::USUAL_SAMPLE_INTERVAL);
+    let events = Contents { cpu_sample_interval, ..Contents::default() };
+    replay_for(file, &Request { events, ..Request::default() }, Window::ALWAYS);
+
     let Some(whole) = replay_part(file, Target::default(), Window::ALWAYS) else { return };
     let target = Target { pids: vec![Pid(800)], children: true, ..Target::default() };
     replay_part(file, target, Window { start: whole.start + Nanos(whole.length().0 / 2), ..whole });
@@ -40,11 +45,16 @@ fn replay_part(file: &[u8], target: Target, time: Window) -> Option<Window> {
             wakings,
             migrations,
             wait_samples,
+            cpu_sample_interval: Some(Contents::USUAL_SAMPLE_INTERVAL),
             ..Contents::default()
         },
         ..Request::default()
     };
-    let mut feed = trace::replay(Cursor::new(file.to_vec()), &request, time).ok()?;
+    replay_for(file, &request, time)
+}
+
+fn replay_for(file: &[u8], request: &Request, time: Window) -> Option<Window> {
+    let mut feed = trace::replay(Cursor::new(file.to_vec()), request, time).ok()?;
     let (mut batch, mut latest) = (Batch::default(), feed.header().start);
     loop {
         batch.events.clear();
