@@ -1,7 +1,8 @@
 //! The few messages of Perfetto's perfetto_trace.proto that peeka writes or reads.
 //!
 //! The schema is proto2, where an absent field is not a zero, so a number that is written is
-//! `required` here. A name from the kernel is `bytes`, as it need not be UTF-8.
+//! `required` here. A name from the kernel is `bytes`, as it need not be UTF-8. Perfetto reads a
+//! repeated number only if it is packed just as the schema says.
 
 use prost::{Message, Oneof};
 
@@ -286,7 +287,7 @@ pub struct InternedString {
 pub struct Mapping {
     #[prost(uint64, required, tag = 1)]
     pub iid: u64,
-    #[prost(uint64, repeated, tag = 7)]
+    #[prost(uint64, repeated, packed = "false", tag = 7)]
     pub path_string_ids: Vec<u64>,
 }
 
@@ -305,7 +306,7 @@ pub struct Callstack {
     #[prost(uint64, required, tag = 1)]
     pub iid: u64,
     /// The leaf comes last.
-    #[prost(uint64, repeated, tag = 2)]
+    #[prost(uint64, repeated, packed = "false", tag = 2)]
     pub frame_ids: Vec<u64>,
 }
 
@@ -347,8 +348,6 @@ pub struct TrackEvent {
     pub categories: Vec<String>,
     #[prost(string, optional, tag = 23)]
     pub name: Option<String>,
-    #[prost(uint64, optional, tag = 56)]
-    pub callstack_iid: Option<u64>,
 }
 
 /// A `DebugAnnotation`, which has one of its values.

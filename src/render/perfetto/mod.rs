@@ -177,10 +177,9 @@ impl Perfetto {
         let mut tree = ProcessTree::default();
         if is_leader(&thread) {
             let ppid = thread.parent.map(|parent| parent.0);
-            tree.processes.push(Process { pid: pid.0, ppid, cmdline: name });
-        } else {
-            tree.threads.push(schema::Thread { tid: thread.tid.0, name, tgid: pid.0 });
+            tree.processes.push(Process { pid: pid.0, ppid, cmdline: name.clone() });
         }
+        tree.threads.push(schema::Thread { tid: thread.tid.0, name, tgid: pid.0 });
         let (process_tree, timestamp) = (Some(tree), Some(now.0));
         write_packet(out, TracePacket { process_tree, timestamp, ..Default::default() })
     }

@@ -21,8 +21,8 @@ use crate::render::profile::activity_name;
 
 /// Definitions hold only within one sequence of packets.
 const SEQUENCE_ID: u32 = 2;
-/// A wait is named by the call that it is in, and by who made that.
-const CALLS_IN_NAME: usize = 2;
+/// A wait is named by the call that it is in, and by its nearest callers.
+const CALLS_IN_NAME: usize = 3;
 
 #[derive(Default)]
 pub struct Stacks {
@@ -98,7 +98,6 @@ impl Stacks {
             track_uuid,
             name_iid: Some(self.definitions.slice_name(&name)),
             categories: vec!["wait".into()],
-            callstack_iid: Some(self.definitions.callstack(&stack)),
             annotations: vec![
                 text_annotation("state", state),
                 time_annotation("blocked_ns", sample.blocked),
@@ -224,7 +223,7 @@ impl Definitions {
         iid
     }
 
-    /// Older viewers do not show the callstack of a slice, so it has its stack as text too.
+    /// A slice has its stack as text, which every version of the viewer shows.
     fn stack_text(&mut self, stack: &Arc<Stack>) -> u64 {
         if let Some(&known) = self.stack_texts.get(stack) {
             return known;

@@ -73,16 +73,45 @@ fn interned(packets: &[Value], kind: &str) -> BTreeMap<String, Value> {
     all(packets, &pointer).map(|(_, item)| (item["iid"].to_string(), item.clone())).collect()
 }
 
+fn scenario(name: &str) -> Sample {
+    Sample::of(fs::read(in_project(&format!("tests/fixtures/scenarios/{name}.peeka"))).unwrap())
+}
+
 #[test]
-fn stacks_and_findings_are_those_of_the_reports() {
-    let file = Sample::of(fs::read(in_project("tests/fixtures/scenarios/convoy.peeka")).unwrap());
+fn samples_have_the_stacks_that_top_counts() {
+    let file = scenario("noisy");
     let packets = exported(&file);
     let [callstacks, frames, names] =
         ["callstacks", "frames", "function_names"].map(|kind| interned(&packets, kind));
+    let name_of = |frame: &Value| {
+        let name = &names[&frames[&frame.to_string()]["function_name_id"].to_string()];
+        name["str"].as_str().unwrap()
+    };
+    let mut ours = BTreeMap::<String, u64>::new();
+    for packet in packets.iter().filter(|packet| packet["perf_sample"].is_object()) {
+        let callstack = &callstacks[&packet["perf_sample"]["callstack_iid"].to_string()];
+        let path: Vec<_> = callstack["frame_ids"].as_array().unwrap().iter().map(name_of).collect();
+        *ours.entry(path.join(";")).or_default() += 1;
+    }
+
+    let mut expected = BTreeMap::new();
+    for line in peeka("top --format folded --input").arg(&file.path).text().lines() {
+        let (path, count) = line.split_once(';').unwrap().1.rsplit_once(' ').unwrap();
+        *expected.entry(path.to_owned()).or_default() += count.parse::<u64>().unwrap();
+    }
+    assert!(!expected.is_empty());
+    assert_eq!(ours, expected);
+}
+
+#[test]
+fn waits_and_findings_are_those_of_the_reports() {
+    let file = scenario("convoy");
+    let packets = exported(&file);
+    let stacks = interned(&packets, "debug_annotation_string_values");
     let is_in = |event: &Value, function: &str| {
-        let ids = callstacks[&event["callstack_iid"].to_string()]["frame_ids"].as_array().unwrap();
-        let name_of = |id: &Value| &names[&frames[&id.to_string()]["function_name_id"].to_string()];
-        ids.iter().any(|id| name_of(id)["str"] == function)
+        let details = event["debug_annotations"].as_array().unwrap();
+        let stack = details.iter().find(|detail| detail["name"] == "stack").unwrap();
+        stacks[&stack["string_value_iid"].to_string()]["str"].as_str().unwrap().contains(function)
     };
 
     let slices = packets.iter().filter(|packet| packet["track_event"].is_object());
@@ -108,10 +137,4 @@ fn stacks_and_findings_are_those_of_the_reports() {
     let micros: u64 =
         lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
     assert_close("waits in read_balance", waited / 1_000, micros, 0.02);
-
-    let samples = packets.iter().filter(|packet| packet["perf_sample"].is_object()).count();
-    let folded = peeka("top --format folded --input").arg(&file.path).text();
-    let counts = folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<usize>());
-    assert_ne!(samples, 0);
-    assert_eq!(samples, counts.map(Result::unwrap).sum::<usize>());
 }
