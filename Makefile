@@ -7,7 +7,7 @@ run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
 AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test test-unit pythons test-kernels stress bench fuzz lint tools
+.PHONY: build run test test-unit pythons test-go test-kernels stress bench fuzz lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -24,7 +24,7 @@ test: test-unit
 	@scripts/python-env test >/dev/null
 	@scripts/fetch-libcs || echo "The tests of the newest glibc and of musl will fail." >&2
 	@scripts/build-musl-python || echo "The tests of Python on musl will fail." >&2
-	@scripts/install-go || echo "The tests will use only this system's Go." >&2
+	@scripts/install-go >/dev/null || echo "The tests will use only this system's Go." >&2
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
 
@@ -37,6 +37,10 @@ test-unit: tools
 # Every supported CPython, for the tests. It needs micromamba.
 pythons:
 	@scripts/install-pythons >/dev/null
+
+# The tests of goroutines on more releases of Go, and other builds. It needs micromamba.
+test-go: tools
+	@scripts/test-go $(ONLY)
 
 # GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
 test-kernels: tools

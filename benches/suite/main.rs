@@ -8,6 +8,7 @@ mod support;
 
 mod analysis;
 mod footprint;
+mod goroutines;
 mod machine;
 mod pgbench;
 mod ring;
@@ -32,6 +33,8 @@ const PARTS: &[(&str, Part)] = &[
     ("cpu", footprint::cpu),
     ("slowdown", slowdown::run),
     ("pgbench", pgbench::run),
+    ("go-server", goroutines::server),
+    ("go-crowd", goroutines::crowd),
     ("scrape", scrape::run),
     ("sampling", sampling::run),
     ("analysis", analysis::run),

@@ -35,6 +35,8 @@ pub struct Contents {
     pub files: bool,
     /// With `calls`, the calls of epoll that do not block. A live feed has them if the kernel allows.
     pub polls: bool,
+    /// Samples of the tasks that a runtime schedules itself. Live, only along with stacks.
+    pub tasks: bool,
 }
 
 impl Contents {
@@ -56,6 +58,7 @@ impl Contents {
             collections: true,
             files: true,
             polls: true,
+            tasks: true,
             ..self
         }
     }

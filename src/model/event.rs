@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Activity, Blocking, Cpu, CpuSample, FutexName, Nanos, Priority, State, Thread, Tid};
-use super::{Descriptor, FileName, Observation, Readiness, Timestamp, WaitSample};
+use super::{Descriptor, FileName, Observation, Readiness, TaskSweep, Timestamp, WaitSample};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -62,6 +62,7 @@ pub enum EventKind {
     Polls(Polls),
     Stolen(Stolen),
     Observation(Arc<Observation>),
+    Tasks(Arc<TaskSweep>),
 }
 
 /// A target calls epoll, 10 ms or more after it was last woken there or last had such an event.

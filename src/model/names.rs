@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::text::printable;
-use super::thread::Thread;
+use super::thread::{Task, Thread};
 
 /// More threads of a family than this are counted, and not listed.
 const LISTED: usize = 4;
@@ -11,9 +11,13 @@ const LISTED: usize = 4;
 /// Printable, with numbered threads joined: `main, worker-{0,1,2}, pool-* (32)`.
 pub fn thread_names<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> String {
     let mut families = BTreeMap::<&str, Vec<&str>>::new();
+    let mut tasks = BTreeMap::<&str, Vec<Task>>::new();
     for thread in threads {
         let stem = family(thread);
-        families.entry(stem).or_default().push(&thread.comm[stem.len()..]);
+        match thread.task {
+            Some(task) => tasks.entry(stem).or_default().push(task),
+            None => families.entry(stem).or_default().push(&thread.comm[stem.len()..]),
+        }
     }
     let joined = |(stem, mut numbers): (&str, Vec<&str>)| {
         let count = numbers.len();
@@ -26,11 +30,26 @@ pub fn thread_names<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> String
             _ => format!("{stem}{{{}}}", numbers.join(",")),
         }
     };
-    printable(&families.into_iter().map(joined).collect::<Vec<_>>().join(", ")).into_owned()
+    let of_tasks = tasks.iter().map(|(entry, tasks)| task_names(entry, tasks));
+    let names: Vec<String> = families.into_iter().map(joined).chain(of_tasks).collect();
+    printable(&names.join(", ")).into_owned()
+}
+
+/// `main.flush [goroutine 7]`, `main.worker (8 goroutines)`. There must be at least one.
+fn task_names(entry: &str, tasks: &[Task]) -> String {
+    let noun = tasks[0].kind.noun();
+    match tasks {
+        _ if tasks.iter().any(|task| task.id.is_none()) => format!("{entry} ({noun}s)"),
+        [Task { id: Some(id), .. }] => format!("{entry} [{noun} {id}]"),
+        _ => format!("{entry} ({} {noun}s)", tasks.len()),
+    }
 }
 
 /// What numbered threads have in common: the name without its last digits.
 pub fn family(thread: &Thread) -> &str {
+    if thread.task.is_some() {
+        return &thread.comm;
+    }
     thread.comm.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 

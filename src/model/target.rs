@@ -49,6 +49,11 @@ impl Target {
         !self.pids.is_empty() || !self.tids.is_empty() || self.command
     }
 
+    /// Whether it takes in all that a process does, and so the tasks of its runtime too.
+    pub fn has_whole_processes(&self) -> bool {
+        self.cpus.is_empty() && (self.tids.is_empty() || !self.pids.is_empty())
+    }
+
     pub fn has_cpu(&self, cpu: Cpu) -> bool {
         self.cpus.is_empty() || self.cpus.contains(&cpu)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Nanos;
 
@@ -43,10 +43,16 @@ impl Tid {
     pub const IDLE: Self = Self(0);
     /// Any task without an id here: one outside our PID namespace, or past the task limit.
     pub const UNKNOWN: Self = Self(-1);
+    /// What a runtime's [`Task`] has, as the kernel does not know it.
+    pub const OF_TASK: Self = Self(-2);
 
     /// Whether this names one thread that can wait.
     pub fn is_thread(self) -> bool {
         self.0 > 0
+    }
+
+    fn is_of_task(&self) -> bool {
+        *self == Self::OF_TASK
     }
 }
 
@@ -54,6 +60,48 @@ impl Pid {
     /// Peeka's.
     pub fn own() -> Self {
         Self(std::process::id().cast_signed())
+    }
+}
+
+/// What a runtime calls the tasks that it schedules itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TaskKind {
+    Goroutine,
+    /// A kind that a later peeka has recorded.
+    Other,
+}
+
+impl TaskKind {
+    /// What one is called, in sentences and as the JSON key of its id.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Goroutine => "goroutine",
+            Self::Other => "task",
+        }
+    }
+}
+
+/// A task, as the runtime of its process numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct TaskId(pub u64);
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What stands in a report in place of a thread's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Task {
+    pub kind: TaskKind,
+    /// `None` for a crowd.
+    pub id: Option<TaskId>,
+}
+
+impl Serialize for Task {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([(self.kind.noun(), self.id)])
     }
 }
 
@@ -74,7 +122,11 @@ pub enum Role {
 pub struct Thread {
     /// Untrusted: a task names itself.
     pub comm: String,
+    #[serde(skip_serializing_if = "Tid::is_of_task")]
     pub tid: Tid,
+    /// Set if this is no thread, but a task of a runtime.
+    #[serde(flatten)]
+    pub task: Option<Task>,
     pub pid: Option<Pid>,
     #[serde(skip)]
     pub parent: Option<Pid>,

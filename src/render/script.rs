@@ -35,6 +35,7 @@ fn kinds_held(header: &Header) -> Vec<&'static str> {
         (contents.calls, "calls"),
         (contents.kernel_locks, "kernel_locks"),
         (contents.collections, "collections"),
+        (contents.tasks, "tasks"),
         (contents.wait_samples, "wait_stacks"),
         (contents.cpu_sample_interval.is_some(), "cpu_stacks"),
     ];

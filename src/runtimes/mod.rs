@@ -4,6 +4,7 @@
 //! name. Each has a folder here that implements the traits of [`interface`]. CONTRIBUTING.md tells
 //! how to add one.
 
+pub mod go;
 mod interface;
 mod probe;
 pub mod python;
@@ -18,7 +19,7 @@ pub use self::watch::{Look, Sighting, Watcher};
 use crate::symbols::{self, LoadedBinary};
 
 /// Every runtime that peeka can read.
-pub const RUNTIMES: &[&dyn Runtime] = &[&python::Python, &v8::V8];
+pub const RUNTIMES: &[&dyn Runtime] = &[&go::Go, &python::Python, &v8::V8];
 
 /// The processes that are followed, each with its runtime if it has one.
 pub type Processes = symbols::Processes<Arc<dyn RuntimeProcess>>;

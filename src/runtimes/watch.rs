@@ -7,7 +7,7 @@ use crate::symbols::{Memory, UserStack};
 ///
 /// All watchers run on the thread that unwinds samples, so a look must be brief.
 pub trait Watcher: Send {
-    /// Returns the time until the next look. A look may come late.
+    /// Returns the time until the next look. A look comes later than that if looks are costly.
     fn look(&mut self, look: &mut Look<'_>) -> Nanos;
 }
 
@@ -16,6 +16,8 @@ pub struct Look<'a> {
     pub now: Timestamp,
     /// The process's memory. Each page is read once in a look.
     pub memory: &'a dyn Memory,
+    /// The same memory, read anew each time, for what must be read twice to be believed.
+    pub uncached: &'a dyn Memory,
     /// What the watcher has seen. These events must bear the time `now`.
     pub sightings: Vec<Sighting>,
 }
@@ -23,6 +25,6 @@ pub struct Look<'a> {
 /// An event that a watcher adds to the capture.
 pub struct Sighting {
     pub event: Event,
-    /// It is named later, and put into the event if that is a sample.
-    pub stack: Option<UserStack>,
+    /// They are named later, and put into the event if that is a sample or a sweep of tasks.
+    pub stacks: Vec<UserStack>,
 }

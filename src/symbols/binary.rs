@@ -93,7 +93,7 @@ impl Binary {
         self.call_frames.get_or_init(|| self.read(|files| CallFrames::read(&files.own)))
     }
 
-    fn go(&self) -> Option<&GoTable> {
+    pub fn go(&self) -> Option<&GoTable> {
         self.go.get_or_init(|| self.read(|files| GoTable::read(&files.own))).as_ref()
     }
 
@@ -182,16 +182,20 @@ impl Binary {
 
     /// The calls at an address, innermost first: all but the last were inlined. Never empty.
     pub(super) fn sources(&self, address: LinkAddress, with_dwarf: bool) -> Vec<Source> {
+        // Go's own table tells all that its DWARF does, and is quicker to read.
+        let in_go = self.go().zip(self.elf()).and_then(|(go, file)| go.sources(file, address));
+        if let Some(sources) = in_go {
+            return sources;
+        }
         let from_dwarf = |dwarf: &Mutex<Dwarf>| {
             self.read(|_| dwarf.lock().expect("no holder panics").sources(address))
         };
         let dwarf = with_dwarf.then(|| self.dwarf()).flatten();
         let mut sources = dwarf.map(from_dwarf).unwrap_or_default();
-        let in_go = self.go().and_then(|go| go.source(address));
-        let mut outer = sources.pop().or(in_go.clone()).unwrap_or_default();
+        let mut outer = sources.pop().unwrap_or_default();
         // A function keeps its name whether or not its debug file is installed.
-        let symbol = || self.symbols().find(address).map(|(name, _)| name);
-        outer.function = in_go.and_then(|go| go.function).or_else(symbol).or(outer.function);
+        let symbol = self.symbols().find(address).map(|(name, _)| name);
+        outer.function = symbol.or(outer.function);
         sources.retain(|inlined| inlined.function.is_some());
         sources.push(outer);
         sources

@@ -123,6 +123,7 @@ impl Replay {
                 asked.cpu_sample_interval.is_some() && sampled(sample.tid)
             }
             EventKind::Collection(_) => asked.collections,
+            EventKind::Tasks(sweep) => asked.tasks && self.selection.is_target(Tid(sweep.pid.0)),
             _ => true,
         }
     }

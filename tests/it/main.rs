@@ -9,6 +9,7 @@ mod counts;
 mod diff;
 mod doctor;
 mod files;
+mod go;
 mod guest;
 mod hooks;
 mod hostile;

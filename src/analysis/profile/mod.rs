@@ -6,6 +6,7 @@ pub mod fixtures;
 mod functions;
 mod profiler;
 mod ranking;
+mod tasks;
 
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
@@ -18,7 +19,7 @@ pub use profiler::{Profiler, Scope, WaitFilter};
 pub use ranking::Ranked;
 
 use crate::known_frames::{from_application, split_layers};
-use crate::model::{Activity, Frame, Layer, Nanos, Stack, Thread, TimeSpent};
+use crate::model::{Activity, Frame, Layer, Nanos, Stack, TaskKind, Thread, TimeSpent};
 
 /// The ways of being off the CPU, in the order of reports.
 pub const WAITING: [Activity; 5] = [
@@ -70,6 +71,8 @@ pub struct Profile {
     pub entries: Vec<Entry>,
     /// The number of exited threads that share entries by name, without ids.
     pub merged_threads: u64,
+    /// What it leaves out that its reader would expect, one sentence each.
+    pub notices: Vec<String>,
 }
 
 /// What one thread did under one stack.
@@ -106,7 +109,7 @@ impl Waits {
 impl Entry {
     /// Also tells apart threads that had the same ids in turn.
     pub fn thread_key(&self) -> impl Ord + Hash + use<> {
-        (self.thread.tid, self.thread.pid, Arc::as_ptr(&self.thread))
+        (self.thread.tid, self.thread.pid, self.thread.task, Arc::as_ptr(&self.thread))
     }
 
     pub fn is_whole(&self) -> bool {
@@ -156,6 +159,13 @@ impl Profile {
         let with_ids = self.entries.iter().filter(|entry| entry.thread.tid.is_thread());
         let apart: FxHashSet<_> = with_ids.map(Entry::thread_key).collect();
         apart.len() as u64 + self.merged_threads
+    }
+
+    /// The kind of the runtimes' tasks that it has, with the time that they waited.
+    pub fn tasks(&self) -> Option<(TaskKind, Nanos)> {
+        let kind = self.entries.iter().find_map(|entry| entry.thread.task)?.kind;
+        let of_tasks = self.entries.iter().filter(|entry| entry.thread.task.is_some());
+        Some((kind, of_tasks.map(|entry| entry.waited.total()).sum()))
     }
 
     pub fn samples(&self) -> u64 {

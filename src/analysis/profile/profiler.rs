@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::tasks::{self, TaskProfile};
 use super::{Entry, Layers, Period, Profile, WAITING, Waits};
 use crate::analysis::exited::{Exited, Sum};
 use crate::model::RuntimeFrameFilter;
 use crate::model::{Activity, Batch, Event, EventKind, Nanos, Pid, Stack, Thread, Threads};
-use crate::model::{Serial, Tid, TimeSpent, Timestamp, WaitSample};
+use crate::model::{Serial, TaskKind, TaskSweep, Tid, TimeSpent, Timestamp, WaitSample};
 
 /// What goes into a profile.
 #[derive(Clone, Debug, Default)]
@@ -60,6 +61,8 @@ pub struct Profiler {
     /// Of exited threads whose ids have gone to others.
     succeeded: Vec<Account>,
     exited: Exited<Account>,
+    tasks: TaskProfile,
+    tasks_left_out: Option<TaskKind>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -140,15 +143,17 @@ impl Profiler {
             layers: self.scope.layers,
             entries: Vec::new(),
             merged_threads: self.exited.merged_threads(),
+            notices: Vec::from_iter(self.tasks_left_out.map(tasks::left_out_notice)),
         };
         let accounts = self.accounts.values().chain(&self.succeeded).chain(self.exited.iter());
         let mut entries: Vec<Entry> = accounts
             .flat_map(|account| account.entries(activities, samples_missing))
+            .chain(self.tasks.entries())
             .filter(|entry| profile.weight(entry) > 0)
             .collect();
         entries.sort_by_cached_key(|entry| {
             let stack = entry.stack.as_ref().map(|stack| stack.id);
-            (Reverse(profile.weight(entry)), entry.thread.tid, stack)
+            (Reverse(profile.weight(entry)), entry.thread.tid, entry.thread.task, stack)
         });
         profile.entries = entries;
         profile
@@ -185,7 +190,20 @@ impl Profiler {
                     tally.waited.get_or_insert_default().add(sample);
                 }
             }
+            EventKind::Tasks(sweep) => self.add_tasks(sweep),
             _ => {}
+        }
+    }
+
+    fn add_tasks(&mut self, sweep: &TaskSweep) {
+        let Some(filter) = &self.scope.waits else { return };
+        if !self.scope.tids.is_empty() || self.scope.layers == Layers::Kernel {
+            return;
+        }
+        if filter.lengths == WaitFilter::default().lengths {
+            self.tasks.add(sweep, &filter.activities);
+        } else {
+            self.tasks_left_out = Some(sweep.kind);
         }
     }
 

@@ -29,6 +29,11 @@ impl Ranked<'_> {
         self.waits.count > 0 && !self.frames[0].module.is_empty()
     }
 
+    /// Whether its time is that of a runtime's tasks, and so comes from samples alone.
+    pub fn is_of_tasks(&self) -> bool {
+        self.threads.iter().any(|thread| thread.task.is_some())
+    }
+
     /// Kernel threads with nothing to do have the longest waits on any machine, and are no fault.
     pub fn is_idle_kernel_thread(&self) -> bool {
         self.threads.iter().all(|thread| thread.in_kernel)
@@ -44,7 +49,7 @@ impl Profile {
             let Entry { thread, stack, waited, waits, .. } = entry;
             let frames = self.frames(entry);
             let (brief, cut) = (Brief::of(frames), stack.is_some() && !entry.is_whole());
-            let key = (brief.clone(), cut, full.then_some(frames));
+            let key = (brief.clone(), cut, thread.task.is_some(), full.then_some(frames));
             let place = places.entry(key).or_insert_with(|| {
                 let (threads, waited, waits) = Default::default();
                 Ranked { brief, frames, cut, threads, waited, waits }
@@ -55,8 +60,10 @@ impl Profile {
         }
         let mut ranked: Vec<Ranked> = places.into_values().collect();
         for place in &mut ranked {
-            place.threads.sort_by_key(|thread| (thread.tid, thread.pid, &thread.comm));
-            place.threads.dedup_by_key(|thread| (thread.tid, thread.pid, &thread.comm));
+            place.threads.sort_by_key(|thread| (thread.tid, thread.pid, thread.task, &thread.comm));
+            place
+                .threads
+                .dedup_by_key(|thread| (thread.tid, thread.pid, thread.task, &thread.comm));
         }
         ranked.sort_by_cached_key(|place| (Reverse(place.waited.total()), place.brief.clone()));
         ranked

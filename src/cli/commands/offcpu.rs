@@ -108,10 +108,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.state.is_empty() || args.state.iter().any(|state| state.covers(activity))
     };
     let activities = WAITING.into_iter().filter(is_wanted).collect();
+    let target = args.source.target();
+    let tasks = target.has_whole_processes();
     let request = Request {
-        target: args.source.target(),
+        target,
         totals: Some(TotalsRequest { distribution: None, waits: lengths.clone() }),
-        events: Contents { wait_samples: true, ..Contents::default() },
+        events: Contents { wait_samples: true, tasks, ..Contents::default() },
         ..Request::default()
     };
     let input = args.source.input.input.as_deref();
@@ -131,6 +133,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     })?;
     capture.notices.extend(absences(&run.header().contents));
     let profile = profiler.profile(capture.lost_events > 0);
+    capture.notices.extend_from_slice(&profile.notices);
 
     let (palette, order) = (out.palette, FunctionOrder::OwnTime);
     match (args.output.format(), args.by) {

@@ -26,6 +26,7 @@ impl Describer {
         Arc::new(Thread {
             comm: String::from_utf8_lossy(comm).into_owned(),
             tid,
+            task: None,
             pid: Some(Pid(identity.pid)),
             parent: (identity.parent > 0).then_some(Pid(identity.parent)),
             role: abi::role(role),

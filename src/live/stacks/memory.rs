@@ -99,6 +99,24 @@ impl Memory for Remote {
     }
 }
 
+/// The memory of a live process, with a system call for each read.
+pub struct Uncached {
+    /// Any of its threads.
+    pub tid: Tid,
+}
+
+impl Memory for Uncached {
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes)?;
+        Some(u64::from_ne_bytes(bytes))
+    }
+
+    fn read(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        remote::read(self.tid, address, bytes)
+    }
+}
+
 /// The memory of live processes, for one batch of samples.
 #[derive(Default)]
 pub struct Remotes(FxHashMap<Pid, Remote>);

@@ -1,5 +1,7 @@
 //! A sample on its way from the kernel to the model: unwound first, named later.
 
+use std::sync::Arc;
+
 use super::ring::RawSample;
 use crate::live::bpf::abi::{self, types};
 use crate::model::{Collection, Cpu, CpuSample, Event, EventKind, Nanos, Pid, Tid};
@@ -12,6 +14,8 @@ pub struct Unwound {
     /// Without its stack.
     event: Event,
     trace: Option<UnnamedStack>,
+    /// Those of a sweep of tasks.
+    task_traces: Vec<UnnamedStack>,
 }
 
 impl Unwound {
@@ -45,6 +49,7 @@ impl Unwound {
                 user,
                 waiting,
             }),
+            task_traces: Vec::new(),
         }
     }
 
@@ -54,14 +59,18 @@ impl Unwound {
 
     pub fn from_sighting(sighting: Sighting) -> Self {
         let in_user_space = |user| UnnamedStack { kernel: Vec::new(), user, waiting: false };
-        Self { event: sighting.event, trace: sighting.stack.map(in_user_space) }
+        let mut traces = sighting.stacks.into_iter().map(in_user_space);
+        let is_sweep = matches!(sighting.event.kind, EventKind::Tasks(_));
+        let trace = if is_sweep { None } else { traces.next() };
+        Self { event: sighting.event, trace, task_traces: traces.collect() }
     }
 
     pub fn from_collection(raw: &types::collection) -> Self {
         let generation = u8::try_from(raw.generation).ok();
         let collection = Collection { tid: Tid(raw.tid), starts: raw.head.count != 0, generation };
         let (time, cpu) = (Timestamp(raw.time), Cpu(raw.head.cpu as u16));
-        Self { event: Event { time, cpu, kind: EventKind::Collection(collection) }, trace: None }
+        let event = Event { time, cpu, kind: EventKind::Collection(collection) };
+        Self { event, trace: None, task_traces: Vec::new() }
     }
 
     /// The thread, if this is a wait that the end of the capture cuts.
@@ -85,6 +94,10 @@ impl Unwound {
         | EventKind::CpuSample(CpuSample { stack, .. }) = &mut self.event.kind
         {
             *stack = self.trace.map(|trace| symbolizer.name(&trace));
+        }
+        if let EventKind::Tasks(sweep) = &mut self.event.kind {
+            let stacks = self.task_traces.iter().map(|trace| Some(symbolizer.name(trace)));
+            Arc::make_mut(sweep).stacks = stacks.collect();
         }
         self.event
     }

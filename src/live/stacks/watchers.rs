@@ -1,11 +1,15 @@
 //! Lets each target's runtime look at its process from time to time.
 
+use nix::time::{ClockId, clock_gettime};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::memory::Remote;
+use super::memory::{Remote, Uncached};
 use super::sample::Unwound;
 use crate::model::{Contents, Nanos, Pid, Tid, Timestamp};
 use crate::runtimes::{Look, Processes, Watcher};
+
+/// All looks together take no more than this share of a CPU.
+const CPU_SHARE: f64 = 0.04;
 
 struct Watched {
     watcher: Box<dyn Watcher>,
@@ -47,13 +51,27 @@ impl Watchers {
     /// Takes the looks that are due by some time.
     pub fn look(&mut self, due_by: Timestamp) -> Vec<Unwound> {
         let mut seen = Vec::new();
+        let share_each = CPU_SHARE / self.watched.len() as f64;
         for (pid, watched) in self.watched.iter_mut().filter(|(_, each)| each.due <= due_by) {
-            let memory = Remote::new(Tid(pid.0));
+            let memory = &Remote::new(Tid(pid.0));
+            let uncached = &Uncached { tid: Tid(pid.0) };
             let now = crate::live::now();
-            let mut look = Look { now, memory: &memory, sightings: Vec::new() };
-            watched.due = now + watched.watcher.look(&mut look);
+            let mut look = Look { now, memory, uncached, sightings: Vec::new() };
+            let cpu_time_before = own_cpu_time();
+            let wanted_pause = watched.watcher.look(&mut look);
+            let affordable_pause = (own_cpu_time() - cpu_time_before).scaled(1.0 / share_each);
+            // The first look reads tables, which is no sign of what the later ones will cost.
+            let is_first = watched.due == Timestamp(0);
+            watched.due =
+                now + if is_first { wanted_pause } else { wanted_pause.max(affordable_pause) };
             seen.extend(look.sightings.into_iter().map(Unwound::from_sighting));
         }
         seen
     }
+}
+
+/// That of the calling thread.
+fn own_cpu_time() -> Nanos {
+    let time = clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).expect("Linux has this clock");
+    std::time::Duration::from(time).into()
 }

@@ -62,7 +62,10 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
 fn families(profile: &Profile) -> BTreeMap<&str, String> {
     let mut families = BTreeMap::<_, BTreeMap<_, _>>::new();
     for thread in profile.entries.iter().map(|entry| &*entry.thread) {
-        families.entry(family(thread)).or_default().insert((thread.tid, thread.pid), thread);
+        families
+            .entry(family(thread))
+            .or_default()
+            .insert((thread.tid, thread.pid, thread.task), thread);
     }
     families.into_iter().map(|(stem, all)| (stem, thread_names(all.into_values()))).collect()
 }

@@ -139,7 +139,8 @@ pub fn write_off_cpu(
         let sum = threads.entry(entry.thread_key()).or_insert(new);
         sum.1.merge(&entry.waited);
         sum.2 |= still_blocked;
-        let sampled = entry.stack.is_some();
+        // Samples of a task tell neither how many waits there were, nor how long one was.
+        let sampled = entry.stack.is_some() && thread.task.is_none();
         stacks.push(StackRow {
             row: ThreadRow { thread, times: (&entry.waited).into(), still_blocked },
             waits: sampled.then_some(waits.count),

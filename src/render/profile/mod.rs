@@ -73,6 +73,9 @@ pub fn summary(profile: &Profile, capture: &Capture) -> Vec<String> {
             parts => format!("Off CPU {}: {parts}.", waited.total()),
         });
     }
+    if let Some((kind, time)) = profile.tasks() {
+        lines.push(format!("Of that, {}s waited about {time}, by samples.", kind.noun()));
+    }
     lines
 }
 

@@ -85,7 +85,9 @@ pub fn details(place: &Ranked) -> String {
         })
         .collect();
     let waits = place.waits;
-    if place.has_stack() {
+    if place.is_of_tasks() {
+        parts.push("sampled".into());
+    } else if place.has_stack() {
         let about = if waits.estimated { "~" } else { "" };
         parts.push(format!("{about}{}", counted(waits.count, "wait")));
         if waits.count > 1 {

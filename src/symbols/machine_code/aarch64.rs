@@ -67,7 +67,7 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
         Flow::Next => Vec::from_iter(arithmetic_effect(word, address)),
         _ => Vec::new(),
     };
-    Some(Instruction { length: 4, effects, flow })
+    Some(Instruction { length: 4, effects, flow, global: None })
 }
 
 fn flow_of(word: Word, address: u64) -> Flow {

@@ -15,6 +15,8 @@ pub struct Instruction {
     /// They happen in this order, and before the flow.
     pub effects: Vec<Effect>,
     pub flow: Flow,
+    /// The address of its operand, if that is relative to the program counter.
+    pub global: Option<u64>,
 }
 
 /// A change to a register, or to a word of memory.

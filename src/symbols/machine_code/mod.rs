@@ -15,6 +15,7 @@
 mod aarch64;
 mod analysis;
 mod instruction;
+mod listing;
 mod paths;
 mod rule;
 mod state;
@@ -29,7 +30,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use self::analysis::Position;
+pub use self::instruction::Flow;
 use self::instruction::{Architecture, Code};
+pub use self::listing::ListedInstruction;
 use self::paths::Explorer;
 use self::rule::{Caller, Rule, Value};
 use self::survey::Survey;
@@ -122,6 +125,11 @@ impl MachineCode {
                 || analysis::is_signal_return(NATIVE, file, address.get())
         })
     }
+}
+
+/// Lists code of this machine's architecture, which lies at `start`.
+pub fn list_instructions(code: &[u8], start: u64) -> Vec<ListedInstruction> {
+    listing::list(NATIVE, code, start)
 }
 
 /// The survey of the stretch of code without a table in which an address lies.

@@ -40,7 +40,8 @@ fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
         Flow::SystemCall => [RAX, 2, 11].map(Effect::Overwrite).into(),
         _ => Vec::new(),
     };
-    Some(Instruction { length: decoded.len() as u64, effects, flow })
+    let global = decoded.is_ip_rel_memory_operand().then(|| decoded.ip_rel_memory_address());
+    Some(Instruction { length: decoded.len() as u64, effects, flow, global })
 }
 
 fn flow_of(decoded: &iced_x86::Instruction) -> Flow {

@@ -42,6 +42,7 @@ const ACCEPT_QUEUE: u8 = 35;
 const MEMORY_LIMIT: u8 = 36;
 const TITLE: u8 = 37;
 const TRACER: u8 = 38;
+const TASKS: u8 = 40;
 
 // Whole records, which may grow.
 fields!(Header { start, host, kernel, cpus, clock, wall_clock_offset }..Header::default());
@@ -57,11 +58,14 @@ fields!(Contents {
     kernel_locks,
     collections,
     files,
-    polls
+    polls,
+    tasks
 });
 fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices, untimed_losses });
 fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
-fields!(Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup });
+fields!(
+    Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup }..Thread::default()
+);
 fields!(Switch { prev, prev_priority, state, next, next_priority });
 fields!(Wake { tid, priority, target_cpu, throttled, current, context }..ANY_WAKE);
 fields!(Migration { tid, priority, from, to, current });
@@ -80,6 +84,7 @@ fields!(AcceptQueue { pid, address, length, interval });
 fields!(MemoryLimit { pid, cgroup, setting, limit, hits, refaults });
 fields!(Title { pid, text });
 fields!(Tracer { pid, tracer });
+fields!(TaskSweep { pid, kind, interval, stacks, resources, samples, pauses });
 
 // Parts of records, which may not.
 fields!(Cgroup { path, quota });
@@ -93,6 +98,10 @@ fields!(Inode { device, number });
 fields!(FileUse { inode, descriptor, kind, awaits_room, is_among_sockets, turn });
 fields!(Turn { awaits_answer, holds_data_back, owes_acknowledgement });
 fields!(Arrival { is_answer, since_sent, round_trip, least_round_trip, has_retransmitted });
+fields!(TaskSample { id, count, entry, state, stack, resource, since });
+fields!(Resource { address, name, capacity, holders });
+fields!(TaskHolder { id, entry, state, stack, resource });
+fields!(TaskId { 0 });
 fields!(Descriptor { 0 });
 fields!(Site { 0 });
 fields!(Bytes { 0 });
@@ -110,6 +119,12 @@ codes!(WakeContext {
 codes!(FileKind {
     0 => Other, 1 => Epoll, 2 => Stored, 3 => Pipe, 4 => Socket, 5 => Connected, 6 => Listening,
     7 => Accepted
+} else Other);
+codes!(TaskKind { 0 => Other, 1 => Goroutine } else Other);
+codes!(TaskState {
+    0 => Other, 1 => Running, 2 => Runnable, 3 => SystemCall, 4 => Mutex, 5 => RwLock, 6 => Send,
+    7 => Slot, 8 => Receive, 9 => Condition, 10 => Join, 11 => Sleep, 12 => Client, 13 => Connect,
+    14 => Read, 15 => Answer, 16 => Write, 17 => Collector
 } else Other);
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi } else Wait);
 optional_codes!(Layout {
@@ -179,6 +194,7 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
             Observation::Title(title) => put!(TITLE, title),
             Observation::Tracer(tracer) => put!(TRACER, tracer),
         },
+        EventKind::Tasks(sweep) => put!(TASKS, sweep),
         EventKind::Slice(_) | EventKind::Exit(_) => return false,
     }
     true
@@ -226,10 +242,32 @@ pub fn take_event(
         MEMORY_LIMIT => observed(Observation::MemoryLimit(input.take()?)),
         TITLE => observed(Observation::Title(input.take()?)),
         TRACER => observed(Observation::Tracer(input.take()?)),
+        TASKS => EventKind::Tasks(input.take()?),
         _ => return Some(()),
     };
     events.push(Event { time, cpu: cpu?, kind });
     Some(())
+}
+
+/// An index into a list of the same record.
+impl Field for usize {
+    fn put(&self, output: &mut Output) {
+        u16::try_from(*self).unwrap_or(u16::MAX).put(output);
+    }
+
+    fn take(input: &mut Input) -> Option<Self> {
+        input.take::<u16>().map(Self::from)
+    }
+}
+
+impl Field for Arc<str> {
+    fn put(&self, output: &mut Output) {
+        self.to_string().put(output);
+    }
+
+    fn take(input: &mut Input) -> Option<Self> {
+        input.take::<String>().map(Self::from)
+    }
 }
 
 /// A stack is stored as its id, and defined in a note when it is first used.

@@ -25,6 +25,7 @@ const EVERYTHING: Contents = Contents {
     collections: true,
     files: true,
     polls: true,
+    tasks: true,
 };
 
 fn header() -> Header {
@@ -57,6 +58,7 @@ fn at(time: u64, kind: EventKind) -> Event {
 fn thread(tid: i32) -> EventKind {
     let quota = Quota { cgroup: "/a".into(), runtime: Nanos(20), period: Nanos(100) };
     EventKind::Thread(Arc::new(Thread {
+        task: None,
         comm: format!("é {tid}"),
         tid: Tid(tid),
         pid: Some(Pid(7)),
@@ -145,6 +147,35 @@ fn events_about_files(tid: Tid) -> Vec<EventKind> {
     kinds
 }
 
+fn sweep_of_tasks() -> EventKind {
+    let entry: Arc<str> = "main.work".into();
+    let holder = TaskHolder {
+        id: None,
+        entry: Arc::clone(&entry),
+        state: TaskState::Sleep,
+        stack: Some(1),
+        resource: None,
+    };
+    let name = Some("main.lock".into());
+    EventKind::Tasks(Arc::new(TaskSweep {
+        pid: Pid(7),
+        kind: TaskKind::Goroutine,
+        interval: Nanos::millis(20),
+        stacks: vec![None, None],
+        resources: vec![Resource { address: 64, name, capacity: Some(2), holders: vec![holder] }],
+        samples: vec![TaskSample {
+            id: Some(TaskId(18)),
+            count: 3,
+            entry,
+            state: TaskState::Collector,
+            stack: Some(0),
+            resource: Some(0),
+            since: Some(Timestamp(5)),
+        }],
+        pauses: vec![Nanos(300)],
+    }))
+}
+
 fn one_of_each_kind() -> Vec<Event> {
     let (tid, priority, current) = (Tid(7), Priority(98), Tid::UNKNOWN);
     let wake = |stage, context| {
@@ -172,6 +203,7 @@ fn one_of_each_kind() -> Vec<Event> {
         EventKind::Collection(Collection { tid, starts: true, generation: Some(0) }),
     ];
     kinds.extend(events_about_files(tid));
+    kinds.push(sweep_of_tasks());
     kinds.extend(State::ALL.map(|state| switch(7, state, 0)));
     kinds.into_iter().zip(1..).map(|(kind, step)| at(1_000 * step, kind)).collect()
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{MS, Report, Row};
+use crate::go::recent_go;
 use crate::support::*;
 
 pub fn awkward_frames(libc: Libc, flags: &[&str]) -> Report {
@@ -109,13 +110,4 @@ fn stripped_go_that_calls_c() {
             assert!(report.rows("usleep").iter().all(|row| row.has("runtime.asmcgocall")));
         }
     }
-}
-
-/// The Go of scripts/install-go.
-fn recent_go() -> Option<PathBuf> {
-    let go = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("go").join("bin/go");
-    if !go.exists() {
-        left_out("a recent Go is left out; with micromamba, `make test` adds it");
-    }
-    go.exists().then_some(go)
 }

@@ -1,0 +1,4 @@
+mod crowds;
+mod saving;
+#[cfg(target_arch = "x86_64")]
+mod zoo;
