@@ -59,10 +59,12 @@ INLINE bool is_in_old_freezer(struct task_struct *task) {
     return raw_state(task) & TASK_FROZEN || (task->flags & (PF_FROZEN | PF_KTHREAD)) == PF_FROZEN;
 }
 
-/* The freezer of cgroup v2 holds a task where it would take a signal. */
+/* The freezer of cgroup v2 holds a task in a plain sleep. A task that is stopped, or is in vfork,
+ * has the same mark at all times, as it would not have to move to be frozen. */
 INLINE bool is_frozen(struct task_struct *task) {
     return is_in_old_freezer(task) ||
-           (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen));
+           (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen) &&
+            raw_state(task) & TASK_INTERRUPTIBLE);
 }
 
 /* `says_preempted` is the switch's own word. Linux 5.10 with PREEMPT_RT says so too of a task that
