@@ -1,9 +1,12 @@
 //! The few frames of a stack that tell an application's author where it is.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use rustc_hash::FxHasher;
+
 use super::libc::is_in_libc;
-use crate::model::{Frame, Layer};
+use crate::model::{Frame, Layer, Stack};
 
 /// The beginnings of the file names of the C and C++ runtimes.
 const RUNTIME_MODULES: [&str; 10] = [
@@ -66,6 +69,17 @@ impl<'a> Brief<'a> {
 /// The kernel's frames, and then the user's.
 pub fn split_layers(frames: &[Arc<Frame>]) -> (&[Arc<Frame>], &[Arc<Frame>]) {
     frames.split_at(frames.iter().take_while(|frame| frame.layer == Layer::Kernel).count())
+}
+
+/// A hash of the functions that lead to a wait. It is the same whichever lines they are at, and whichever
+/// way the kernel takes.
+pub fn place_of(stack: &Stack) -> u64 {
+    let mut hasher = FxHasher::default();
+    let (kernel, user) = split_layers(&stack.frames);
+    for frame in if user.is_empty() { kernel } else { user } {
+        frame.name.hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// Leaves out the runtime's frames at the leaf, unless there are no others.

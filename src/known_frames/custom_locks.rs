@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::words::Words;
 use crate::model::Frame;
 
 /// A program's own lock, which is built on a futex, a semaphore or a poll.
@@ -26,32 +27,13 @@ pub fn custom_lock(frames: &[&Frame]) -> CustomLock {
 
 /// Whether a function's name says that it waits for a lock, as `LWLockAcquire` does.
 pub fn acquires(function: &str) -> bool {
-    let path = function.split('(').next().unwrap_or_default();
-    let own = path.rsplit("::").take(2).filter_map(|part| part.split('<').next());
-    let words: Vec<String> = own.flat_map(words_of).collect();
-    let has = |any: &[&str]| words.iter().any(|word| any.contains(&word.as_str()));
+    let words = Words::of(function);
+    let has = |any| words.has(any);
     let says_so = (has(&["lock", "rwlock", "mutex"]) && has(&["acquire", "slow", "contended"]))
         || (has(&["lock"]) && has(&["wait"]))
         || (has(&["monitor"]) && has(&["enter"]));
     // Python's events, queues and joins all go through a function that "acquires a lock".
     says_so && !has(&["cond", "condition", "condvar", "unlock", "under", "with", "py"])
-}
-
-/// Splits snake case and camel case, into lower case.
-fn words_of(name: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
-    let mut letters = name.chars().peekable();
-    while let Some(letter) = letters.next() {
-        if !letter.is_alphanumeric()
-            || (letter.is_uppercase() && letters.peek().is_some_and(|next| next.is_lowercase()))
-        {
-            words.push(String::new());
-        }
-        if let (true, Some(word)) = (letter.is_alphanumeric(), words.last_mut()) {
-            word.push(letter.to_ascii_lowercase());
-        }
-    }
-    words
 }
 
 #[cfg(test)]

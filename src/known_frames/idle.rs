@@ -1,5 +1,7 @@
-//! Where a language runtime keeps its own threads while it has nothing for them to do.
+//! Where runtimes and libraries keep a thread while they have nothing for it to do.
 
+use super::application::split_at_application;
+use super::intent::{is_plain_input, polls_for_work};
 use crate::model::{Layer, Stack};
 
 /// Go's scheduler parks a thread in these. A goroutine that waits blocks no thread.
@@ -37,4 +39,38 @@ pub fn is_runtime_at_rest(stack: &Stack) -> bool {
         let names: &[&str] = if frame.module.ends_with("/libjvm.so") { &HOTSPOT } else { &GO };
         names.iter().any(|name| frame.name.starts_with(name))
     })
+}
+
+/// Parts of the names of the functions in which well-known event loops poll.
+const EVENT_LOOPS: [&str; 10] = [
+    "uv__io_poll",
+    "uv_run",
+    "_run_once",
+    "aeMain",
+    "event_base_loop",
+    "ev_run",
+    "ngx_process_events",
+    "g_main_",
+    "tokio::runtime",
+    "EventLoop.run",
+];
+
+/// Whether a poll is that of an event loop, which has others to serve even if no socket shows that.
+pub fn is_in_event_loop(stack: &Stack) -> bool {
+    stack.frames.iter().any(|frame| EVENT_LOOPS.iter().any(|part| frame.name.contains(part)))
+}
+
+/// Whether a wait for a server is a request for work, going by the names nearest to it.
+pub fn is_long_poll(stack: &Stack) -> bool {
+    let (library, own) = split_at_application(stack);
+    let wrappers = own.iter().take_while(|frame| is_plain_input(&frame.name)).count();
+    library.iter().chain(own.iter().take(wrappers + 1)).any(|frame| polls_for_work(&frame.name))
+}
+
+/// What a thread that waits here may have more of, without any thread blocking for it.
+pub fn unseen_in(stack: &Stack) -> Option<&'static str> {
+    if stack.frames.iter().any(|frame| GO.iter().any(|name| frame.name.starts_with(name))) {
+        return Some("goroutines");
+    }
+    is_in_event_loop(stack).then_some("the tasks of an event loop")
 }

@@ -118,6 +118,12 @@ pub fn function_that_locks(stack: &Stack, kind: LockKind) -> Option<&str> {
     stack.frames.iter().find(|frame| wants_it(frame)).map(|frame| &*frame.name)
 }
 
+/// Whether a waiter wants a reader-writer lock for itself.
+pub fn wants_to_write(stack: &Stack) -> bool {
+    let says_so = |name: &str| name.ends_with("wrlock") || name.ends_with("::write_contended");
+    stack.frames.iter().any(|frame| says_so(&frame.name))
+}
+
 pub fn file_lock_name(stack: &Stack) -> String {
     match function_that_locks(stack, LockKind::File) {
         Some(function) => format!("file lock in {function}"),

@@ -1,15 +1,24 @@
 //! What the names of well-known functions mean. These are tables, and know nothing of a capture.
 
+mod application;
 mod brief;
 mod custom_locks;
 mod idle;
+mod intent;
+mod kernel;
 mod libc;
 mod lock_kind;
 mod lock_stacks;
 mod python;
+mod spinning;
+mod words;
 
-pub use self::brief::{Brief, from_application, is_runtime, split_layers};
-pub use self::idle::is_runtime_at_rest;
-pub use self::libc::FutexCaller;
+pub use self::application::{entry_function, own_function};
+pub use self::brief::{Brief, from_application, is_runtime, place_of, split_layers};
+pub use self::idle::{is_in_event_loop, is_long_poll, is_runtime_at_rest, unseen_in};
+pub use self::intent::{Intent, intent_of, is_plain_sleep};
+pub use self::kernel::{KernelCause, telling_kernel_frames};
+pub use self::libc::{FutexCaller, is_in_libc};
 pub use self::lock_kind::LockKind;
-pub use self::lock_stacks::{StackReading, file_lock_name, function_that_locks};
+pub use self::lock_stacks::{StackReading, file_lock_name, function_that_locks, wants_to_write};
+pub use self::spinning::{spins, wakes_waiters, yields};

@@ -50,8 +50,6 @@ pub enum Mode {
 #[derive(Default)]
 pub struct App {
     pub is_file: bool,
-    /// Captures feed the Locks and Why views, once one of those has been opened.
-    pub finds_causes: bool,
     /// Names the target.
     pub subject: String,
     pub mode: Mode,
@@ -69,7 +67,12 @@ pub struct App {
 
 impl App {
     pub fn new(is_file: bool) -> Self {
-        Self { is_file, finds_causes: is_file, ..Self::default() }
+        Self { is_file, ..Self::default() }
+    }
+
+    /// Whether the view needs every switch on the machine, which costs too much to trace unasked.
+    pub fn shows_causes(&self) -> bool {
+        matches!(self.view, View::Locks | View::Why)
     }
 
     /// A capture has been started.
@@ -196,9 +199,7 @@ impl App {
             }
             _ => {}
         }
-        let is_first_need = self.view.finds_causes() && !self.finds_causes;
-        self.finds_causes |= is_first_need;
-        (is_first_need && !has_ended).then_some(Action::Restart)
+        None
     }
 
     fn resume(&mut self) {

@@ -23,7 +23,7 @@ use self::app::{Action, App};
 use self::capture::{Capturing, Order};
 use self::report::Report;
 pub use self::terminal::is_available;
-use self::views::picker;
+use self::views::{View, picker};
 use crate::analysis::profile::Scope;
 use crate::live;
 use crate::model::text::printable;
@@ -40,7 +40,7 @@ pub struct Plan {
     pub scope: Scope,
     /// Keeps a language runtime's own frames.
     pub native: bool,
-    /// It feeds the Locks and Why views too.
+    /// It feeds the Locks and Why views too, and the UI opens on Why.
     pub finds_causes: bool,
 }
 
@@ -76,6 +76,9 @@ pub fn run(plan: Plan, opening: Opening) -> Result<()> {
     match opening {
         Opening::Picker { remark } => ui.show_picker(remark),
         Opening::Capture { attached, by_total } => {
+            if ui.plan.finds_causes {
+                ui.app.view = View::Why;
+            }
             ui.app.places[0].sort = by_total.into();
             ui.app.subject = ui.subject() + if attached { ", attached" } else { "" };
             ui.is_opening = true;
@@ -121,6 +124,9 @@ impl Ui {
                 self.plan.request.target =
                     Target { pids: Vec::from_iter(pid), ..Target::default() };
                 self.app.subject = self.subject();
+                if pid.is_some() && !self.plan.finds_causes {
+                    self.app.view = View::Why;
+                }
                 self.start()?;
             }
             Action::Refresh => self.capturing.iter().for_each(|it| it.order(Order::Report)),
@@ -130,7 +136,7 @@ impl Ui {
     }
 
     fn start(&mut self) -> Result<()> {
-        self.plan.finds_causes = self.app.finds_causes;
+        self.plan.finds_causes |= self.app.is_file || self.app.shows_causes();
         self.captures += 1;
         let (number, messages) = (self.captures, self.messages.clone());
         // If that fails, the UI has ended.

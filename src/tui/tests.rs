@@ -179,16 +179,13 @@ fn enter_starts_only_what_has_stopped() {
 }
 
 #[test]
-fn causes_are_traced_from_when_they_are_first_asked_for() {
+fn changing_the_view_never_restarts_the_capture() {
     let app = &mut showing(bank());
-    assert_eq!((press(app, "2"), app.finds_causes), (None, false));
-    assert_eq!((press(app, "3"), app.finds_causes), (Some(Action::Restart), true));
-    assert_eq!(press(app, "4"), None);
-
-    let app = &mut App::new(false);
-    app.receive(report(bank(), with_stacks(), capture(), Some(End::Stopped)));
-    assert_eq!(press(app, "4"), None, "what was stopped to be read is kept");
+    for key in ["1", "2", "3", "4"] {
+        assert_eq!(press(app, key), None);
+    }
     assert!(text(app).contains("not traced yet"));
+    assert_eq!((press(app, "c"), app.shows_causes()), (Some(Action::Restart), true));
 }
 
 #[test]

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::report::{Finding, Report, ThreadTime};
+use super::report::{Finding, IdlePlaces, Report, ThreadTime};
 use super::rules::{self, Facts};
 use super::scope::Scope;
-use super::summarize;
-use super::timeline::{ThreadKey, Timeline};
+use super::summarize::{self, PartReader, ThreadGroup, TimeDivision};
+use super::timeline::{ThreadKey, Timeline, Wait};
 use super::window::WindowTotals;
+use super::{homes, silence};
 use crate::model::{Activity, Contents, Event, Header, Nanos, Serial, TimeSpent};
 use crate::model::{Timestamp, Window};
 
@@ -17,9 +18,6 @@ use crate::model::{Timestamp, Window};
 pub(super) const MAX_LOCKS: usize = 32_768;
 /// Past this many threads that have exited, the shorter-lived half is forgotten.
 const MAX_EXITED_THREADS: usize = 4096;
-/// This must name all that the rules look for.
-const NO_FINDING: &str =
-    "No finding: no lock, busy CPU, quota or disk cost these threads much of their time.";
 
 #[derive(Debug)]
 pub struct Analyzer {
@@ -60,7 +58,7 @@ impl Analyzer {
 
     /// Reports on the window so far, and leaves it open. The events must have reached `end`.
     pub fn report(&mut self, end: Timestamp) -> Report {
-        self.add_what_has_ended();
+        self.prepare_to_conclude(end);
         self.conclude(self.window.clone(), end)
     }
 
@@ -70,7 +68,7 @@ impl Analyzer {
     /// Some locks are known only by their waiters' stacks. So add the feed's samples of the open
     /// waits first, unless the feed has ended and has sent them itself.
     pub fn take_window(&mut self, end: Timestamp) -> Report {
-        self.add_what_has_ended();
+        self.prepare_to_conclude(end);
         let window = std::mem::replace(&mut self.window, WindowTotals::new(end, &self.scope));
         let mut recent_locks = self.timeline.awaited_locks();
         recent_locks.extend(window.totals.locks.keys());
@@ -79,14 +77,37 @@ impl Analyzer {
         report
     }
 
+    fn prepare_to_conclude(&mut self, end: Timestamp) {
+        self.add_what_has_ended();
+        self.timeline.place_open_waits(end);
+        homes::settle_all(&mut self.timeline, end - self.window.start);
+    }
+
+    fn add_wait(&mut self, thread: &ThreadKey, mut wait: Wait) {
+        if self.scope.covers(thread) {
+            self.timeline.place(thread, &mut wait);
+            homes::settle(&mut self.timeline);
+            self.window.add_wait(&self.timeline, &self.scope, thread, wait);
+        }
+    }
+
     fn add_what_has_ended(&mut self) {
         while let Some(ended) = self.timeline.ended.waits.pop() {
-            self.window.add_wait(&self.timeline, &self.scope, &ended.thread, ended.wait);
+            let mut wait = ended.wait;
+            if let Some(before) = wait.split_off_before_freeze() {
+                self.add_wait(&ended.thread, before);
+            }
+            self.add_wait(&ended.thread, wait);
+        }
+        for (thread, note) in std::mem::take(&mut self.timeline.ended.notes) {
+            self.window.add_note(&self.timeline, &self.scope, &thread, note);
         }
         while let Some(pause) = self.timeline.ended.pauses.pop() {
             self.window.add_pause(&self.timeline, pause);
         }
-        self.window.exited.append(&mut self.timeline.ended.threads);
+        while let Some(life) = self.timeline.ended.threads.pop() {
+            self.window.add_exit(&self.timeline, life);
+        }
         if self.window.exited.len() > MAX_EXITED_THREADS {
             self.window.forget_exited_threads(MAX_EXITED_THREADS / 2);
         }
@@ -104,13 +125,18 @@ impl Analyzer {
         window.close(timeline, scope, end);
         let span = Window::new(window.start, end);
         let times = self.time_of_each_thread(&window, end);
-        let locks = summarize::locks(timeline, std::mem::take(&mut window.totals.locks));
+        let locks = summarize::locks(timeline, std::mem::take(&mut window.totals.locks), span);
         let deadlocks = summarize::deadlocks(timeline, &locks, end);
+        let groups =
+            summarize::groups(&PartReader::new(timeline, &window.work, &locks), &times, span);
         let findings = rules::findings(&Facts {
             timeline,
             scope,
             window: span,
+            contents: self.contents,
             totals: &window.totals,
+            work: &window.work,
+            groups: &groups,
             times: &times,
             locks: &locks,
             deadlocks: &deadlocks,
@@ -118,8 +144,13 @@ impl Analyzer {
 
         let mut report = Report {
             window: span,
-            without_finding: self.without_finding(&times),
-            threads: self.thread_table(times, &findings),
+            without_finding: self.without_finding(&times, &groups),
+            threads: self.thread_table(times, &groups, &findings),
+            idle_places: self.idle_places(),
+            groups: (groups.into_iter())
+                .filter(|group| group.threads.iter().any(|thread| scope.shows(thread)))
+                .map(|group| group.account)
+                .collect(),
             locks: locks.into_iter().map(|lock| lock.summary).collect(),
             deadlocks,
             findings,
@@ -146,6 +177,7 @@ impl Analyzer {
     fn thread_table(
         &self,
         times: FxHashMap<ThreadKey, TimeSpent>,
+        groups: &[ThreadGroup],
         findings: &[Finding],
     ) -> Vec<ThreadTime> {
         let mut losses = FxHashMap::<Serial, Nanos>::default();
@@ -160,25 +192,55 @@ impl Analyzer {
             let asleep = time[Activity::Sleep].share_of(time.total()).to_bits();
             (Reverse(losses.get(&key.serial).copied()), asleep, key.clone())
         });
-        shown.into_iter().map(|(key, time)| ThreadTime::new(key.thread, &time)).collect()
+        let divisions: FxHashMap<&ThreadKey, &TimeDivision> =
+            groups.iter().flat_map(|group| group.threads.iter().zip(&group.divisions)).collect();
+        let row = |(key, time): (ThreadKey, TimeSpent)| {
+            let division = divisions[&key];
+            let mut row = ThreadTime {
+                idle: division.idle,
+                undecided: division.undecided,
+                ..ThreadTime::new(key.thread, &time)
+            };
+            for working in &division.working {
+                *row.by_reason.entry(working.reason).or_default() += working.time;
+            }
+            row
+        };
+        shown.into_iter().map(row).collect()
     }
 
-    fn without_finding(&self, times: &FxHashMap<ThreadKey, TimeSpent>) -> &'static str {
+    fn idle_places(&self) -> IdlePlaces {
+        let mut places = IdlePlaces::default();
+        let homes = self.timeline.sites.all().filter(|site| site.purpose.is_idle());
+        homes.filter_map(|site| site.stack.as_deref()).for_each(|stack| places.add(stack));
+        places
+    }
+
+    fn without_finding(
+        &self,
+        times: &FxHashMap<ThreadKey, TimeSpent>,
+        groups: &[ThreadGroup],
+    ) -> String {
         let lacks_processes = !times.is_empty() && times.keys().all(|thread| thread.pid.is_none());
         if lacks_processes && !self.scope.target.pids.is_empty() {
             "No verdict: this file has no process ids, so only the main thread was looked at. \
              Name the threads with --tid or --comm."
+                .into()
         } else {
-            NO_FINDING
+            silence::no_finding(&self.timeline, groups, &self.contents)
         }
     }
 
     fn notices(&self, window: &WindowTotals) -> Vec<String> {
         let mut notices = Vec::new();
         if !self.contents.calls {
-            notices.push(
-                "This file has no locks or stacks; `peeka sched record -g` saves them.".into(),
-            );
+            let lacks = if self.contents.wait_samples { "locks" } else { "locks or stacks" };
+            notices.push(format!("This file has no {lacks}; `peeka sched record -g` saves them."));
+        } else if !self.contents.files {
+            notices
+                .push("This file does not say which sockets, pipes and files were awaited.".into());
+        } else if !self.contents.polls {
+            notices.push("This kernel did not show an event loop's polls, so a loop that stalls in its own code counts as busy.".into());
         }
         if !self.contents.exact_states {
             notices.push(

@@ -1,18 +1,14 @@
 //! The one place that decides why a thread waits, and whether that time is lost.
 //!
-//! The kernel tells only a thread's state and the call that it is in. A futex may be a lock that
-//! holds the thread up, or the place where it waits for work. Everything after this stage goes by
-//! the [`WaitReason`] that it is given here.
+//! The kernel tells a thread's state and the call that it is in, and the stage `homes` whether the
+//! thread had work. Everything after this stage goes by the [`WaitReason`] that it is given here.
 
+use super::lock_use::is_lock;
 use super::report::ActivitySummary;
-use super::timeline::{Lock, LockId, ThreadState, Timeline, Wait};
-use crate::known_frames::LockKind;
-use crate::model::{Activity, Call, FutexOperation, Nanos, Tid};
+use super::timeline::{BlockedOn, Lock, LockId, Purpose, ThreadState, Timeline, Wait, WaitSite};
+use crate::known_frames::{Intent, KernelCause, LockKind};
+use crate::model::{Activity, Call, FileKind, Nanos, Tid};
 
-/// A semaphore or a bare futex is judged once it has woken a waiter this often.
-const WAKES_TO_JUDGE: u64 = 4;
-/// It is a lock if one in this many of those wakes came from the waiter that was woken last.
-const WAKES_PER_PASSING_ON: u64 = 4;
 /// A lock only hands out work if its holder awaits a connection for this share of the waiting.
 const HOLDER_ACCEPTS: f64 = 0.8;
 
@@ -28,14 +24,30 @@ pub enum WaitReason {
     /// Its language runtime has stopped it, to collect garbage.
     RuntimePause,
     Disk,
+    /// The kernel holds it back until pages that it has dirtied are written.
+    DirtyPages,
+    /// It is in a page fault, or must free memory first.
+    Memory,
+    /// A signal, a tracer or a freezer holds it.
+    Stopped,
     /// It has called vfork or posix_spawn, and its child has yet to call exec.
     Spawn,
     /// It is in any other uninterruptible wait.
     Kernel,
-    /// It asked to sleep for a set time.
+    /// In the middle of its work, it waits for another process or host.
+    Peer,
+    /// In the middle of its work, it waits for a slot, or for room in a queue.
+    Pool,
+    /// In the middle of its work, it waits for a thread to which it has handed some.
+    Thread,
+    /// In the middle of its work, it sleeps for a set time.
     Sleep,
+    /// In the middle of its work, it waits for anything else.
+    Other,
     /// It waits for work, or for something to end.
     Idle,
+    /// It sleeps for a set time, and is not known to have work.
+    Timer,
     /// It is parked alone, as both a pool's spare worker and a thread that awaits a result are.
     Parked,
     /// It reads, polls or waits on a condvar. That may be for its next job, or within this one.
@@ -45,25 +57,40 @@ pub enum WaitReason {
 impl WaitReason {
     /// Whether the thread is known to have had work to do.
     pub fn is_lost_time(self) -> bool {
-        !matches!(self, Self::Sleep | Self::Idle | Self::Parked | Self::Unexplained)
+        !matches!(self, Self::Idle | Self::Timer | Self::Parked | Self::Unexplained)
     }
 
     /// Whether the thread that ends such a wait has decided how long it lasts.
     pub fn depends_on_waker(self) -> bool {
+        self.starts_a_chain() || matches!(self, Self::Spawn | Self::Idle)
+    }
+
+    /// Whether it is worth asking what held up the waker.
+    pub fn starts_a_chain(self) -> bool {
         matches!(
             self,
             Self::Lock(_)
-                | Self::Spawn
                 | Self::Kernel
-                | Self::Idle
+                | Self::Peer
+                | Self::Pool
+                | Self::Thread
+                | Self::Other
                 | Self::Parked
                 | Self::Unexplained
         )
     }
 
-    /// Whether it is worth asking what held up the waker.
-    pub fn starts_a_chain(self) -> bool {
-        self.depends_on_waker() && !matches!(self, Self::Idle | Self::Spawn)
+    /// Whether a finding would say what the waker did. A lock keeps its own account of that.
+    pub fn is_explained_by_waker(self) -> bool {
+        matches!(
+            self,
+            Self::Peer
+                | Self::Pool
+                | Self::Stopped
+                | Self::Spawn
+                | Self::Parked
+                | Self::Unexplained
+        )
     }
 }
 
@@ -73,7 +100,15 @@ pub fn reason_for(timeline: &Timeline, tid: Tid, state: &ThreadState) -> Option<
         Activity::Running | Activity::Unknown => None,
         Activity::Runnable | Activity::Throttled => Some(reason_for_delay(state.activity)),
         Activity::Sleep | Activity::Io | Activity::Uninterruptible => {
-            Some(reason_for_block(timeline, tid, state))
+            let site = timeline.sites.get(state.site);
+            Some(match reason_for_block(timeline, state.activity, state.blocked_on, site) {
+                WaitReason::Parked | WaitReason::Unexplained
+                    if timeline.is_runtime_at_rest(tid, state.blocked_on) =>
+                {
+                    WaitReason::Idle
+                }
+                reason => reason,
+            })
         }
     }
 }
@@ -83,31 +118,75 @@ pub fn reason_for_delay(queued_as: Activity) -> WaitReason {
     if queued_as == Activity::Throttled { WaitReason::Throttled } else { WaitReason::RunQueue }
 }
 
-fn reason_for_block(timeline: &Timeline, tid: Tid, state: &ThreadState) -> WaitReason {
-    let blocked_on = state.blocked_on;
+/// Why threads block at a site.
+pub fn reason_at(timeline: &Timeline, site: &WaitSite) -> WaitReason {
+    let manner = site.manner;
+    let blocked_on =
+        BlockedOn { call: manner.call, lock: site.lock, object: None, cause: manner.cause };
+    reason_for_block(timeline, manner.activity, blocked_on, Some(site))
+}
+
+fn reason_for_block(
+    timeline: &Timeline,
+    activity: Activity,
+    blocked_on: BlockedOn,
+    site: Option<&WaitSite>,
+) -> WaitReason {
     let futex = timeline.locks.get(blocked_on.lock);
-    if state.activity.is_disk(blocked_on.call) {
-        return WaitReason::Disk;
+    let lock = futex.filter(|lock| is_lock(lock));
+    match (blocked_on.cause, lock) {
+        (Some(cause), _) if cause.is_stop() => return WaitReason::Stopped,
+        (Some(KernelCause::DirtyPages), None) => return WaitReason::DirtyPages,
+        (Some(_), None) => return WaitReason::Memory,
+        _ if activity.is_disk(blocked_on.call) => return WaitReason::Disk,
+        (_, Some(lock)) => return WaitReason::Lock(lock.id),
+        _ => {}
     }
-    if let Some(lock) = futex.filter(|lock| is_lock(lock)) {
-        return WaitReason::Lock(lock.id);
-    }
-    if state.activity == Activity::Uninterruptible {
+    if activity == Activity::Uninterruptible {
         let is_spawn = blocked_on.call == Some(Call::Child);
         return if is_spawn { WaitReason::Spawn } else { WaitReason::Kernel };
     }
-    match blocked_on.call {
-        Some(Call::Sleep) => return WaitReason::Sleep,
-        Some(Call::Child | Call::Signal | Call::Accept) => return WaitReason::Idle,
-        _ => {}
+    match site {
+        Some(site) if site.purpose == Purpose::Working => reason_within_work(site, futex),
+        Some(site) if site.purpose == Purpose::Idle => WaitReason::Idle,
+        _ => reason_by_call(blocked_on.call, futex),
     }
-    match futex {
+}
+
+fn reason_within_work(site: &WaitSite, futex: Option<&Lock>) -> WaitReason {
+    let has_peer =
+        site.manner.file.is_some_and(FileKind::has_peer) || site.usage.ended_by_answer > 0;
+    let wants_slot =
+        site.path.intents.last().is_some_and(|&(_, intent)| intent == Intent::AwaitsResource);
+    match site.manner.call {
+        Some(Call::Child | Call::Connect | Call::Write) => WaitReason::Peer,
+        _ if has_peer => WaitReason::Peer,
+        _ if site.is_waking_others => WaitReason::Other,
+        // A wait for a slot may time out each time, if none comes free.
+        _ if site.is_timer() && !(futex.is_some() && wants_slot) => WaitReason::Sleep,
+        Some(Call::Futex) => {
+            // A worker that was free to take the request at once is only slow.
+            let is_for_one = site.follows_request()
+                && site.usage.ended_by_fellow == 0
+                && !futex.is_some_and(|futex| futex.usage.has_several_waiters());
+            let is_join = futex
+                .is_some_and(|futex| matches!(futex.kind(), LockKind::Join | LockKind::Barrier));
+            if is_for_one || is_join { WaitReason::Thread } else { WaitReason::Pool }
+        }
+        _ => WaitReason::Other,
+    }
+}
+
+/// It is for a wait whose site does not say whether the thread has work.
+fn reason_by_call(call: Option<Call>, futex: Option<&Lock>) -> WaitReason {
+    match (call, futex) {
+        (Some(Call::Sleep), _) => WaitReason::Timer,
+        (Some(Call::Child | Call::Signal | Call::Accept), _) => WaitReason::Idle,
         // A condvar or semaphore that several threads await is a pool's.
-        Some(futex) if futex.kind() == LockKind::Join || futex.usage.has_several_waiters() => {
+        (_, Some(futex)) if futex.kind() == LockKind::Join || futex.usage.has_several_waiters() => {
             WaitReason::Idle
         }
-        _ if timeline.is_runtime_at_rest(tid, blocked_on) => WaitReason::Idle,
-        Some(futex) if futex.kind() == LockKind::Park => WaitReason::Parked,
+        (_, Some(futex)) if futex.kind() == LockKind::Park => WaitReason::Parked,
         _ => WaitReason::Unexplained,
     }
 }
@@ -126,25 +205,6 @@ pub fn time_in_runtime_pause(timeline: &Timeline, wait: &Wait) -> Nanos {
 pub fn lost_time(wait: &Wait, blocked_for: Option<WaitReason>) -> Nanos {
     let is_lost = blocked_for.is_some_and(WaitReason::is_lost_time);
     wait.queued_window().length() + if is_lost { wait.blocked } else { Nanos::ZERO }
-}
-
-/// Whether its waiters want something that another thread holds, rather than to be notified.
-pub fn is_lock(lock: &Lock) -> bool {
-    let usage = &lock.usage;
-    match lock.kind() {
-        // What mostly times out is a periodic job. Each thread that is stuck may time out once.
-        LockKind::Custom => usage.timeouts <= usage.wakes.max(usage.waiter_count()),
-        // Programs use these two both ways, so only their use can tell.
-        LockKind::Semaphore | LockKind::Futex => {
-            let is_passed_on = usage.wakes_by_last_woken * WAKES_PER_PASSING_ON >= usage.wakes;
-            // musl's condvars expect a mutex's value too, but each has one waiter and no bit set.
-            let may_be_mutex =
-                usage.has_several_waiters() || lock.operation == Some(FutexOperation::WaitBitset);
-            usage.wakes >= WAKES_TO_JUDGE
-                && (is_passed_on || (may_be_mutex && usage.always_expects_contended()))
-        }
-        kind => !kind.is_signal(),
-    }
 }
 
 /// Whether a lock only decides who takes the next connection, going by what its holders did.

@@ -4,18 +4,19 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
-use super::attribute::{Retries, Totals};
+use super::attribute::{Edge, Retries, Totals, WorkTotals};
 use super::classify;
 use super::report::HeatMap;
 use super::scope::Scope;
 use super::summarize::Explainer;
-use super::timeline::{LockId, Pause, ThreadKey, ThreadLife, Timeline, Wait};
+use super::timeline::{LockId, Note, Pause, ThreadKey, ThreadLife, Timeline, Wait};
 use crate::model::{Nanos, Timestamp};
 
 #[derive(Clone, Debug)]
 pub struct WindowTotals {
     pub start: Timestamp,
     pub totals: Totals,
+    pub work: WorkTotals,
     pub explainer: Explainer,
     pub heat: HeatMap,
     /// The targets that have exited.
@@ -30,6 +31,7 @@ impl WindowTotals {
         Self {
             start,
             totals: Totals::default(),
+            work: WorkTotals::new(start),
             explainer: Explainer::new(scope.single_waits),
             heat: HeatMap::new(start),
             exited: Vec::new(),
@@ -50,6 +52,9 @@ impl WindowTotals {
             return;
         }
         wait.clip_to_start_at(self.start);
+        let reason = classify::reason_for(timeline, thread.tid, &wait.state);
+        self.work.add_wait(timeline, thread, &wait, reason);
+        self.offer_long_runs(timeline, scope);
         self.totals.add_queued_part(timeline, thread, &wait);
         // The blocked part may go on after a timeout, so it is added once it is known to be whole.
         for whole in self.retries.join(thread, wait) {
@@ -78,6 +83,39 @@ impl WindowTotals {
         }
     }
 
+    pub fn add_note(&mut self, timeline: &Timeline, scope: &Scope, thread: &ThreadKey, note: Note) {
+        if !scope.covers(thread) {
+            return;
+        }
+        match note {
+            Note::Sample(sample) => self.work.add_sample(thread, &sample),
+            Note::Stolen(stolen) => self.work.add_stolen(thread, &stolen),
+            Note::Polls(polls, time) => {
+                self.work.add_polls(timeline, thread, &polls, time);
+                self.offer_long_runs(timeline, scope);
+            }
+            Note::Absence(mut absence) => {
+                absence.window.start = absence.window.start.max(self.start);
+                self.totals.add_absence(timeline, thread, &absence);
+            }
+        }
+    }
+
+    pub fn add_exit(&mut self, timeline: &Timeline, life: ThreadLife) {
+        self.work.end_last_period(timeline, &life.thread, Edge::Life, life.until);
+        // A thread that lives for one job has not stalled, however long it takes.
+        self.work.long_runs.clear();
+        self.exited.push(life);
+    }
+
+    fn offer_long_runs(&mut self, timeline: &Timeline, scope: &Scope) {
+        while let Some(run) = self.work.long_runs.pop() {
+            if scope.shows(&run.thread) {
+                self.explainer.offer_run(timeline, &run);
+            }
+        }
+    }
+
     pub fn add_pause(&mut self, timeline: &Timeline, mut pause: Pause) {
         pause.window.start = pause.window.start.max(self.start);
         self.totals.add_pause(timeline, &pause);
@@ -91,6 +129,12 @@ impl WindowTotals {
         for (thread, wait) in self.retries.take_all() {
             self.add_whole_wait(timeline, scope, &thread, &wait);
         }
+        for life in timeline.live_thread_times(end) {
+            self.work.end_last_period(timeline, &life.thread, Edge::Window, end);
+        }
+        for absence in timeline.loops.open_absences(end) {
+            self.add_note(timeline, scope, &timeline.key_of(absence.tid), Note::Absence(absence));
+        }
         for pause in timeline.open_pauses(end) {
             self.add_pause(timeline, pause);
         }
@@ -102,6 +146,7 @@ impl WindowTotals {
         for life in self.exited.drain(count..) {
             self.totals.forget_thread(&life.thread, life.time.total());
             self.retries.forget(&life.thread);
+            self.work.threads.remove(&life.thread);
         }
     }
 

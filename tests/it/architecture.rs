@@ -24,16 +24,19 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
 ];
 
 /// Each of these parts of `why` may import only those before it.
-const STAGES: [&str; 10] = [
+const STAGES: [&str; 13] = [
     "stats",
     "report",
     "scope",
     "timeline",
+    "lock_use",
+    "homes",
     "classify",
     "attribute",
     "summarize",
     "rules",
     "window",
+    "silence",
     "analyzer",
 ];
 

@@ -43,9 +43,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         Some(unattached) => Opening::Picker { remark: unattached.err().map(|e| format!("{e:#}")) },
     };
     let cpu_sample_interval = Some(top::DEFAULT_INTERVAL);
+    let target = args.target.target(false);
     let plan = Plan {
+        finds_causes: target.selects_threads(),
         request: Request {
-            target: args.target.target(false),
+            target,
             events: Contents { cpu_sample_interval, ..Contents::default() },
             ..Request::default()
         },

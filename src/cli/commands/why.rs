@@ -36,14 +36,14 @@ fn findings_and_examples() -> String {
     format!("Findings:\n{kinds}\n{EXAMPLES}")
 }
 
-/// The causes of lost time, ranked: a lock, a CPU hog, a quota, a disk
+/// The causes of lost time, ranked, and where the working time goes
 #[derive(Debug, clap::Args)]
 #[command(after_help = findings_and_examples())]
 pub struct Args {
     /// Explain the wait of --tid at this time, as `sched lat` or `sched timehist` prints it
     #[arg(long, value_name = "TIME", requires = "tid", conflicts_with = "worst")]
     at: Option<Timestamp>,
-    /// Explain the N waits that lose the most time to a CPU, a lock or an uninterruptible sleep
+    /// Explain the N worst stalls, of any kind
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     worst: Option<u16>,
     /// The first N findings, in full [default: 5 as text, cut to fit a terminal; else all]

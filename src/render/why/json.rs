@@ -25,6 +25,7 @@ pub fn why(
         wait: &'a SingleWait,
     }
     let findings = &report.findings[..top.min(report.findings.len())];
+    let without_finding = report.findings.is_empty().then_some(&report.without_finding);
     let waits: Vec<_> = report
         .single_waits
         .iter()
@@ -34,7 +35,7 @@ pub fn why(
         out,
         "why",
         capture,
-        json!({"threads": report.threads, "findings": findings, "waits": waits, "scope_notice": scope_notice}),
+        json!({"threads": report.threads, "findings": findings, "groups": report.groups, "without_finding": without_finding, "waits": waits, "scope_notice": scope_notice}),
     )
 }
 

@@ -1,5 +1,6 @@
 //! The reports of `why` and `locks`. These lay out what the analysis has already put in words.
 
+pub mod account;
 pub mod html;
 pub mod json;
 mod layout;

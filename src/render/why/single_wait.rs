@@ -18,6 +18,9 @@ pub struct Step {
 
 /// `worker [12] waited 33.1 ms: 30.0 ms blocked, then 3.10 ms for a CPU`
 pub fn summary(wait: &SingleWait) -> String {
+    if wait.blocked_as == Activity::Running {
+        return format!("{} computed for {} at a stretch", words::name(&wait.thread), wait.lost);
+    }
     let queued_for =
         if wait.queued_as == Activity::Throttled { "for its CPU quota" } else { "for a CPU" };
     let parts = if !was_blocked(wait) {
@@ -33,6 +36,12 @@ pub fn summary(wait: &SingleWait) -> String {
 }
 
 pub fn steps(wait: &SingleWait) -> Vec<Step> {
+    if wait.blocked_as == Activity::Running {
+        let lines = labelled("in", wait.stack.is_some().then(|| line_at("", &wait.stack)));
+        let began = Step { time: wait.window.start, text: "took up its work".into(), lines };
+        let text = "was ready for more".into();
+        return vec![began, Step { time: wait.window.end, text, lines: Vec::new() }];
+    }
     let mut steps = vec![switch_out(wait)];
     if was_blocked(wait) && was_queued(wait) {
         steps.push(Step { time: wait.ready, text: wakeup(wait), lines: Vec::new() });

@@ -1,31 +1,39 @@
-//! `why` as text: the verdicts, then each thread's time; or single waits as timelines.
+//! `why` as text: the verdicts, the account and each thread's time; or single waits as timelines.
 
 use std::io::{self, Write};
 
 use super::layout::{Layout, width_of};
-use super::single_wait;
+use super::{account, single_wait};
 use crate::model::names::shortened;
 use crate::model::text::counted;
 use crate::model::{Capture, Nanos};
 use crate::render::text::{Palette, Style, write_capture};
-use crate::why::report::{Report, Summary, ThreadTime, words};
+use crate::why::report::words::{self, labelled, line};
+use crate::why::report::{Report, Summary, ThreadTime};
 
 /// The table of threads has this many rows for each finding that may be shown.
 const THREADS_PER_FINDING: usize = 2;
 /// To fit a terminal it is cut to this many, and at the last left out.
 const FEWEST_THREADS: usize = 3;
+const COLUMN_WIDTH: usize = 9;
 
 /// How many of each are shown.
 #[derive(Clone, Copy)]
 struct Extent {
     findings: usize,
     with_evidence: usize,
+    groups: usize,
     threads: usize,
 }
 
 impl Extent {
     fn whole(top: usize) -> Self {
-        Self { findings: top, with_evidence: top, threads: top.saturating_mul(THREADS_PER_FINDING) }
+        Self {
+            findings: top,
+            with_evidence: top,
+            groups: top,
+            threads: top.saturating_mul(THREADS_PER_FINDING),
+        }
     }
 
     /// Gives up what is worth least.
@@ -34,11 +42,13 @@ impl Extent {
             Self { threads, .. } if threads > FEWEST_THREADS => {
                 Some(Self { threads: threads - 1, ..self })
             }
+            Self { groups: 2.., .. } => Some(Self { groups: self.groups - 1, ..self }),
             Self { with_evidence: 2.., .. } => {
                 Some(Self { with_evidence: self.with_evidence - 1, ..self })
             }
             Self { findings: 2.., .. } => Some(Self { findings: self.findings - 1, ..self }),
             Self { threads: 1.., .. } => Some(Self { threads: 0, ..self }),
+            Self { groups: 1, .. } => Some(Self { groups: 0, ..self }),
             _ => None,
         }
     }
@@ -91,6 +101,7 @@ fn write_extent(
         write_scope_notice(out, layout.palette, scope_notice)?;
     } else {
         write_findings(out, layout, extent, report, scope_notice)?;
+        account::write(out, layout, extent.groups, report)?;
         write_threads(out, layout.palette, extent.threads, report)?;
     }
     writeln!(out)?;
@@ -106,15 +117,19 @@ fn write_findings(
 ) -> io::Result<()> {
     let (palette, count) = (layout.palette, report.findings.len());
     if count == 0 {
-        writeln!(out, "{}", palette.paint(Style::Bold, report.without_finding))?;
+        let mut sentences = report.without_finding.split_inclusive(". ").map(str::trim_end);
+        writeln!(out, "{}", palette.paint(Style::Bold, sentences.next().unwrap_or_default()))?;
+        sentences.try_for_each(|sentence| writeln!(out, "  {sentence}"))?;
     }
     for (rank, finding) in report.findings.iter().take(extent.findings).enumerate() {
-        write_verdict(
-            out,
-            layout,
-            if rank == 0 { Style::Red } else { Style::Yellow },
-            &finding.summary,
-        )?;
+        let style = if rank == 0 { Style::Red } else { Style::Yellow };
+        write_verdict(out, layout, style, &finding.summary)?;
+        let cause =
+            report.findings.iter().find(|cause| Some(&cause.key) == finding.explained_by.as_ref());
+        if let Some(cause) = cause.filter(|_| rank < extent.with_evidence) {
+            let text = format!("of {} {}", cause.summary.label, cause.summary.subject);
+            layout.write_lines(out, 2, &labelled("symptom", [line(text.trim_end())]))?;
+        }
         if rank < extent.with_evidence {
             layout.write_lines(out, 2, &finding.evidence)?;
         }
@@ -167,16 +182,17 @@ fn write_threads(
     }
     // A last thread takes no more room than saying that it is left out.
     let rows = if report.threads.len() - 1 == rows { rows + 1 } else { rows };
-    let heads = ThreadTime::COLUMNS.map(|head| format!("{head:>11}")).concat();
+    let widths = ThreadTime::COLUMNS.map(|head| COLUMN_WIDTH.max(head.len() + 1));
+    let row = |cells: [String; ThreadTime::COLUMNS.len()]| -> String {
+        cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}")).collect()
+    };
+    let heads = row(ThreadTime::COLUMNS.map(str::to_owned));
     let heads = format!("{:<16}{:>8}{heads}", "thread", "tid");
     writeln!(out, "\n{}", palette.paint(Style::Bold, heads))?;
-    let cell = |time: Nanos| match time {
-        Nanos::ZERO => format!("{:>11}", 0),
-        _ => format!("{time:>11}"),
-    };
+    let cell = |time: Nanos| if time == Nanos::ZERO { "0".into() } else { time.to_string() };
     for time in report.threads.iter().take(rows) {
         let name = shortened(&time.thread.comm, 16);
-        let cells = time.columns().map(cell).concat();
+        let cells = row(time.columns().map(cell));
         writeln!(out, "{name:<16}{:>8}{cells}", time.thread.tid)?;
     }
     if report.threads.len() > rows {
@@ -193,7 +209,7 @@ pub fn write_waits(
     capture: &Capture,
 ) -> io::Result<()> {
     if report.single_waits.is_empty() {
-        writeln!(out, "No wait lost time to a CPU, a lock or a disk.")?;
+        writeln!(out, "No thread was held up in the middle of its work.")?;
     }
     for (index, wait) in report.single_waits.iter().enumerate() {
         let gap = if index > 0 { "\n" } else { "" };

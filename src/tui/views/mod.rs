@@ -1,16 +1,21 @@
 //! Turns analyses into sheets. One file per view.
 
+mod account;
 pub mod latency;
 pub mod picker;
 pub mod stacks;
 pub mod top;
 pub mod waits;
 
-use ratatui::style::Style;
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
 
 use super::sheet::Cell;
 use crate::model::Nanos;
 use crate::render::profile::NO_STACKS;
+
+/// What 80 columns leave beside the indent and a separator.
+const STACK_WIDTH: usize = 66;
 
 /// The discriminant is its key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,11 +30,6 @@ pub enum View {
 
 impl View {
     pub const ALL: [Self; 5] = [Self::Top, Self::Latency, Self::Stacks, Self::Locks, Self::Why];
-
-    /// Such a view needs every switch on the machine, which costs too much to trace unasked.
-    pub fn finds_causes(self) -> bool {
-        matches!(self, Self::Locks | Self::Why)
-    }
 
     pub fn title(self) -> &'static str {
         match self {
@@ -58,4 +58,21 @@ fn time(time: Nanos) -> Cell {
         Nanos::ZERO => Cell::text(0).styled(Style::new().dim()),
         _ => Cell::ranked(time, time.0),
     }
+}
+
+fn time_or_dash(known: Option<Nanos>) -> Cell {
+    known.map_or_else(|| Cell::text("-"), time)
+}
+
+/// A stack gets lines of its own.
+fn stack_lines(calls: &[String]) -> impl Iterator<Item = Line<'static>> + use<> {
+    let mut lines: Vec<String> = Vec::new();
+    for call in calls {
+        match lines.last_mut() {
+            Some(last) if last.len() + call.len() <= STACK_WIDTH => *last += &format!(" < {call}"),
+            Some(_) => lines.push(format!("< {call}")),
+            None => lines.push(call.clone()),
+        }
+    }
+    lines.into_iter().map(|calls| format!("{:11}{calls}", "").cyan().into())
 }

@@ -5,15 +5,13 @@ use std::sync::Arc;
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 
-use super::{load, time};
-use crate::model::Nanos;
+use super::{account, load, stack_lines, time, time_or_dash};
 use crate::render::text::OrDash;
+use crate::render::why::account::working_groups;
 use crate::render::why::locks::waiters_and_holders;
 use crate::tui::sheet::{Cell, Column, Form, Row, Sheet};
 use crate::why::report::{EvidenceLine, Finding, LockSummary, Report, words};
 
-/// What 80 columns leave beside the indent and a separator.
-const STACK_WIDTH: usize = 66;
 const NOT_TRACED: &str = "This was not traced yet. Press c to begin again with it.";
 const NO_CALLS: &str = "Locks are not in this capture: `peeka sched record -g` has them.";
 
@@ -59,10 +57,22 @@ pub fn locks(report: Option<&Report>, has_calls: bool) -> Sheet {
 }
 
 pub fn why(report: Option<Report>) -> Sheet {
-    let absence = report.as_ref().map_or(NOT_TRACED, |report| report.without_finding);
-    let findings = report.into_iter().flat_map(|report| report.findings);
-    let rows = (1..).zip(findings).map(finding_row).collect();
-    Sheet { title: "The causes of lost time".into(), form: &FINDINGS, rows, absence }
+    let mut rows = Vec::new();
+    if let Some(report) = report {
+        let groups: Vec<Row> = working_groups(&report).map(account::row).collect();
+        rows.extend(
+            report.findings.is_empty().then(|| row_without_finding(report.without_finding)),
+        );
+        rows.extend((1..).zip(report.findings).map(finding_row));
+        rows.extend(groups);
+    }
+    Sheet { title: "The causes of lost time".into(), form: &FINDINGS, rows, absence: NOT_TRACED }
+}
+
+fn row_without_finding(sentences: String) -> Row {
+    let verdict = sentences.split(':').next().unwrap_or_default().to_owned();
+    let cells = ["", "", "", "", &verdict, ""].map(Cell::text).into();
+    Row { id: verdict, cells, details: Box::new(move || vec![sentences.clone().into()]) }
 }
 
 fn lock_row(report: &Report, lock: &Arc<LockSummary>) -> Row {
@@ -93,8 +103,8 @@ fn lock_row(report: &Report, lock: &Arc<LockSummary>) -> Row {
 }
 
 fn finding_row((rank, finding): (u64, Finding)) -> Row {
-    let cause =
-        format!("{} {}", finding.summary.label, finding.lock.as_deref().unwrap_or_default());
+    let subject = finding.lock.as_ref().unwrap_or(&finding.summary.subject);
+    let cause = format!("{} {subject}", finding.summary.label);
     let cells = vec![
         Cell::ranked(rank, u64::MAX - rank),
         time(finding.loss.cost),
@@ -110,22 +120,7 @@ fn finding_row((rank, finding): (u64, Finding)) -> Row {
     Row { id: cause, cells, details: Box::new(details) }
 }
 
-fn time_or_dash(known: Option<Nanos>) -> Cell {
-    known.map_or_else(|| Cell::text("-"), time)
-}
-
-/// A stack gets lines of its own.
 fn evidence(line: &EvidenceLine) -> impl Iterator<Item = Line<'static>> + use<> {
-    let mut stack: Vec<String> = Vec::new();
-    for call in &line.calls {
-        match stack.last_mut() {
-            Some(last) if last.len() + call.len() <= STACK_WIDTH => *last += &format!(" < {call}"),
-            Some(_) => stack.push(format!("< {call}")),
-            None => stack.push(call.clone()),
-        }
-    }
     let text = Line::from_iter([format!("{:9}", line.label).dim(), line.text.clone().into()]);
-    [text]
-        .into_iter()
-        .chain(stack.into_iter().map(|calls| format!("{:11}{calls}", "").cyan().into()))
+    [text].into_iter().chain(stack_lines(&line.calls))
 }

@@ -6,6 +6,7 @@ use super::blame::{Blame, blame_thread};
 use super::walk::{BlameWalk, Link, WalkEnd};
 use crate::model::{Activity, Call, Stack, Tid};
 use crate::why::classify::{self, WaitReason};
+use crate::why::lock_use::is_lock;
 use crate::why::stats::TopK;
 use crate::why::timeline::{LockId, ThreadKey, Timeline, Wait};
 
@@ -14,8 +15,8 @@ use crate::why::timeline::{LockId, ThreadKey, Timeline, Wait};
 pub enum Root {
     /// A thread that holds a lock, wants a CPU or waits for a disk.
     HeldUp(ThreadKey),
-    /// A thread that just takes its time, after it was asked or passed the request on.
-    Slow(ThreadKey),
+    /// A thread that is at work on the waiter's request.
+    AtWork(ThreadKey),
     /// The last lock on the way, other than one that the waiter itself waits for.
     Lock(LockId),
 }
@@ -69,7 +70,7 @@ fn root_of(timeline: &Timeline, wait: &Wait, reason: WaitReason, end: &WalkEnd) 
     }
     let (first, further) = end.links.split_first()?;
     let locks = further.iter().filter_map(|link| timeline.locks.get(link.blocked_on.lock));
-    if let Some(lock) = locks.rev().find(|lock| classify::is_lock(lock)) {
+    if let Some(lock) = locks.rev().find(|lock| is_lock(lock)) {
         return Some(Root::Lock(lock.id));
     }
     if matches!(reason, WaitReason::Lock(_)) {
@@ -83,20 +84,16 @@ fn root_of(timeline: &Timeline, wait: &Wait, reason: WaitReason, end: &WalkEnd) 
     ) {
         return Some(Root::HeldUp(end.thread.clone()));
     }
-    let was_asked = wait.woke_last == Some(first.thread.tid);
     let is_passed_on = !further.is_empty() && first.blocked_on.call == Some(Call::Read);
-    // The workers of a pool wake each other all the time.
-    let is_request = reason != WaitReason::Parked && (was_asked || is_passed_on);
-    (is_request && may_be_at_work(end, reason_at_end)).then(|| Root::Slow(end.thread.clone()))
-}
-
-/// Whether the thread at the end may be working on the answer.
-fn may_be_at_work(end: &WalkEnd, reason: Option<WaitReason>) -> bool {
-    match reason {
-        // It awaits input too, so the delay may lie between the two.
-        Some(WaitReason::Idle | WaitReason::Parked | WaitReason::Unexplained) => false,
-        // The waiter's own peer may be its client, which sleeps between requests.
-        Some(WaitReason::Sleep) => end.thread.is_target() || end.links.len() > 1,
-        _ => true,
-    }
+    let is_request = match reason {
+        WaitReason::Thread => true,
+        // With nothing behind the peer, this is the peer's own finding.
+        WaitReason::Peer => is_passed_on,
+        WaitReason::Unexplained => is_passed_on || wait.woke_last == Some(first.thread.tid),
+        _ => false,
+    };
+    // Outside the target no sleep is known to be work. But a request is not passed on to a client.
+    let is_at_work = reason_at_end.is_none_or(WaitReason::is_lost_time)
+        || (reason_at_end == Some(WaitReason::Timer) && is_passed_on && !end.thread.is_target());
+    (is_request && is_at_work).then(|| Root::AtWork(end.thread.clone()))
 }

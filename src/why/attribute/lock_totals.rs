@@ -11,6 +11,8 @@ pub struct LockTotals {
     pub waits: Distribution,
     /// Only sampled waits are known to be for this lock, and some of them stand for others.
     pub is_estimated: bool,
+    /// Some thread had work when it waited, so even a mere signal is not just where threads rest.
+    pub is_awaited_within_work: bool,
     pub waiters: TopK<Blame, 16_384>,
     /// The part of the waiting for which holders were looked up.
     pub examined: Estimate,
@@ -58,6 +60,7 @@ impl LockTotals {
     pub fn merge(&mut self, other: Self) {
         self.waits.merge(&other.waits);
         self.is_estimated |= other.is_estimated;
+        self.is_awaited_within_work |= other.is_awaited_within_work;
         self.waiters.merge(other.waiters);
         self.examined.merge(other.examined);
         self.holders.merge(other.holders);

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Nanos, Timestamp};
+use crate::model::{Nanos, Timestamp, WakeContext};
 use crate::why::timeline::{ThreadKey, Wait};
 
 /// A retry comes after no more running than this.
@@ -63,7 +63,8 @@ impl Retries {
 }
 
 fn may_be_retried(wait: &Wait) -> bool {
-    (wait.has_timeout || wait.is_handover)
+    // A timer's signal ends a wait as a timeout does.
+    (wait.has_timeout || wait.is_handover || wait.woken_in.is_some_and(WakeContext::is_interrupt))
         && wait.state.waker.is_none()
         && wait.state.blocked_on.lock.is_some()
         && !wait.clipped.end

@@ -7,11 +7,14 @@ use rustc_hash::FxHashMap;
 
 use super::blame::{Blame, blame_thread};
 use super::lock_totals::LockTotals;
+use super::stalls::{StallTotals, stalls_in};
 use super::thread_totals::ThreadTotals;
 use crate::model::{Distribution, Nanos, Pid, Window};
 use crate::why::classify::{self, WaitReason};
 use crate::why::stats::TopK;
-use crate::why::timeline::{Lock, LockId, Pause, ThreadKey, ThreadState, Timeline, Wait};
+use crate::why::timeline::{
+    Absence, Lock, LockId, LoopKey, Pause, ThreadKey, ThreadState, Timeline, Wait,
+};
 
 /// The garbage collections of one process.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +42,7 @@ pub struct Totals {
     /// Signals are here too, as `peeka locks --idle` lists them.
     pub locks: FxHashMap<LockId, LockTotals>,
     pub pauses: BTreeMap<Pid, PauseTotals>,
+    pub stalls: BTreeMap<LoopKey, StallTotals>,
 }
 
 impl Totals {
@@ -72,6 +76,7 @@ impl Totals {
             let lock_totals = self.locks.entry(lock.id).or_default();
             let factor = waits_represented(lock, wait);
             lock_totals.add_wait(thread, wait, factor);
+            lock_totals.is_awaited_within_work |= reason.is_lost_time();
             if let Some(drawn) = draw_for_holders(timeline, lock, wait, totals) {
                 lock_totals.blame_holders(timeline, thread.tid, wait, factor * drawn);
             }
@@ -111,6 +116,12 @@ impl Totals {
         );
     }
 
+    pub fn add_absence(&mut self, timeline: &Timeline, thread: &ThreadKey, absence: &Absence) {
+        for steps in stalls_in(timeline, absence) {
+            self.stalls.entry(absence.key).or_default().add(timeline, thread, &steps);
+        }
+    }
+
     pub fn forget_thread(&mut self, thread: &ThreadKey, life: Nanos) {
         self.forgotten.count += 1;
         self.forgotten.life += life;
@@ -129,11 +140,12 @@ impl Totals {
     }
 }
 
-/// A lock without an address is seen only in the waits that got a stack, so each stands for several.
+/// Where a lock is seen only in the waits that got a stack, each stands for several.
 fn waits_represented(lock: &Lock, wait: &Wait) -> f64 {
-    match lock.address {
-        Some(_) => 1.0,
-        None => wait.stack_weight.share_of(wait.window.length()).max(1.0),
+    if lock.is_seen_by_stacks() {
+        wait.stack_weight.share_of(wait.window.length()).max(1.0)
+    } else {
+        1.0
     }
 }
 
@@ -149,7 +161,7 @@ fn draw_for_holders(
     }
     // Such a lock is seen only in waits that were drawn for a stack. Drawing again among those would
     // leave too few.
-    let is_sample = lock.address.is_none();
+    let is_sample = lock.is_seen_by_stacks();
     // Short waits rarely hold an on-CPU sample of their releaser, so none that does is passed over.
     let blocked = wait.blocked_window();
     let holds_sample =

@@ -5,8 +5,10 @@
 //! time, the walk goes on through its wait in the same way. It ends where a thread ran, slept, or
 //! waited for a CPU or a disk.
 
+use crate::known_frames::LockKind;
 use crate::model::{Tid, Window};
 use crate::why::classify::{self, WaitReason};
+use crate::why::lock_use::is_lock;
 use crate::why::timeline::{BlockedOn, ThreadKey, ThreadState, Timeline};
 
 /// The most threads in a chain, apart from the first.
@@ -73,8 +75,7 @@ impl<'a, F: FnMut(WalkEnd)> BlameWalk<'a, F> {
     pub fn follow(&mut self, block: &ThreadState, window: Window) -> bool {
         let timeline = self.timeline;
         let futex = timeline.locks.get(block.blocked_on.lock);
-        let Some(lock) = futex.filter(|lock| self.stops_at_holders || classify::is_lock(lock))
-        else {
+        let Some(lock) = futex.filter(|lock| self.stops_at_holders || is_lock(lock)) else {
             return block.waker.is_some_and(|waker| self.enter(block.blocked_on, waker, window));
         };
         let last_release = lock.last_release.clamp(window.start, window.end);
@@ -106,7 +107,7 @@ impl<'a, F: FnMut(WalkEnd)> BlameWalk<'a, F> {
                 break;
             }
             self.steps += 1;
-            if timeline.locks.are_same(blocked_on.lock, state.blocked_on.lock) {
+            if self.is_same_queue(blocked_on, state.blocked_on) {
                 self.pass_fellow_waiter(blocked_on, &state, span);
                 continue;
             }
@@ -117,6 +118,15 @@ impl<'a, F: FnMut(WalkEnd)> BlameWalk<'a, F> {
             self.links.pop();
         }
         true
+    }
+
+    /// A database queues its sessions on one lock, and only the first of them on the one that is held.
+    /// So waits on a program's own locks are taken for one queue if they are of the same sort.
+    fn is_same_queue(&self, one: BlockedOn, other: BlockedOn) -> bool {
+        let locks = &self.timeline.locks;
+        let is_custom = |id| locks.get(id).is_some_and(|lock| lock.kind() == LockKind::Custom);
+        locks.are_same(one.lock, other.lock)
+            || (one.call == other.call && is_custom(one.lock) && is_custom(other.lock))
     }
 
     /// A thread that was queued for the same lock is not to blame. Whoever let it in is.

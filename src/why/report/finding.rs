@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use rustc_hash::FxHashSet;
 use serde::{Serialize, Serializer};
 
 use super::thread::ThreadShare;
-use crate::model::Nanos;
+use crate::model::{Nanos, Serial};
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -30,6 +31,28 @@ pub struct Finding {
     /// The findings that would explain this one, if they are found too.
     #[serde(skip)]
     pub possible_causes: Vec<FindingKey>,
+    /// A finding of such a kind would explain this one, if it involves any of those threads.
+    #[serde(skip)]
+    pub causes: Vec<Related>,
+    /// This one would explain a finding of such a kind, if those threads bear most of its loss.
+    #[serde(skip)]
+    pub symptoms: Vec<Related>,
+}
+
+/// Findings that are known by their kinds and their threads, since a rule cannot see them.
+#[derive(Debug)]
+pub struct Related {
+    pub kinds: &'static [&'static str],
+    pub threads: FxHashSet<Serial>,
+}
+
+impl Related {
+    pub fn to<'a>(
+        kinds: &'static [&'static str],
+        threads: impl IntoIterator<Item = &'a ThreadShare>,
+    ) -> Self {
+        Self { kinds, threads: threads.into_iter().map(|thread| thread.serial).collect() }
+    }
 }
 
 /// Names a cause by what outlasts a restart, such as `lock:g_account_lock`. It has no id or address.
@@ -52,8 +75,8 @@ impl fmt::Display for FindingKey {
 /// The least severe comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// A healthy program may look the same.
-    Doubtful,
+    /// Only threads that nobody is seen to wait for lose time.
+    Background,
     /// Threads lose time.
     Slowdown,
     /// Threads will never go on.

@@ -18,6 +18,9 @@ pub struct LockSummary {
     /// It is a signal that idle threads await, rather than a lock.
     #[serde(rename = "idle")]
     pub is_idle: bool,
+    /// Some of its waiters had work to do, even if it is a signal.
+    #[serde(skip)]
+    pub is_awaited_within_work: bool,
     pub waits: u64,
     #[serde(rename = "wait_ns")]
     pub waiting: Nanos,

@@ -2,16 +2,19 @@
 //!
 //! This is all that renderers see of the analysis. Its types serialise to the documented JSON.
 
+mod account;
 mod finding;
 mod heat_map;
 mod lock;
 mod single_wait;
+mod stack_names;
 mod thread;
 pub mod words;
 
 use std::sync::Arc;
 
-pub use self::finding::{EvidenceLine, Finding, FindingKey, Loss, Severity, Summary};
+pub use self::account::{AccountPart, GroupAccount, IdlePlaces, PartReason, PeriodSummary};
+pub use self::finding::{EvidenceLine, Finding, FindingKey, Loss, Related, Severity, Summary};
 pub use self::heat_map::HeatMap;
 pub use self::lock::{Deadlock, LockSummary};
 pub use self::single_wait::{Clipped, CpuRuns, Run, SingleWait};
@@ -25,7 +28,10 @@ pub struct Report {
     /// The worst comes first, and each cause before its symptoms.
     pub findings: Vec<Finding>,
     /// What to say in place of a verdict if there is no finding.
-    pub without_finding: &'static str,
+    pub without_finding: String,
+    /// The group with the most working time comes first.
+    pub groups: Vec<GroupAccount>,
+    pub idle_places: IdlePlaces,
     /// Those that lose the most time come first.
     pub threads: Vec<ThreadTime>,
     /// Locks and signals, the longest waited for first.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::thread::{BlockedIn, Chain, ThreadShare, function_names};
+use super::stack_names::function_names;
+use super::thread::{BlockedIn, Chain, ThreadShare};
 use crate::model::{Activity, Cpu, Nanos, Stack, Thread, Timestamp, WakeContext, Window};
 
 #[derive(Debug, Serialize)]

@@ -1,10 +1,13 @@
 //! Threads as a report shows them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use crate::known_frames::LockKind;
+use super::account::PartReason;
+use super::stack_names::function_names;
+use crate::known_frames::{KernelCause, LockKind};
 use crate::model::{Activity, Call, Nanos, Priority, Serial, Stack, Thread, TimeSpent};
 
 /// How a thread spent its time in the window.
@@ -22,10 +25,20 @@ pub struct ThreadTime {
     pub blocked: Nanos,
     #[serde(rename = "unknown_ns")]
     pub unknown: Nanos,
+    /// The part of `blocked` in which it waited for work.
+    #[serde(rename = "idle_ns")]
+    pub idle: Nanos,
+    /// The part of `blocked` of which it is not known whether it had work.
+    #[serde(skip)]
+    pub undecided: Nanos,
+    /// Its working time.
+    #[serde(skip)]
+    pub by_reason: BTreeMap<PartReason, Nanos>,
 }
 
 impl ThreadTime {
-    pub const COLUMNS: [&str; 5] = ["running", "runnable", "throttled", "blocked", "unknown"];
+    pub const COLUMNS: [&str; 6] =
+        ["running", "runnable", "throttled", "blocked", "idle", "unknown"];
 
     pub fn new(thread: Arc<Thread>, time: &TimeSpent) -> Self {
         Self {
@@ -35,11 +48,22 @@ impl ThreadTime {
             throttled: time[Activity::Throttled],
             blocked: time.blocked(),
             unknown: time[Activity::Unknown],
+            idle: Nanos::ZERO,
+            undecided: Nanos::ZERO,
+            by_reason: BTreeMap::new(),
         }
     }
 
+    /// These add up to its time, so idle time does not count as blocked here.
     pub fn columns(&self) -> [Nanos; Self::COLUMNS.len()] {
-        [self.running, self.runnable, self.throttled, self.blocked, self.unknown]
+        [
+            self.running,
+            self.runnable,
+            self.throttled,
+            self.blocked - self.idle,
+            self.idle,
+            self.unknown,
+        ]
     }
 }
 
@@ -54,6 +78,9 @@ pub struct ThreadShare {
     pub priority: Option<Priority>,
     pub allowed_cpus: Option<u16>,
     pub in_target: bool,
+    /// What its process has written over its command line. It is untrusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     #[serde(rename = "wait_ns")]
     pub time: Nanos,
     /// `time` as a share of all the waiting, from 0 to 1.
@@ -82,6 +109,11 @@ pub struct ActivitySummary {
 pub struct BlockedIn {
     pub call: Option<Call>,
     pub lock: Option<NamedLock>,
+    /// The path of the file, or the address of the socket's other end. It is untrusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<KernelCause>,
 }
 
 /// A lock or a signal. JSON has only its name.
@@ -110,14 +142,4 @@ pub struct ChainLink {
     pub blocked_in: BlockedIn,
     #[serde(flatten)]
     pub thread: Arc<Thread>,
-}
-
-pub(super) fn function_names<S: Serializer>(
-    stack: &Option<Arc<Stack>>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    match stack {
-        Some(stack) => serializer.collect_seq(stack.frames.iter().map(|frame| &frame.name)),
-        None => serializer.serialize_none(),
-    }
 }

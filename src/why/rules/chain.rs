@@ -11,11 +11,11 @@ use super::facts::{Facts, SIGNIFICANT_SHARE};
 use super::rule::{Headline, Rule};
 use crate::model::names::family;
 use crate::model::text::printable;
-use crate::model::{Activity, Nanos, Stack};
+use crate::model::{Activity, Call, Nanos, Stack};
 use crate::why::attribute::{Link, Root, Route};
 use crate::why::report::words::{self, labelled, line_at};
 use crate::why::report::{
-    ActivitySummary, Chain, EvidenceLine, Finding, Loss, Severity, ThreadShare,
+    ActivitySummary, Chain, EvidenceLine, Finding, Loss, Related, ThreadShare,
 };
 use crate::why::stats::{Tally, group_by};
 use crate::why::summarize::{self, ContendedLock, shares, thread_share, usual_stack};
@@ -43,7 +43,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
     // A client that waits for its server looks just like a server that waits for its client. That
     // is worth telling only of threads that the user has named.
     dependents.retain(|dependent| {
-        facts.scope.names_threads() || !matches!(dependent.root, Root::Slow(_))
+        facts.scope.names_threads() || !matches!(dependent.root, Root::AtWork(_))
     });
     let by_root = group_by(dependents, |dependent| dependent.time, |dependent| dependent.root);
     by_root.iter().filter_map(|dependents| finding(facts, &dependents.items)).collect()
@@ -95,12 +95,15 @@ fn finding(facts: &Facts, dependents: &[Dependent]) -> Option<Finding> {
         effect: effect(&loss, culprits.first().map(|_| &chain.root), lock),
     };
     let evidence = evidence(&chain, &loss.victims);
+    // A peer that only passes a request on is not the cause. One that does not read is.
+    let ends_in_write = links.last().is_some_and(|link| link.blocked_on.call == Some(Call::Write));
+    let (causes, symptoms): (&[&str], &[&str]) = match links.len() == 1 || ends_in_write {
+        true => (&["peer"], &["sleep", "busy"]),
+        false => (&[], &["peer", "sleep", "busy"]),
+    };
     Some(Finding {
-        severity: if matches!(head.root, Root::Slow(_)) {
-            Severity::Doubtful
-        } else {
-            Severity::Slowdown
-        },
+        causes: vec![Related::to(causes, &loss.victims)],
+        symptoms: vec![Related::to(symptoms, loss.victims.iter().chain([&chain.root]))],
         lock: lock.map(|lock| lock.summary.name.clone()),
         culprits,
         details: json!({"chain": chain.links}),

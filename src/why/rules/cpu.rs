@@ -6,7 +6,7 @@ use serde_json::json;
 use super::facts::{Facts, LONG_WAIT, SIGNIFICANT_SHARE, Waiter};
 use super::held_locks::{locks_that_matter, victims_among};
 use super::rule::{Headline, Rule, effect, waiters};
-use super::{gil, inversion, lock};
+use super::{gil, herd, inversion, lock, stolen};
 use crate::model::{Activity, Cpu, Nanos, Serial, Tid};
 use crate::why::classify::WaitReason;
 use crate::why::report::words::{self, labelled, line};
@@ -35,7 +35,9 @@ const DELAYS_PER_LOCK_WAIT: u64 = 4;
 /// There is one finding for each CPU that victims are pinned to, and one for all other victims.
 fn find(facts: &Facts) -> Vec<Finding> {
     let by_cpu = group_by(starved_threads(facts), Waiter::time, |waiter| pinned_cpu(facts, waiter));
-    by_cpu.into_iter().map(|starved| finding(facts, starved.items)).collect()
+    let queued =
+        by_cpu.into_iter().map(|starved| herd::add_to(facts, finding(facts, starved.items)));
+    queued.chain(stolen::findings(facts, &RULE)).collect()
 }
 
 fn starved_threads<'a>(facts: &Facts<'a>) -> Vec<Waiter<'a>> {

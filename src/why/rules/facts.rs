@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Activity, Distribution, Nanos, Serial, TimeSpent, Window};
-use crate::why::attribute::{ThreadTotals, Totals, WaitStats};
+use crate::model::{Activity, Contents, Distribution, Nanos, Serial, TimeSpent, Window};
+use crate::why::attribute::{ThreadTotals, Totals, WaitStats, WorkTotals};
 use crate::why::classify::WaitReason;
 use crate::why::report::{ActivitySummary, Deadlock, Loss, ThreadShare};
 use crate::why::scope::Scope;
-use crate::why::summarize::{ContendedLock, thread_share, usual_stack};
+use crate::why::summarize::{ContendedLock, ThreadGroup, thread_share, usual_stack};
 use crate::why::timeline::{ThreadKey, Timeline};
 
 /// A loss matters from this share of a thread's time.
@@ -24,7 +24,11 @@ pub struct Facts<'a> {
     pub timeline: &'a Timeline,
     pub scope: &'a Scope,
     pub window: Window,
+    pub contents: Contents,
     pub totals: &'a Totals,
+    pub work: &'a WorkTotals,
+    /// The one with the most working time comes first.
+    pub groups: &'a [ThreadGroup],
     pub times: &'a FxHashMap<ThreadKey, TimeSpent>,
     /// The longest waited for comes first.
     pub locks: &'a [ContendedLock],

@@ -2,9 +2,12 @@
 
 use super::facts::Facts;
 use crate::model::Nanos;
+use crate::model::names::shortened;
 use crate::model::text::{counted, printable};
 use crate::why::report::words::{self, labelled};
 use crate::why::report::{EvidenceLine, Finding, FindingKey, Loss, Severity, Summary};
+
+const MAX_FUNCTION_WIDTH: usize = 64;
 
 pub struct Rule {
     /// This is `kind` in JSON, and in capitals it begins the finding's summary.
@@ -25,9 +28,14 @@ pub struct Headline {
 }
 
 impl Headline {
-    /// Makes the headline for a kind that has at most one finding.
-    pub fn of_effect(effect: String) -> Self {
-        Self { identity: String::new(), subject: String::new(), effect }
+    /// Makes the headline for a fault that is known by its function. That name may be empty.
+    pub fn in_function(function: &str, effect: String) -> Self {
+        let subject = if function.is_empty() {
+            String::new()
+        } else {
+            format!("in {}", shortened(function, MAX_FUNCTION_WIDTH))
+        };
+        Self { identity: function.to_owned(), subject, effect }
     }
 }
 
@@ -56,6 +64,8 @@ impl Rule {
             evidence,
             severity: Severity::Slowdown,
             possible_causes: Vec::new(),
+            causes: Vec::new(),
+            symptoms: Vec::new(),
         }
     }
 }

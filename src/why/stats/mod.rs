@@ -1,5 +1,6 @@
 //! Sums and estimates in bounded memory. These know nothing of threads or locks.
 
+mod coverage;
 mod estimate;
 mod groups;
 mod history;
@@ -7,6 +8,7 @@ mod lookup_budget;
 mod samples;
 mod top_k;
 
+pub use self::coverage::Coverage;
 pub use self::estimate::Estimate;
 pub use self::groups::{Group, group_by};
 pub use self::history::History;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::culprits::{Culprits, culprits_among};
-use super::shares::{activities, shares};
+use super::shares::{activities, process_share, shares};
 use super::usual_stack::usual_stack;
 use crate::known_frames::function_that_locks;
-use crate::model::Serial;
+use crate::model::{Nanos, Serial, Window};
 use crate::why::attribute::{Blame, LockTotals};
 use crate::why::classify;
+use crate::why::lock_use::is_lock;
 use crate::why::report::{LockSummary, ThreadShare};
 use crate::why::stats::{Estimate, Tally, TopK};
 use crate::why::timeline::{Lock, LockId, Timeline};
@@ -30,11 +31,15 @@ pub struct ContendedLock {
 }
 
 /// Returns the longest waited for first.
-pub fn locks(timeline: &Timeline, totals: FxHashMap<LockId, LockTotals>) -> Vec<ContendedLock> {
+pub fn locks(
+    timeline: &Timeline,
+    totals: FxHashMap<LockId, LockTotals>,
+    window: Window,
+) -> Vec<ContendedLock> {
     let mut locks = Vec::new();
     for (id, totals) in merge_words(timeline, totals) {
         if let Some(lock) = timeline.locks.get(id).filter(|lock| !lock.is_beneath_custom) {
-            locks.push(contended_lock(timeline, lock, &totals));
+            locks.push(contended_lock(timeline, lock, &totals, window));
         }
     }
     locks.sort_by_key(|lock| (Reverse(lock.summary.waiting), lock.id));
@@ -54,18 +59,25 @@ fn merge_words(
     totals
 }
 
-fn contended_lock(timeline: &Timeline, lock: &Lock, totals: &LockTotals) -> ContendedLock {
+fn contended_lock(
+    timeline: &Timeline,
+    lock: &Lock,
+    totals: &LockTotals,
+    window: Window,
+) -> ContendedLock {
     let waiting = totals.waits.total;
     let waiters = shares(timeline, totals.waiters.iter(), waiting);
     let mut held = scaled_to_all_waits(&totals.holders, totals);
     let whole = waiting.max(held.iter().map(|tally| tally.time).sum());
     let mut holders_did = activities(timeline, held.iter().copied());
-    let is_idle = !classify::is_lock(lock) || classify::only_hands_out_work(&holders_did, whole);
+    let is_idle = !is_lock(lock) || classify::only_hands_out_work(&holders_did, whole);
     if is_idle {
         held.clear();
         holders_did.clear();
     }
-    let holders = shares(timeline, held, whole);
+    let mut holders = shares(timeline, held, whole);
+    let stuck_behind = holders_of_file(timeline, lock, &holders, waiting, window);
+    holders.splice(..0, stuck_behind);
 
     let examined = totals.examined.with_known_total(waiting);
     let Culprits { culprits, is_undecided } = culprits_among(lock, &holders, &waiters, examined);
@@ -83,6 +95,7 @@ fn contended_lock(timeline: &Timeline, lock: &Lock, totals: &LockTotals) -> Cont
         pid: lock.pid,
         kind: lock.kind(),
         is_idle,
+        is_awaited_within_work: totals.is_awaited_within_work,
         waits: totals.waits.count,
         waiting,
         p50,
@@ -105,6 +118,34 @@ fn contended_lock(timeline: &Timeline, lock: &Lock, totals: &LockTotals) -> Cont
         examined,
         preempted_holder: shares(timeline, preempted_holder, whole),
     }
+}
+
+/// The processes that have a file's lock at the end, if releases explain little of the waiting. They
+/// share the rest. Several have it if they share an open file, or are readers.
+fn holders_of_file(
+    timeline: &Timeline,
+    lock: &Lock,
+    releasers: &[ThreadShare],
+    waiting: Nanos,
+    window: Window,
+) -> Vec<ThreadShare> {
+    let unexplained = 1.0 - releasers.iter().map(|releaser| releaser.share).sum::<f64>();
+    let found = lock
+        .file
+        .filter(|_| unexplained > 0.5)
+        .and_then(|file| timeline.observed.holders.get(&file));
+    let pids = found.map_or(&[][..], Vec::as_slice);
+    let share = unexplained / pids.len() as f64;
+    let holder = |&pid| {
+        let mut holder = ThreadShare {
+            share,
+            time: waiting.scaled(share),
+            ..process_share(timeline, pid, window)
+        };
+        holder.mostly.time = holder.time.scaled(holder.mostly.time.share_of(window.length()));
+        holder
+    };
+    pids.iter().map(holder).collect()
 }
 
 /// The examined waits add up to the whole only on average, so what they show is scaled to fit it.

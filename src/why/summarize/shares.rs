@@ -1,10 +1,10 @@
 //! Sums up blame by thread, and by what was done.
 
 use super::usual_stack::{usual_running_stack, usual_stack};
-use crate::model::{Activity, Nanos};
-use crate::why::attribute::{Blame, Link};
+use crate::model::{Activity, Nanos, Pid, Tid, Window};
+use crate::why::attribute::{Blame, Link, blame_thread};
 use crate::why::report::{ActivitySummary, BlockedIn, Chain, ChainLink, NamedLock, ThreadShare};
-use crate::why::stats::{Group, Tally, group_by};
+use crate::why::stats::{Group, Tally, TopK, group_by};
 use crate::why::timeline::{BlockedOn, ThreadKey, Timeline};
 
 /// Each thread's share of `whole`, the greatest first.
@@ -35,11 +35,27 @@ pub fn thread_share(
         priority: timeline.priority_of(key),
         allowed_cpus: thread.allowed_cpus,
         in_target: thread.is_target(),
+        title: thread.pid.and_then(|pid| timeline.observed.titles.get(&pid).cloned()),
         thread,
         time,
         share: time.share_of(whole).min(1.0),
         mostly,
     }
+}
+
+/// A process that was looked up, and not seen to wake anybody, as the one who is waited for in a
+/// window. Its main thread stands for it.
+pub fn process_share(timeline: &Timeline, pid: Pid, window: Window) -> ThreadShare {
+    let thread = match timeline.find(Tid(pid.0)) {
+        Some(known) => known,
+        None => ThreadKey::of_unseen_process(pid),
+    };
+    let mut did = TopK::<Blame>::default();
+    for (span, state) in timeline.states_of(thread.tid, window) {
+        blame_thread(timeline, &thread, &state, span, |blame, time| did.add(blame, time));
+    }
+    let mostly = activities(timeline, did.iter()).into_iter().next().unwrap_or_default();
+    thread_share(timeline, &thread, window.length(), window.length(), mostly)
 }
 
 /// What was done, whoever did it, with the most time first.
@@ -69,6 +85,8 @@ pub fn blocked_in(timeline: &Timeline, blocked_on: BlockedOn) -> BlockedIn {
     let lock = timeline.locks.get(blocked_on.lock);
     BlockedIn {
         call: blocked_on.call,
+        object: timeline.objects.get(blocked_on.object).map(|file| file.name.clone()),
+        cause: blocked_on.cause,
         lock: lock.map(|lock| NamedLock { kind: lock.kind(), name: lock.short_name() }),
     }
 }

@@ -7,13 +7,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::shares::{blocked_in, chain, shares};
+use super::shares::{activities, blocked_in, chain, shares};
 use crate::model::{Activity, Cpu, Nanos, Timestamp, Window};
-use crate::why::attribute::{Blame, BlameWalk, Link, WalkEnd, blame_cpu, blame_thread};
+use crate::why::attribute::{Blame, BlameWalk, Link, LongRun, WalkEnd, blame_cpu, blame_thread};
 use crate::why::report::{Chain, CpuRuns, Run, SingleWait};
 use crate::why::scope::SingleWaits;
 use crate::why::stats::{TopK, group_by};
-use crate::why::timeline::{ThreadKey, Timeline, Wait};
+use crate::why::timeline::{ThreadKey, ThreadState, Timeline, Wait};
 
 /// The most CPUs that are drawn beside a wait.
 const MAX_CPUS: usize = 8;
@@ -45,6 +45,22 @@ impl Explainer {
         self.picked.truncate(others_kept);
         self.picked.push(Arc::new(explain(timeline, thread, wait, lost)));
         self.picked.sort_by_key(|picked| Reverse(picked.lost));
+    }
+
+    /// A busy period that only computes holds its work up as a wait does.
+    pub fn offer_run(&mut self, timeline: &Timeline, run: &LongRun) {
+        let SingleWaits::Worst(count @ 1..) = self.wanted else { return };
+        if !self.beats(count - 1, run.running) || run.running.share_of(run.window.length()) < 0.5 {
+            return;
+        }
+        let mut state = ThreadState::running();
+        let mut samples = TopK::<Blame>::default();
+        blame_thread(timeline, &run.thread, &state, run.window, |blame, time| {
+            samples.add(blame, time)
+        });
+        state.stack = activities(timeline, samples.iter()).swap_remove(0).stack;
+        let wait = Wait { window: run.window, ready: run.window.end, state, ..Wait::default() };
+        self.offer(timeline, &run.thread, &wait, run.running);
     }
 
     pub fn into_waits(self) -> Vec<Arc<SingleWait>> {

@@ -51,6 +51,20 @@ pub fn usual_running_stack(runs: &[Tally<Blame>], time: Nanos) -> Option<Arc<Sta
     })
 }
 
+/// Picks the usual stack among on-CPU samples, whose times are their counts.
+pub fn usual_sampled_stack<'a>(
+    samples: impl IntoIterator<Item = Tally<'a, Arc<Stack>>>,
+) -> Option<Arc<Stack>> {
+    let candidates = samples.into_iter().map(|tally| Candidate {
+        stack: tally.key,
+        weight: tally.time,
+        evidence: SampledTime { time: tally.time, samples: tally.samples },
+    });
+    usual_among(candidates, |alike| {
+        alike.iter().map(|it| it.evidence.samples).sum::<Samples>().are_enough()
+    })
+}
+
 fn usual_among<'a>(
     candidates: impl Iterator<Item = Candidate<'a>>,
     has_evidence: impl Fn(&[Candidate]) -> bool,

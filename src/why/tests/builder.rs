@@ -11,6 +11,7 @@ pub struct TraceBuilder {
     pub events: Vec<Event>,
     now: Timestamp,
     cpus: Vec<u16>,
+    stacks: fixtures::Stacks,
 }
 
 /// A futex that looks like a glibc mutex, or like a semaphore.
@@ -24,10 +25,21 @@ pub fn futex(address: u64, layout: Layout, owner: Option<i32>) -> Futex {
     Futex { pid: Pid(1), address, operation, value, shared: false, timed: false, layout, owner }
 }
 
+/// The socket with this inode number. A connected one has just sent a request.
+pub fn socket(kind: FileKind, number: u64) -> FileUse {
+    let turn =
+        (kind == FileKind::Connected).then(|| Turn { awaits_answer: true, ..Turn::default() });
+    FileUse { inode: Inode { device: 0, number }, kind, turn, ..FileUse::default() }
+}
+
 impl TraceBuilder {
     pub fn new(threads: u16) -> Self {
-        let mut trace =
-            Self { events: Vec::new(), now: Timestamp(0), cpus: (0..=threads).collect() };
+        let mut trace = Self {
+            events: Vec::new(),
+            now: Timestamp(0),
+            cpus: (0..=threads).collect(),
+            stacks: Default::default(),
+        };
         for tid in 1..=threads.into() {
             let thread = Thread {
                 comm: format!("t{tid}"),
@@ -83,6 +95,53 @@ impl TraceBuilder {
             open: false,
         };
         self.push(tid, EventKind::WaitSample(sample))
+    }
+
+    /// The stack of the wait that has just ended, or that is under way at the end.
+    pub fn at(&mut self, tid: i32, stack: &str) -> &mut Self {
+        let stack = self.stacks.get(stack);
+        self.sample_wait(tid, &stack, Nanos::ZERO)
+    }
+
+    /// The thread runs on under a stack, and is sampled every 10 ms.
+    pub fn compute(&mut self, tid: i32, millis: u64, stack: &str) -> &mut Self {
+        let stack = self.stacks.get(stack);
+        for _ in 0..millis / 10 {
+            self.pass(5).sample(tid, &stack).pass(5);
+        }
+        self.pass(millis % 10)
+    }
+
+    /// A whole timed sleep.
+    pub fn nap(&mut self, tid: i32, millis: u64, stack: &str) -> &mut Self {
+        self.sleep(tid).pass(millis).wake(tid, 0).at(tid, stack)
+    }
+
+    pub fn block_on(&mut self, tid: i32, call: Call, file: FileUse) -> &mut Self {
+        let blocking = Blocking { file: Some(file), ..Blocking::new(Tid(tid), call) };
+        self.push(tid, EventKind::Blocking(blocking)).switch(tid, State::Sleeping, 0)
+    }
+
+    pub fn name(&mut self, file: FileUse, name: &str) -> &mut Self {
+        let name = FileName { inode: file.inode, name: name.into(), device: None };
+        self.push(1, EventKind::FileName(Arc::new(name)))
+    }
+
+    /// A packet from another machine wakes the thread.
+    pub fn deliver(&mut self, tid: i32, socket: FileUse, arrival: Option<Arrival>) -> &mut Self {
+        let readiness =
+            Readiness { tid: Tid(tid), inode: socket.inode, kind: socket.kind, arrival };
+        self.push(tid, EventKind::Readiness(readiness)).wake(tid, 0)
+    }
+
+    pub fn observe(&mut self, observation: Observation) -> &mut Self {
+        self.push(1, EventKind::Observation(Arc::new(observation)))
+    }
+
+    /// Makes a thread the only one of a process outside the target.
+    pub fn outsider(&mut self, tid: i32, comm: &str) -> &mut Self {
+        let (comm, pid) = (comm.into(), Some(Pid(tid)));
+        self.describe(Thread { comm, tid: Tid(tid), pid, role: Role::Context, ..Thread::default() })
     }
 
     pub fn now(&self) -> Timestamp {
@@ -195,7 +254,7 @@ impl TraceBuilder {
         Analyzer::new(&Header { contents, ..Header::default() }, scope)
     }
 
-    fn push(&mut self, tid: i32, kind: EventKind) -> &mut Self {
+    pub fn push(&mut self, tid: i32, kind: EventKind) -> &mut Self {
         self.events.push(Event { time: self.now, cpu: Cpu(self.cpus[tid as usize]), kind });
         self
     }

@@ -1,7 +1,7 @@
 //! Waits that lead through other threads.
 
 use super::*;
-use crate::model::{Call, Nanos, Role, State, Thread, Tid, fixtures};
+use crate::model::{Call, Nanos, State, fixtures};
 
 #[test]
 fn a_consumer_of_a_slow_producer_is_only_idle() {
@@ -55,23 +55,24 @@ fn a_thread_that_awaits_input_itself_is_not_slow() {
 }
 
 #[test]
-fn a_peer_that_sleeps_is_slow_only_if_it_is_a_target() {
-    let findings = |role| {
+fn a_peer_that_sleeps_is_slow_only_if_that_is_part_of_its_work() {
+    let findings = |sleeps_in| {
         let mut trace = TraceBuilder::new(2);
-        trace.describe(Thread { tid: Tid(2), role, ..Thread::default() });
-        trace.block(2, Call::Read, None).wake(2, 1).block(1, Call::Read, None);
-        trace.sleep(2).pass(40).wake(2, 0).pass(1).wake(1, 2);
+        for _ in 0..2 {
+            trace.block(2, Call::Read, None).pass(1).wake(2, 1).at(2, "c:read < serve");
+            trace.block(1, Call::Read, None).nap(2, 40, sleeps_in).pass(1).wake(1, 2);
+        }
         kinds(&trace.report()).join(" ")
     };
-    assert_eq!(findings(Role::Target), "chain");
-    assert_eq!(findings(Role::Context), "");
+    assert_eq!(findings("c:usleep < look_up < serve"), "chain");
+    assert_eq!(findings("c:usleep < serve"), "");
 }
 
 #[test]
-fn a_slow_answer_is_left_out_beside_a_certain_fault() {
+fn a_slow_answer_is_reported_whatever_else_is_found() {
     let mut trace = TraceBuilder::new(3);
     trace.wait(3, mutex(None));
-    assert_eq!(kinds(&slow_answer(&mut trace).report()), ["lock"]);
+    assert_eq!(kinds(&slow_answer(&mut trace).report()), ["lock", "chain"]);
 }
 
 #[test]
@@ -89,5 +90,5 @@ fn a_parent_in_vfork_is_in_no_chain() {
     let mut trace = TraceBuilder::new(2);
     trace.enter_call(1, Call::Child, None).switch(1, State::Uninterruptible, 0);
     trace.switch(2, State::IoWait, 0).pass(50).wake(2, 0).wake(1, 2);
-    assert_eq!(kinds(&trace.report()), ["disk"]);
+    assert_eq!(kinds(&trace.report()), ["disk", "kernel"]);
 }

@@ -1,16 +1,22 @@
 //! Tests of the whole analysis on built events, for what a live workload cannot do on cue.
 
+mod account;
 mod builder;
 mod chains;
 mod cpu;
+mod held_up;
 mod lock_kinds;
 mod locks;
+mod loops;
 mod losses;
 mod other_rules;
+mod peers;
+mod pools;
 mod samples;
+mod stuck_locks;
 mod windows;
 
-pub use self::builder::{TraceBuilder, futex};
+pub use self::builder::{TraceBuilder, futex, socket};
 use super::report::{Report, ThreadShare};
 use crate::model::{Futex, Layout};
 
@@ -31,4 +37,9 @@ fn kinds(report: &Report) -> Vec<&str> {
 /// Whether the first finding's evidence has these words.
 fn says(report: &Report, words: &str) -> bool {
     report.findings[0].evidence.iter().any(|line| line.text.contains(words))
+}
+
+/// The first finding's summary.
+fn verdict(report: &Report) -> String {
+    report.findings.first().map(|finding| finding.summary.to_string()).unwrap_or_default()
 }

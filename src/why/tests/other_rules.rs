@@ -18,7 +18,7 @@ fn io_wait_and_fsync_are_the_disk_and_other_uninterruptible_waits_are_not() {
     };
     assert_eq!(findings(Call::Read, State::IoWait), "disk");
     assert_eq!(findings(Call::Sync, State::Uninterruptible), "disk");
-    assert_eq!(findings(Call::Child, State::Uninterruptible), "");
+    assert_eq!(findings(Call::Child, State::Uninterruptible), "kernel");
 }
 
 #[test]

@@ -4,11 +4,15 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use super::loops::Absence;
 use super::pauses::Pause;
-use super::thread::{ThreadHistory, ThreadKey};
-use super::wait::Wait;
+use super::thread::{RunSample, ThreadHistory, ThreadKey};
+use super::wait::{BlockedOn, Wait};
 use crate::account::{Interval, Observer, Tracked};
-use crate::model::{Cpu, Switch, Target, Tid, TimeSpent, Timestamp, Window};
+use crate::known_frames::KernelCause;
+use crate::model::{
+    Call, Cpu, Polls, State, Stolen, Switch, Target, Tid, TimeSpent, Timestamp, Window,
+};
 
 /// This many threads are remembered after they exit, as a thread's last act may be to wake another.
 const KEPT_EXITED_THREADS: usize = 256;
@@ -24,6 +28,18 @@ pub struct ThreadWait {
 pub struct ThreadLife {
     pub thread: ThreadKey,
     pub time: TimeSpent,
+    /// The time of its exit, or else the end of the window.
+    pub until: Timestamp,
+}
+
+/// Something that a target did while it ran.
+#[derive(Debug)]
+pub enum Note {
+    Sample(RunSample),
+    Polls(Polls, Timestamp),
+    Stolen(Stolen),
+    /// It has come back to an event loop's poll, or another thread has.
+    Absence(Absence),
 }
 
 /// The waits, pauses and threads of the targets that have ended since they were last taken.
@@ -32,6 +48,7 @@ pub struct Ended {
     pub waits: Vec<ThreadWait>,
     pub pauses: Vec<Pause>,
     pub threads: Vec<ThreadLife>,
+    pub notes: Vec<(ThreadKey, Note)>,
     /// Earlier time belongs to an earlier window.
     pub(super) counted_from: Timestamp,
     target: Target,
@@ -45,6 +62,7 @@ impl Ended {
             waits: Vec::new(),
             pauses: Vec::new(),
             threads: Vec::new(),
+            notes: Vec::new(),
             counted_from: start,
             target: target.clone(),
             recently_exited: FxHashMap::default(),
@@ -92,6 +110,7 @@ impl Observer<ThreadHistory> for Ended {
             // The switch-in reached no tracer, so the wait before it is still open.
             self.end_wait(tracked, run);
         }
+        tracked.data.last_ran = run.end;
         begin_wait(&mut tracked.data, switch);
     }
 
@@ -106,8 +125,11 @@ impl Observer<ThreadHistory> for Ended {
             return;
         }
         if tracked.thread.is_target() {
-            self.threads
-                .push(ThreadLife { thread: ThreadKey::of(&tracked), time: tracked.data.time });
+            self.threads.push(ThreadLife {
+                thread: ThreadKey::of(&tracked),
+                time: tracked.data.time,
+                until: tracked.data.recorded_until,
+            });
         }
         self.exit_order.push_back(tracked.thread.tid);
         self.recently_exited.insert(tracked.thread.tid, tracked);
@@ -129,6 +151,13 @@ fn begin_wait(history: &mut ThreadHistory, switch: &Switch) {
     };
     if switch.state.activity().is_blocked() {
         wait.state.blocked_on = call.blocked_on;
+        wait.registers = call.registers;
+        wait.file = call.file;
+        // The call that a stop has interrupted has no part in the wait.
+        if let Some(cause) = stop_in(switch.state, call.blocked_on.call) {
+            wait.state.blocked_on = BlockedOn { cause: Some(cause), ..BlockedOn::default() };
+            wait.file = None;
+        }
         // The waking that ends this wait may have overtaken its switch.
         let overtaken = &history.wait;
         if call.is_handover {
@@ -140,4 +169,12 @@ fn begin_wait(history: &mut ThreadHistory, switch: &Switch) {
     }
     history.wait = wait;
     history.priority = Some(switch.prev_priority);
+}
+
+pub(super) fn stop_in(state: State, call: Option<Call>) -> Option<KernelCause> {
+    match state {
+        State::Stopped => Some(KernelCause::Signal),
+        State::Traced => Some(KernelCause::Tracer),
+        _ => (call == Some(Call::Frozen)).then_some(KernelCause::Freezer),
+    }
 }

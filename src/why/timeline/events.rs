@@ -4,16 +4,22 @@ use std::sync::Arc;
 
 use super::cpu::CpuHistory;
 use super::deadlock::MIN_DEADLOCK_AGE;
+use super::ended::{Note, stop_in};
 use super::lock::LockId;
+use super::loops::{Absence, LoopKey};
 use super::pauses::Pause;
-use super::state::Timeline;
+use super::state::{Thaw, Timeline};
 use super::thread::{NextCall, RunSample};
 use super::wait::{BlockedOn, Wait};
 use crate::known_frames::is_runtime_at_rest;
 use crate::model::{Activity, Blocking, Collection, Cpu, CpuSample, Event, EventKind, Migration};
+use crate::model::{FileKind, Nanos, Polls, Readiness, State};
 use crate::model::{
     Pid, Recovery, Switch, Tid, Timestamp, WaitSample, Wake, WakeContext, WakeStage, Window,
 };
+
+/// One thaw wakes all its threads within this time.
+const THAW_TIME: Nanos = Nanos::millis(10);
 
 impl Timeline {
     pub fn apply(&mut self, event: &Event) {
@@ -28,13 +34,26 @@ impl Timeline {
             EventKind::Migration(migration) => self.migrate(now, migration),
             EventKind::Blocking(blocking) => self.block(now, blocking),
             EventKind::Collection(collection) => self.collect(now, collection),
-            EventKind::Loss { .. } => self.cpu_mut(event.cpu).lose_track(now),
+            EventKind::Loss { .. } => {
+                self.cpu_mut(event.cpu).lose_track(now);
+                self.loops.lose_track();
+            }
+            EventKind::FileName(name) => self.objects.learn_name(name),
+            EventKind::Readiness(readiness) => self.become_ready(readiness),
+            EventKind::Polls(polls) => self.poll(now, polls),
+            EventKind::Stolen(stolen) => self.note(stolen.tid, Note::Stolen(*stolen)),
+            EventKind::Observation(observation) => self.observed.add(observation),
             EventKind::FutexName(name) => self.locks.learn_name(name),
             EventKind::WaitSample(sample) => self.add_wait_stack(now, sample),
             EventKind::CpuSample(sample) => self.add_run_stack(now, sample),
             _ => {}
         }
         self.threads.apply(event, &mut self.ended);
+        if let EventKind::Wake(Wake { stage: WakeStage::New, tid, .. }) = event.kind
+            && let Some(new) = self.threads.get_mut(tid)
+        {
+            new.data.wait.is_birth = true;
+        }
         if let EventKind::Recovery(recovery) = &event.kind {
             self.recover(now, event.cpu, recovery);
         }
@@ -102,6 +121,10 @@ impl Timeline {
             return;
         }
 
+        if wake.context == WakeContext::Thaw {
+            return self.thaw(now, wake);
+        }
+
         let is_by_thread = wake.context == WakeContext::Task
             && wake.current.is_thread()
             && wake.current != wake.tid;
@@ -126,6 +149,25 @@ impl Timeline {
         }
     }
 
+    /// The freezer of cgroup v1 takes a sleeping thread without waking it. All that is known of the
+    /// start of the freeze is that no thread of the process has run since.
+    fn thaw(&mut self, now: Timestamp, wake: &Wake) {
+        let pid = self.key_of(wake.tid).pid;
+        let same =
+            self.last_thaw.filter(|thaw| thaw.pid == pid && now - thaw.frozen.end < THAW_TIME);
+        let since = same.map(|thaw| thaw.frozen.start).or_else(|| {
+            let siblings = self.threads.threads().filter(|tracked| tracked.thread.pid == pid);
+            siblings.map(|tracked| tracked.data.last_ran).max()
+        });
+        self.last_thaw = since.map(|since| Thaw { pid, frozen: Window::new(since, now) });
+        if let Some(woken) = self.threads.get_mut(wake.tid) {
+            let wait = &mut woken.data.wait;
+            wait.state.waker = Some(wake.current);
+            wait.woken_in = Some(wake.context);
+            wait.frozen_since = since.filter(|_| wait.state.blocked_on.cause.is_none());
+        }
+    }
+
     /// Only its owner can release a lock. So a wake from elsewhere, when the owner has long been
     /// the same, is a signal, a timeout or the end of the process.
     fn is_still_held(&self, lock: Option<LockId>, waker: Option<Tid>, now: Timestamp) -> bool {
@@ -140,18 +182,64 @@ impl Timeline {
         // A listing tells of a wait that is under way. Otherwise the switch is about to follow.
         let is_listed = history.listed_at.take() == Some(now);
         let is_new = !is_listed || history.wait.state.blocked_on.call.is_none();
-        let mut blocked_on = BlockedOn { call: Some(blocking.call), lock: None };
+        let mut blocked_on = BlockedOn { call: Some(blocking.call), ..BlockedOn::default() };
         if tracked.thread.is_target() {
-            blocked_on.lock = self.locks.add_wait(blocking, now, is_new);
+            blocked_on.object =
+                blocking.file.and_then(|file| self.objects.id_of(file.inode, file.kind));
+            let file_name = self.objects.get(blocked_on.object).map(|file| &*file.name);
+            blocked_on.lock = self.locks.add_wait(blocking, file_name, now, is_new);
         }
         let has_timeout = blocking.futex.is_some_and(|futex| futex.timed);
+        let (registers, file) = (blocking.site, blocking.file);
         if !is_listed {
             let lock = self.locks.get(blocked_on.lock);
             let is_handover = lock.is_some_and(|lock| lock.is_handover(has_timeout));
-            history.next_call = Some(NextCall { blocked_on, has_timeout, is_handover });
-        } else if is_new {
+            history.next_call =
+                Some(NextCall { blocked_on, has_timeout, is_handover, registers, file });
+        } else if is_new && history.wait.state.blocked_on.cause.is_none() {
+            blocked_on.cause = stop_in(State::Sleeping, blocked_on.call);
             history.wait.state.blocked_on = blocked_on;
             history.wait.has_timeout = has_timeout;
+            history.wait.registers = registers;
+            history.wait.file = file;
+        }
+        if let Some(key) = LoopKey::of(&tracked.thread, file) {
+            let absence = self.loops.enter(key, blocking.tid, now);
+            self.note_absence(absence);
+        }
+    }
+
+    /// A socket is about to wake a thread.
+    fn become_ready(&mut self, readiness: &Readiness) {
+        let Some(tracked) = self.threads.get_mut(readiness.tid) else { return };
+        let wait = &mut tracked.data.wait;
+        wait.arrival = readiness.arrival;
+        if let Some(key @ LoopKey::Epoll(..)) = LoopKey::of(&tracked.thread, wait.file) {
+            self.loops.note_socket(key, readiness.inode);
+            wait.is_ended_by_client = readiness.kind.is_inbound();
+            if readiness.kind == FileKind::Connected {
+                wait.state.blocked_on.object = self.objects.id_of(readiness.inode, readiness.kind);
+            }
+        }
+    }
+
+    fn poll(&mut self, now: Timestamp, polls: &Polls) {
+        let Some(pid) = self.key_of(polls.tid).pid else { return };
+        let key = LoopKey::Epoll(pid, polls.descriptor);
+        let absence = self.loops.poll(key, polls.tid, polls.previous, now);
+        self.note_absence(absence);
+        self.note(polls.tid, Note::Polls(*polls, now));
+    }
+
+    fn note_absence(&mut self, absence: Option<Absence>) {
+        if let Some(absence) = absence {
+            self.note(absence.tid, Note::Absence(absence));
+        }
+    }
+
+    fn note(&mut self, tid: Tid, note: Note) {
+        if let Some(thread) = self.find(tid).filter(|thread| thread.is_target()) {
+            self.ended.notes.push((thread, note));
         }
     }
 
@@ -172,7 +260,10 @@ impl Timeline {
         if let Some(tracked) = self.threads.get_mut(sample.tid)
             && let Some(stack) = &sample.stack
         {
-            tracked.data.add_sample(RunSample { time: now, stack: self.frame_filter.apply(stack) });
+            let run = RunSample { time: now, stack: self.frame_filter.apply(stack) };
+            self.sites.add_sample(&tracked.data.sites, &run.stack);
+            tracked.data.add_sample(run.clone());
+            self.note(sample.tid, Note::Sample(run));
         }
     }
 

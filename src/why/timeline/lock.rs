@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::usage::Usage;
 use crate::known_frames::{FutexCaller, LockKind, StackReading};
-use crate::model::{Address, Futex, FutexOperation, Layout, Pid, Tid, Timestamp, Window};
+use crate::model::{Address, Futex, FutexOperation, Inode, Layout, Pid, Tid, Timestamp, Window};
 use crate::why::stats::History;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,8 +34,11 @@ pub struct Lock {
     pub id: LockId,
     /// The first process in which it was seen.
     pub pid: Option<Pid>,
-    /// A lock that only stacks show has none.
+    /// A lock that only stacks show has neither an address nor a file.
     pub address: Option<Address>,
+    pub file: Option<Inode>,
+    /// Its memory has named an owner at some time.
+    pub has_had_owner: bool,
     /// Its variable, or for a lock without an address its place in the code.
     pub name: Option<Arc<str>>,
     /// The function that acquires a [`LockKind::Custom`] lock.
@@ -64,6 +67,8 @@ impl Lock {
             id,
             pid: None,
             address: None,
+            file: None,
+            has_had_owner: false,
             name: None,
             acquired_in: None,
             is_beneath_custom: false,
@@ -91,6 +96,11 @@ impl Lock {
         }
     }
 
+    /// Whether only the waits that got a stack are known to be for it.
+    pub fn is_seen_by_stacks(&self) -> bool {
+        self.address.is_none() && self.file.is_none()
+    }
+
     fn kind_by_futex(&self) -> Option<LockKind> {
         if self.operation == Some(FutexOperation::LockPi) {
             return Some(LockKind::Mutex);
@@ -113,6 +123,11 @@ impl Lock {
         self.kind_by_futex() == Some(self.kind()) && !is_in_doubt
     }
 
+    /// glibc's reader-writer lock names its writer, and none of its readers.
+    pub fn would_name_writer(&self) -> bool {
+        self.caller == FutexCaller::Glibc
+    }
+
     pub(super) fn named_owner(&self) -> Option<Owner> {
         self.seeming_owner.filter(|_| self.has_owner_field())
     }
@@ -130,7 +145,11 @@ impl Lock {
     /// Its variable, or else its address.
     pub fn short_name(&self) -> String {
         let Some(name) = &self.name else { return self.address.unwrap_or_default().to_string() };
-        let Some((variable, offset)) = name.rsplit_once('+') else { return name.to_string() };
+        let Some((variable, offset)) =
+            name.rsplit_once('+').filter(|_| self.certain_kind.is_none())
+        else {
+            return name.to_string();
+        };
         let Ok(offset) = offset.parse::<u64>() else { return name.to_string() };
         // A futex may lie in the middle of its lock, and is then no member of anything.
         match offset.saturating_sub(self.kind().futex_offset(self.caller)) {
@@ -166,6 +185,7 @@ impl Lock {
             }
         }
         self.seeming_owner = Some(owner);
+        self.has_had_owner = true;
     }
 
     pub(super) fn add_reading(&mut self, reading: &StackReading) {
@@ -185,7 +205,7 @@ impl Lock {
         {
             self.release(earlier.tid, wakers_run.start.max(earlier.since));
         }
-        self.usage.add_wake(waiter, waker);
+        self.usage.add_wake(waiter, waker, wakers_run.end);
         self.release(waker, wakers_run.end);
     }
 

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lock::{Lock, LockId};
-use super::wait::ThreadState;
-use crate::known_frames::{FutexCaller, LockKind, StackReading, file_lock_name};
-use crate::model::{Address, Blocking, Call, Futex, FutexName, KernelLock, Pid, SharedPlace};
-use crate::model::{Stack, Timestamp, WaitSample};
+use super::site::WaitSite;
+use super::wait::{ThreadState, Wait};
+use crate::known_frames::{FutexCaller, LockKind, StackReading, file_lock_name, own_function};
+use crate::model::{
+    Address, Blocking, Call, Futex, FutexName, Inode, KernelLock, Pid, SharedPlace,
+};
+use crate::model::{Nanos, Stack, Tid, Timestamp, WaitSample};
 
 /// After this many names have come, those of locks that were forgotten go too.
 const NAMES_BETWEEN_SWEEPS: usize = 1 << 18;
@@ -20,6 +23,8 @@ const WORD_BYTES: u64 = 4;
 enum Place {
     Shared(SharedPlace),
     Kernel(Address),
+    /// All locks on one file count as one.
+    File(Inode),
     /// All locks that only stacks show, and that are taken at one place in the code, count as one.
     Code(Arc<str>),
 }
@@ -70,11 +75,26 @@ impl LockTable {
     pub(super) fn add_wait(
         &mut self,
         blocking: &Blocking,
+        file_name: Option<&str>,
         now: Timestamp,
         is_new: bool,
     ) -> Option<LockId> {
         if let Some(kernel_lock) = blocking.kernel_lock {
-            return Some(self.in_kernel(kernel_lock));
+            let lock = self.in_kernel(kernel_lock);
+            if blocking.is_mmap_lock {
+                lock.name.get_or_insert_with(|| "mmap_lock".into());
+            } else if let Some(path) = file_name {
+                lock.name.get_or_insert_with(|| format!("inode lock of {path}").into());
+            }
+            return Some(lock.id);
+        }
+        if let (Call::FileLock, Some(file), Some(path)) = (blocking.call, blocking.file, file_name)
+        {
+            let lock = self.at(Place::File(file.inode));
+            lock.name.get_or_insert_with(|| path.into());
+            lock.certain_kind = Some(LockKind::File);
+            lock.file = Some(file.inode);
+            return Some(lock.id);
         }
         let futex = blocking.futex.as_ref()?;
         let lock = self.of_futex(futex);
@@ -82,12 +102,12 @@ impl LockTable {
         Some(lock.id)
     }
 
-    fn in_kernel(&mut self, KernelLock { address, has_readers }: KernelLock) -> LockId {
+    fn in_kernel(&mut self, KernelLock { address, has_readers }: KernelLock) -> &mut Lock {
         let lock = self.at(Place::Kernel(address));
         lock.address = Some(address);
         lock.certain_kind =
             Some(if has_readers { LockKind::KernelRwsem } else { LockKind::KernelMutex });
-        lock.id
+        lock
     }
 
     fn of_futex(&mut self, futex: &Futex) -> &mut Lock {
@@ -123,7 +143,9 @@ impl LockTable {
     ) -> Option<LockId> {
         let futex = state.blocked_on.lock;
         let lock = match state.blocked_on.call? {
-            Call::FileLock => self.in_code(file_lock_name(stack).into(), LockKind::File),
+            Call::FileLock if futex.is_none() => {
+                self.in_code(file_lock_name(stack).into(), LockKind::File)
+            }
             Call::Futex | Call::Poll | Call::Other => match self.custom_lock_in(stack, futex) {
                 Some(custom) => custom,
                 None => return futex,
@@ -154,6 +176,25 @@ impl LockTable {
         let lock = self.in_code(custom.name, LockKind::Custom);
         lock.acquired_in = Some(custom.acquired_in);
         Some(lock)
+    }
+
+    /// A lock whose functions have no telling names may park each waiter on a condvar of its own, as
+    /// InnoDB's row locks do. This makes such a wait one for that lock.
+    pub(super) fn adopt_into_own_lock(&mut self, site: &WaitSite, waiter: Tid, wait: &mut Wait) {
+        let is_own_condvar = |lock: &&mut Lock| {
+            lock.kind() == LockKind::Condvar && !lock.usage.has_several_waiters()
+        };
+        let Some(function) = site.stack.as_deref().and_then(own_function) else { return };
+        let Some(condvar) = self.get_mut(wait.state.blocked_on.lock).filter(is_own_condvar) else {
+            return;
+        };
+        condvar.is_beneath_custom = true;
+        let lock = self.in_code(format!("a lock in {function}").into(), LockKind::Custom);
+        lock.usage.add_waiter(waiter);
+        lock.usage.wakes += u64::from(wait.state.waker.is_some());
+        wait.state.blocked_on.lock = Some(lock.id);
+        // Every wait is seen, so none stands for others.
+        wait.stack_weight = Nanos::ZERO;
     }
 
     fn in_code(&mut self, name: Arc<str>, kind: LockKind) -> &mut Lock {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::ended::{ThreadLife, ThreadWait};
 use super::lock::{Lock, LockId, Owner};
 use super::pauses::Pause;
+use super::site::SiteId;
 use super::state::Timeline;
 use super::thread::{RunSample, ThreadHistory, ThreadKey};
 use super::wait::{BlockedOn, ThreadState, Wait};
@@ -72,6 +73,28 @@ impl Timeline {
             .is_some_and(|tracked| tracked.data.runtime_idle_waits.contains(&blocked_on))
     }
 
+    /// Each live thread that has blocked at a site with a stack, with one such site.
+    pub fn anchors(&self) -> impl Iterator<Item = (&Thread, SiteId)> {
+        self.threads
+            .threads()
+            .filter_map(|tracked| Some((&*tracked.thread, tracked.data.sites.anchor?)))
+    }
+
+    /// The live processes that a process has started.
+    pub fn children_of(&self, parent: Pid) -> impl Iterator<Item = Pid> {
+        let threads = self.threads.threads().map(|tracked| &tracked.thread);
+        let leaders = threads.filter(|thread| thread.pid == Some(Pid(thread.tid.0)));
+        leaders.filter(move |leader| leader.parent == Some(parent)).filter_map(|leader| leader.pid)
+    }
+
+    /// Whether a process was started by another, or by one of that one's descendants.
+    pub fn descends_from(&self, pid: Pid, ancestor: Pid) -> bool {
+        let parent_of = |pid: &Pid| self.tracked(Tid(pid.0))?.thread.parent;
+        std::iter::successors(parent_of(&pid), parent_of)
+            .take(MAX_ANCESTORS)
+            .any(|pid| pid == ancestor)
+    }
+
     /// The CPUs that have had an event, and those numbered below them.
     pub fn cpus(&self) -> impl Iterator<Item = Cpu> {
         (0..=u16::MAX).take(self.cpus.len()).map(Cpu)
@@ -101,10 +124,7 @@ impl Timeline {
     pub fn inherited_from(&self, lock: &Lock) -> Option<Arc<Thread>> {
         let owner = lock.named_owner().filter(|_| lock.is_private)?;
         let thread = &self.tracked(owner.tid)?.thread;
-        let parent_of = |pid: &Pid| self.tracked(Tid(pid.0))?.thread.parent;
-        let ancestors = std::iter::successors(parent_of(&lock.pid?), parent_of);
-        let is_ancestors = ancestors.take(MAX_ANCESTORS).any(|pid| Some(pid) == thread.pid);
-        is_ancestors.then(|| Arc::clone(thread))
+        self.descends_from(lock.pid?, thread.pid?).then(|| Arc::clone(thread))
     }
 
     /// The owner that a C library's private lock names, if its process has no such thread.
@@ -141,7 +161,7 @@ impl Timeline {
             for (part, state) in tracked.data.unrecorded(&tracked.open_at_end(end), tracked.cpu) {
                 time[state.activity] += part.clip(self.ended.counted_on(tracked.cpu)).length();
             }
-            ThreadLife { thread: ThreadKey::of(tracked), time }
+            ThreadLife { thread: ThreadKey::of(tracked), time, until: end }
         })
     }
 }

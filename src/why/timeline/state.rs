@@ -6,19 +6,34 @@ use super::cpu::CpuHistory;
 use super::ended::Ended;
 use super::lock::LockId;
 use super::lock_table::LockTable;
+use super::loops::LoopTable;
+use super::objects::ObjectTable;
+use super::observed::Observed;
 use super::pauses::PauseHistory;
+use super::site_table::SiteTable;
 use super::thread::{ThreadHistory, ThreadKey};
 use crate::account::Tracker;
 use crate::model::{Header, Pid, Ready, RuntimeFrameFilter, Target, TimeSpent};
-use crate::model::{Timestamp, WakeStage};
+use crate::model::{Timestamp, WakeStage, Window};
 
 /// Threads that wait in a circle, from the lowest tid on. Each is with the lock that it wants, which
 /// the next one holds.
 pub type Cycle = Vec<(ThreadKey, LockId)>;
 
+/// The end of a freeze, in which each thread of a process is woken.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Thaw {
+    pub pid: Option<Pid>,
+    pub frozen: Window,
+}
+
 #[derive(Debug)]
 pub struct Timeline {
     pub locks: LockTable,
+    pub sites: SiteTable,
+    pub objects: ObjectTable,
+    pub loops: LoopTable,
+    pub observed: Observed,
     /// What has ended, and is yet to be added to the totals.
     pub ended: Ended,
     pub(super) threads: Tracker<ThreadHistory>,
@@ -27,6 +42,7 @@ pub struct Timeline {
     pub(super) pauses: FxHashMap<Pid, PauseHistory>,
     /// The deadlocks that a signal or an exit has ended.
     pub(super) broken_cycles: Vec<Cycle>,
+    pub(super) last_thaw: Option<Thaw>,
     pub(super) frame_filter: RuntimeFrameFilter,
     /// The wake event that names the waker in this capture.
     pub(super) waker_stage: WakeStage,
@@ -38,6 +54,11 @@ impl Timeline {
     pub fn new(header: &Header, target: &Target, native: bool) -> Self {
         Self {
             locks: LockTable::default(),
+            sites: SiteTable::default(),
+            objects: ObjectTable::default(),
+            loops: LoopTable::default(),
+            observed: Observed::default(),
+            last_thaw: None,
             ended: Ended::new(target, header.start),
             threads: Tracker::new(header.start, header.contents.ready(Ready::Wakeup)),
             cpus: Vec::new(),
@@ -67,6 +88,10 @@ impl Timeline {
         self.locks.forget_except(&kept_locks);
         self.locks.forget_processes_except(&live);
         self.locks.forget_stacks();
+        self.sites.forget_unused_if_crowded();
+        self.objects.forget_if_crowded();
+        self.loops.forget_except(&live, |tid| self.threads.get(tid).is_some());
+        self.observed = Observed::default();
         self.frame_filter.forget_unused();
         self.broken_cycles.clear();
     }

@@ -7,9 +7,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::lock::LockId;
+use super::site_table::ThreadSites;
 use super::wait::{BlockedOn, ThreadState, Wait};
 use crate::account::{Interval, Tracked};
-use crate::model::{Cpu, Priority, Serial, Stack, Thread, Tid, TimeSpent, Timestamp, Window};
+use crate::model::{
+    Cpu, FileUse, Pid, Priority, Serial, Site, Stack, Thread, Tid, TimeSpent, Timestamp, Window,
+};
 use crate::why::stats::History;
 
 /// This many of each thread's latest on-CPU samples are kept.
@@ -33,6 +36,14 @@ impl ThreadKey {
     /// Stands for the idle task, or for a thread that no event has introduced.
     pub(super) fn untracked(tid: Tid) -> Self {
         Self { thread: Arc::new(Thread::unnamed(tid)), serial: Serial(0) }
+    }
+
+    /// Stands for a process that has been looked up, and that no event has introduced.
+    pub fn of_unseen_process(pid: Pid) -> Self {
+        Self {
+            thread: Arc::new(Thread { pid: Some(pid), ..Thread::unnamed(Tid(pid.0)) }),
+            serial: Serial(0),
+        }
     }
 
     fn identity(&self) -> (Tid, Serial) {
@@ -80,10 +91,12 @@ pub struct NextCall {
     pub blocked_on: BlockedOn,
     pub has_timeout: bool,
     pub is_handover: bool,
+    pub registers: Site,
+    pub file: Option<FileUse>,
 }
 
 /// The stack of a thread while it ran.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RunSample {
     pub time: Timestamp,
     pub stack: Arc<Stack>,
@@ -93,7 +106,7 @@ pub struct RunSample {
 pub struct ThreadHistory {
     pub states: History<ThreadState>,
     /// Later time is not in `states` yet.
-    recorded_until: Timestamp,
+    pub recorded_until: Timestamp,
     /// The wait that is under way or is to come. It has no times yet.
     pub wait: Wait,
     pub next_call: Option<NextCall>,
@@ -105,6 +118,9 @@ pub struct ThreadHistory {
     pub time: TimeSpent,
     /// The waits in which its stack has shown it to be a runtime's thread without work.
     pub runtime_idle_waits: Vec<BlockedOn>,
+    pub sites: ThreadSites,
+    /// When it last left a CPU.
+    pub last_ran: Timestamp,
     samples: VecDeque<RunSample>,
 }
 

@@ -2,15 +2,39 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::Tid;
+use crate::model::{Nanos, Tid, Timestamp};
 
 /// This many of each lock's waiters are remembered.
 const KEPT_WAITERS: usize = 64;
 /// What the word of glibc's, Rust's and Go's mutexes holds while someone waits.
 const CONTENDED: u32 = 2;
 
+/// Wakes by one thread that follow each other this closely are one call's,
+const WAKES_OF_ONE_CALL: Nanos = Nanos::micros(100);
+/// and this many make it a broadcast.
+const BROADCAST_WAKES: u64 = 4;
+
+/// The calls that woke many waiters at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Broadcasts {
+    pub count: u64,
+    pub wakes: u64,
+    /// The thread that made the latest.
+    pub waker: Option<Tid>,
+}
+
+/// The wakes of the call that was seen last.
+#[derive(Clone, Copy, Debug, Default)]
+struct WakingCall {
+    waker: Tid,
+    latest: Timestamp,
+    wakes: u64,
+}
+
 #[derive(Debug, Default)]
 pub struct Usage {
+    pub broadcasts: Broadcasts,
+    last_call: WakingCall,
     pub wakes: u64,
     /// The wakes by the waiter that was woken last, as if that had held something meanwhile.
     pub wakes_by_last_woken: u64,
@@ -56,8 +80,23 @@ impl Usage {
         self.other_waits += u64::from(expected != CONTENDED);
     }
 
-    pub(super) fn add_wake(&mut self, waiter: Tid, waker: Tid) {
+    fn count_broadcast(&mut self, waker: Tid, now: Timestamp) {
+        let call = self.last_call;
+        let goes_on = call.waker == waker && now - call.latest <= WAKES_OF_ONE_CALL;
+        let wakes = if goes_on { call.wakes + 1 } else { 1 };
+        self.last_call = WakingCall { waker, latest: now, wakes };
+        if wakes == BROADCAST_WAKES {
+            self.broadcasts.count += 1;
+            self.broadcasts.wakes += BROADCAST_WAKES;
+            self.broadcasts.waker = Some(waker);
+        } else if wakes > BROADCAST_WAKES {
+            self.broadcasts.wakes += 1;
+        }
+    }
+
+    pub(super) fn add_wake(&mut self, waiter: Tid, waker: Tid, now: Timestamp) {
         self.wakes += 1;
+        self.count_broadcast(waker, now);
         let expected = self.waiters.get(&waiter).copied().unwrap_or(self.last_expected);
         let Some((last_woken, expected_by_it)) = self.last_woken.replace((waiter, expected)) else {
             return;

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use super::lock::LockId;
+use super::objects::ObjectId;
+use super::site::SiteId;
 use crate::account::Interval;
+use crate::known_frames::KernelCause;
 use crate::model::{Activity, Call, Cpu, Nanos, Stack, Tid, Timestamp, WakeContext, Window};
+use crate::model::{Arrival, FileUse, Site};
 use crate::why::report::Clipped;
 
 /// What a thread is blocked on, as far as the capture tells.
@@ -13,6 +17,9 @@ pub struct BlockedOn {
     pub call: Option<Call>,
     /// This may also be a mere signal, such as a condvar.
     pub lock: Option<LockId>,
+    /// The file, or the other end of the socket, if that has a name.
+    pub object: Option<ObjectId>,
+    pub cause: Option<KernelCause>,
 }
 
 /// What a thread does for a span of time.
@@ -24,6 +31,8 @@ pub struct ThreadState {
     /// The thread that ends this block. An interrupt or a timeout leaves it `None`.
     pub waker: Option<Tid>,
     pub stack: Option<Arc<Stack>>,
+    /// A target's block has one once it has ended.
+    pub site: Option<SiteId>,
 }
 
 impl ThreadState {
@@ -55,9 +64,44 @@ pub struct Wait {
     pub successor: Option<Tid>,
     /// The time that its stack stands for, which includes like waits that got no stack.
     pub stack_weight: Nanos,
+    /// It is a new thread's wait for its first turn.
+    pub is_birth: bool,
+    pub registers: Site,
+    pub file: Option<FileUse>,
+    /// What the connected TCP socket that ended it had to tell.
+    pub arrival: Option<Arrival>,
+    /// It is in an epoll, and a client's socket or a listening one ended it.
+    pub is_ended_by_client: bool,
+    /// A thaw ended it. The thread was frozen in its sleep, at this time at the earliest.
+    pub frozen_since: Option<Timestamp>,
 }
 
 impl Wait {
+    /// Whether the thread had just sent something on its socket, or woken the thread that ends this.
+    pub fn follows_request(&self) -> bool {
+        match self.file.and_then(|file| file.turn) {
+            Some(turn) => turn.awaits_answer,
+            None => self.woke_last.is_some() && self.woke_last == self.state.waker,
+        }
+    }
+
+    /// Makes the frozen part of a sleep a wait of its own, and returns the sleep before it.
+    pub fn split_off_before_freeze(&mut self) -> Option<Self> {
+        let since = self.frozen_since.take()?.clamp(self.window.start, self.ready);
+        let mut before = self.clone();
+        before.window.end = since;
+        before.ready = since;
+        before.blocked = self.blocked.min(since - self.window.start);
+        before.state.waker = None;
+        before.woken_in = None;
+        self.window.start = since;
+        self.clipped.start = false;
+        self.blocked = self.blocked - before.blocked;
+        self.state.blocked_on.lock = None;
+        self.state.blocked_on.cause = Some(KernelCause::Freezer);
+        Some(before)
+    }
+
     pub fn blocked_window(&self) -> Window {
         Window::new(self.window.start, self.ready)
     }
@@ -87,6 +131,7 @@ impl Wait {
         if activity.is_blocked() {
             state.blocked_on = self.state.blocked_on;
             state.waker = self.state.waker;
+            state.site = self.state.site;
         }
         if activity.is_blocked() || activity.is_queued() {
             state.stack = self.state.stack.clone();

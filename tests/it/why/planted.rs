@@ -155,12 +155,15 @@ fn quota_and_no_neighbour() {
 }
 
 #[test]
-fn healthy_programs_have_no_finding() {
+fn a_sleeper_has_no_finding_and_an_uncontended_lock_is_only_busy() {
     let _live = live();
-    for scenario in ["sleeper", "uncontended"] {
-        let (report, _) = why(scenario);
-        assert_eq!(items(&report["findings"]).len(), 0, "{report:#}");
-    }
+    let (report, _) = why("sleeper");
+    assert_eq!(items(&report["findings"]).len(), 0, "{report:#}");
+    let (report, _) = why("uncontended");
+    assert!(
+        items(&report["findings"]).iter().all(|finding| finding["kind"] == "busy"),
+        "{report:#}"
+    );
 }
 
 #[test]

@@ -107,8 +107,9 @@ pub fn write_lanes(out: &mut dyn Write, wait: &SingleWait) -> io::Result<()> {
 
     write_label(out, LANE - 8.0, &wait.thread.comm)?;
     let queued = if wait.queued_as == Activity::Throttled { "throttled" } else { "runnable" };
+    let first = if wait.blocked_as == Activity::Running { "running" } else { "blocked" };
     for (name, span) in [
-        ("blocked", Window::new(wait.window.start, wait.ready)),
+        (first, Window::new(wait.window.start, wait.ready)),
         (queued, Window::new(wait.ready, wait.window.end)),
     ] {
         let text = format!("{name} {}", span.length());

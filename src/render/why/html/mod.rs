@@ -1,21 +1,18 @@
 //! `why` as one page, with no script and no outside resource.
 
 mod charts;
+mod time;
 
 use std::io::{self, Write};
 
+use self::time::STACK_COLUMNS;
 use super::layout::stack_within;
 use super::single_wait;
 use crate::analysis::profile::Profile;
-use crate::model::text::counted;
-use crate::model::{Capture, Header, Nanos};
+use crate::model::{Capture, Header};
 use crate::render::profile::flame;
 use crate::render::text::{capture_lines, markup};
-use crate::why::report::{EvidenceLine, Report, ThreadTime, words};
-
-/// The most threads that get a bar.
-const THREADS: usize = 100;
-const STACK_COLUMNS: usize = 200;
+use crate::why::report::{EvidenceLine, Report, words};
 
 pub struct Page<'a> {
     pub header: &'a Header,
@@ -47,11 +44,12 @@ impl Page<'_> {
             capture.join("<br>")
         )?;
         self.write_findings(out, top)?;
-        self.write_threads(out)?;
+        time::write_groups(out, self.report)?;
+        time::write_threads(out, self.report)?;
 
         writeln!(
             out,
-            "<h2>Latency over time</h2>\n<p class=\"aside\">Each wait, by when it ended and how much time it lost to a CPU, a lock or a disk. Darker is more.</p>"
+            "<h2>Latency over time</h2>\n<p class=\"aside\">Each wait, by when it ended and how much working time it took. Darker is more.</p>"
         )?;
         charts::write_heat(out, &self.report.heat, self.report.window)?;
         self.write_worst_waits(out)?;
@@ -69,7 +67,7 @@ impl Page<'_> {
     fn write_findings(&self, out: &mut dyn Write, top: usize) -> io::Result<()> {
         writeln!(out, "<h2>Findings</h2>")?;
         if self.report.findings.is_empty() {
-            writeln!(out, "<p>{}</p>", markup(self.report.without_finding))?;
+            writeln!(out, "<p>{}</p>", markup(&self.report.without_finding))?;
         }
         for finding in self.report.findings.iter().take(top) {
             let summary = &finding.summary;
@@ -87,36 +85,6 @@ impl Page<'_> {
             writeln!(out, r#"<p class="aside">{}</p>"#, markup(&idle))?;
         }
         Ok(())
-    }
-
-    fn write_threads(&self, out: &mut dyn Write) -> io::Result<()> {
-        let legend =
-            ThreadTime::COLUMNS.map(|name| format!(r#"<i class="key {name}"></i>{name}"#)).concat();
-        writeln!(
-            out,
-            "<h2>Each thread's time</h2>\n<p class=\"aside\">{legend}</p>\n<table class=\"threads\">"
-        )?;
-        for row in self.report.threads.iter().take(THREADS) {
-            write!(out, r#"<tr><th>{}<td><div class="bar">"#, markup(&words::name(&row.thread)))?;
-            for (name, time) in ThreadTime::COLUMNS
-                .iter()
-                .zip(row.columns())
-                .filter(|&(_, time)| time > Nanos::ZERO)
-            {
-                let width = 100.0 * time.share_of(self.report.window.length());
-                let label = if width > 8.0 { time.to_string() } else { String::new() };
-                write!(
-                    out,
-                    r#"<span class="{name}" style="width:{width:.2}%" title="{name} {time}">{label}</span>"#
-                )?;
-            }
-            writeln!(out, "</div>")?;
-        }
-        writeln!(out, "</table>")?;
-        match self.report.threads.len().saturating_sub(THREADS) {
-            0 => Ok(()),
-            more => writeln!(out, r#"<p class="aside">And {}.</p>"#, counted(more, "more thread")),
-        }
     }
 
     fn write_worst_waits(&self, out: &mut dyn Write) -> io::Result<()> {

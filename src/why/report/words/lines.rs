@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::phrases::{did, doing, name, name_with_details, names, percent};
+use super::phrases::{did, doing, name, name_with_details, name_with_title, names, percent};
 use crate::known_frames::Brief;
 use crate::model::text::{counted, printable};
 use crate::model::{Activity, Nanos, Stack, Tid};
@@ -40,7 +40,7 @@ pub fn line_at(text: impl Into<String>, stack: &Option<Arc<Stack>>) -> EvidenceL
 }
 
 fn brief_calls(stack: &Option<Arc<Stack>>) -> Vec<&str> {
-    stack.as_ref().map_or_else(Vec::new, |stack| Brief::of(&stack.frames).calls)
+    stack.as_ref().map_or_else(Vec::new, |stack| Brief::from_application(stack).calls)
 }
 
 /// Gives the first of some lines their label.
@@ -81,6 +81,31 @@ pub fn places<'a>(threads: impl IntoIterator<Item = &'a ThreadShare>) -> Vec<Evi
     let rest = rest.concat();
     if share_of(&rest) >= MIN_SHARE {
         lines.push(line(format!("and {} elsewhere", counted(rest.len(), "thread"))));
+    }
+    lines
+}
+
+/// Threads that were waited for, by what they did and where: `postgres [881], running: ExecScan`.
+pub fn doings(threads: &[ThreadShare]) -> Vec<EvidenceLine> {
+    let mut by_doing = BTreeMap::<_, Vec<&ThreadShare>>::new();
+    for thread in threads {
+        by_doing
+            .entry((did(&thread.mostly), brief_calls(&thread.mostly.stack)))
+            .or_default()
+            .push(thread);
+    }
+    let share_of = |alike: &[&ThreadShare]| alike.iter().map(|thread| thread.share).sum::<f64>();
+    let mut doings: Vec<_> =
+        by_doing.into_iter().filter(|(_, alike)| share_of(alike) >= MIN_SHARE).collect();
+    doings.sort_by(|(_, one), (_, other)| share_of(other).total_cmp(&share_of(one)));
+    let has_several = doings.len() > 1;
+    let mut lines = Vec::new();
+    for ((doing, _), alike) in doings.into_iter().take(MAX_LINES) {
+        let who =
+            if let [one] = alike[..] { name_with_title(one) } else { names(alike.iter().copied()) };
+        let share =
+            if has_several { format!(", {}", percent(share_of(&alike))) } else { String::new() };
+        lines.push(line_at(format!("{who}{share}, {doing}"), &alike[0].mostly.stack));
     }
     lines
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::lines::{MAX_LINES, MIN_SHARE, labelled, line, line_at, places};
-use super::phrases::{did, name, names, on_lock, percent};
+use super::phrases::{did, name, name_with_title, names, on_lock, percent};
 use crate::model::text::printable;
 use crate::why::report::finding::EvidenceLine;
 use crate::why::report::lock::{Deadlock, LockSummary};
@@ -68,7 +68,7 @@ fn culprit(holder: &ThreadShare) -> EvidenceLine {
     let mostly = if holder.mostly.time.share_of(holder.time) < NEARLY_ALL { "mostly " } else { "" };
     let text = format!(
         "{}, {} of the wait, {mostly}{}",
-        name(&holder.thread),
+        name_with_title(holder),
         percent(holder.share),
         did(&holder.mostly)
     );
@@ -93,7 +93,7 @@ pub fn cycle(deadlock: &Deadlock) -> Vec<EvidenceLine> {
 
 /// Says which waits the reports leave out as idle, so that nobody looks for them.
 pub fn idle_signals(locks: &[Arc<LockSummary>]) -> Option<String> {
-    let mut idle = locks.iter().filter(|lock| lock.is_idle);
+    let mut idle = locks.iter().filter(|lock| lock.is_idle && !lock.is_awaited_within_work);
     let first = idle.next()?;
     let on = on_lock(&NamedLock { kind: first.kind, name: first.name.clone() });
     let more = match idle.count() {

@@ -22,6 +22,14 @@ pub fn name(thread: &Thread) -> String {
     }
 }
 
+/// `postgres [881] "postgres: shop idle in transaction"`, or without a title just the name.
+pub fn name_with_title(share: &ThreadShare) -> String {
+    match &share.title {
+        Some(title) => format!("{} \"{}\"", name(&share.thread), printable(title)),
+        None => name(&share.thread),
+    }
+}
+
 /// `worker [12]` for one thread, and `main, worker-{0,1}` for several.
 pub fn names<'a>(shares: impl IntoIterator<Item = &'a ThreadShare>) -> String {
     let threads: Vec<&Thread> = shares.into_iter().map(|share| &*share.thread).collect();
@@ -57,6 +65,9 @@ fn priority(Priority(number): Priority) -> String {
 
 /// `running`, `asleep`, `blocked on mutex g_lock`
 pub fn doing(activity: Activity, blocked_in: &BlockedIn) -> String {
+    if let Some(cause) = blocked_in.cause.filter(|_| blocked_in.lock.is_none()) {
+        return cause.in_words().into();
+    }
     match (activity, blocked_in.call) {
         (Activity::Unknown, _) => "doing something untraced".into(),
         (Activity::Running, _) => "running".into(),
@@ -66,14 +77,15 @@ pub fn doing(activity: Activity, blocked_in: &BlockedIn) -> String {
         (Activity::Sleep, None | Some(Call::Sleep)) => "asleep".into(),
         (Activity::Uninterruptible, None | Some(Call::Other)) => "in uninterruptible sleep".into(),
         (_, None) => "blocked".into(),
-        (_, Some(call)) => match &blocked_in.lock {
-            Some(lock) => format!("blocked {}", on_lock(lock)),
-            None => blocked_in_call(call).into(),
+        (_, Some(call)) => match (&blocked_in.lock, &blocked_in.object) {
+            (Some(lock), _) => format!("blocked {}", on_lock(lock)),
+            (None, Some(object)) => format!("waiting for {}", printable(object)),
+            (None, None) => blocked_in_call(call).into(),
         },
     }
 }
 
-pub(super) fn did(summary: &ActivitySummary) -> String {
+pub fn did(summary: &ActivitySummary) -> String {
     doing(summary.activity, &summary.blocked_in)
 }
 
