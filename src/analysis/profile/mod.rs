@@ -7,6 +7,7 @@ mod functions;
 mod profiler;
 mod ranking;
 mod tasks;
+mod working;
 
 use std::hash::Hash;
 use std::sync::{Arc, LazyLock};

@@ -11,12 +11,15 @@ use crate::cli::capture::{DEFAULT_DURATION, Run};
 use crate::cli::messages::usage;
 use crate::cli::output::OutputArgs;
 use crate::cli::profile::{self, LayerArgs, ProfileFormat};
+use crate::cli::waits;
 use crate::model::{Activity, Contents, Nanos, Pid, Request, TotalsRequest};
 use crate::render::profile::{NO_STACKS, dot, json, ranked, table, tree};
+use crate::why::{self, Analyzer};
 
 const EXAMPLES: &str = "\
 Examples:
   sudo peeka offcpu -p 4242                       where one process waits, over 5 s
+  sudo peeka offcpu -p 4242 --working             without its waits for work
   sudo peeka offcpu --state D --min-block 10ms    long waits for disks and in the kernel
   sudo peeka offcpu -o waits.svg -- ./server      a flame graph of a command
   peeka offcpu -i peeka.data --by function        from `peeka sched record -g`";
@@ -31,6 +34,9 @@ pub struct Args {
     /// Only time in these states [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_enum)]
     pub state: Vec<StateArg>,
+    /// Leave out the waits for work, such as those of an idle pool
+    #[arg(long)]
+    pub working: bool,
     /// Only waits at least this long, such as 10ms
     #[arg(long, value_name = "TIME", value_parser = args::parse_duration)]
     pub min_block: Option<Nanos>,
@@ -110,13 +116,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let activities = WAITING.into_iter().filter(is_wanted).collect();
     let target = args.source.target();
     let tasks = target.has_whole_processes();
-    let request = Request {
+    let mut request = Request {
         target,
         totals: Some(TotalsRequest { distribution: None, waits: lengths.clone() }),
         events: Contents { wait_samples: true, tasks, ..Contents::default() },
         ..Request::default()
     };
     let input = args.source.input.input.as_deref();
+    let scope = why::Scope {
+        target: request.target.clone(),
+        native: args.layers.native.shown,
+        ..why::Scope::default()
+    };
+    if args.working {
+        request.events = Contents { tasks, ..scope.request().events };
+    }
     let mut out = profile::open(&args.output, input)?;
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let mut profiler = Profiler::new(Scope {
@@ -127,12 +141,24 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ..Scope::default()
     })
     .with_native(args.layers.native.shown);
+    let mut analyzer = args.working.then(|| Analyzer::new(run.header(), scope));
     let mut capture = run.until_end(|batch| {
+        if let Some(analyzer) = &mut analyzer {
+            analyzer.add(&batch.events);
+        }
         profiler.add(batch);
         Ok(())
     })?;
     capture.notices.extend(absences(&run.header().contents));
-    let profile = profiler.profile(capture.lost_events > 0);
+    let mut profile = profiler.profile(capture.lost_events > 0);
+    if let Some(analyzer) = &mut analyzer {
+        let report = waits::conclude(analyzer, &mut capture);
+        let idle_of = |tid| {
+            let times = report.threads.iter().filter(|time| time.thread.tid == tid);
+            times.map(|time| time.idle).sum()
+        };
+        profile.leave_out_idle(|stack| report.idle_places.contains(stack), idle_of);
+    }
     capture.notices.extend_from_slice(&profile.notices);
 
     let (palette, order) = (out.palette, FunctionOrder::OwnTime);
