@@ -10,8 +10,12 @@ impl Cgroup {
     /// In the unified hierarchy, or in that of the v1 cpu controller where there is one.
     pub fn new(name: &str) -> Self {
         let v1 = Path::new("/sys/fs/cgroup/cpu");
-        let root = if v1.exists() { v1 } else { Path::new("/sys/fs/cgroup") };
-        Self::create(root.join(format!("peeka-test-{}-{name}", std::process::id())))
+        Self::under(if v1.exists() { v1 } else { Path::new("/sys/fs/cgroup") }, name)
+    }
+
+    /// In the hierarchy that is mounted at `root`.
+    pub fn under(root: impl AsRef<Path>, name: &str) -> Self {
+        Self::create(root.as_ref().join(format!("peeka-test-{}-{name}", std::process::id())))
     }
 
     pub fn child(&self, name: &str) -> Self {

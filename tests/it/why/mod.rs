@@ -2,6 +2,7 @@
 
 mod demo;
 mod giving_way;
+mod held_up;
 mod locks;
 mod lookalikes;
 mod neighbours;
@@ -10,6 +11,7 @@ mod planted;
 mod servers;
 mod single_waits;
 mod snapshots;
+mod working;
 
 use std::path::PathBuf;
 
