@@ -12,7 +12,7 @@ else
 GO := $(shell command -v go)
 endif
 
-PROGRAMS := native loadgen cppsvc gosvc rssvc javasvc nodesvc pysvc \
+PROGRAMS := native loadgen broker cppsvc gosvc rssvc javasvc nodesvc pysvc \
     convoy-musl futex2 io_uring join-new-glibc rust_condvar rust_mutex rwlock_reader
 
 # $(call write_launcher,COMMAND) makes the target a script that becomes that command.
