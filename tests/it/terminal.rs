@@ -47,7 +47,7 @@ fn why_on(size: (usize, usize), options: &str) -> String {
 }
 
 #[test]
-fn why_gives_up_threads_then_evidence_then_findings_to_fit_the_screen() {
+fn why_gives_up_threads_then_evidence_then_findings_then_the_account_to_fit_the_screen() {
     require_tool("script");
     let shown = |rows| {
         let text = why_on((130, rows), "");
@@ -59,12 +59,13 @@ fn why_gives_up_threads_then_evidence_then_findings_to_fit_the_screen() {
         text
     };
     assert_eq!(shown(50), why_on((130, 50), "--top 5"));
-    assert_mentions(&shown(19), &["ran      compactor", "more threads"]);
-    let text = shown(17);
+    assert_mentions(&shown(27), &["ran      compactor", "more threads", "3 more groups"]);
+    assert_mentions(&shown(21), &["ran      compactor", "--json has each thread's time"]);
+    let text = shown(19);
     assert_mentions(&text, &["CPU 1: ticker", "--top 2 shows the evidence for each"]);
     assert!(!text.contains("compactor"), "{text}");
-    assert_mentions(&shown(16), &["And 1 lesser finding; --top N", "runnable"]);
-    assert_mentions(&shown(11), &["--json has each thread's time"]);
+    assert_mentions(&shown(18), &["And 1 lesser finding; --top N", "request-* (3): working"]);
+    assert!(!shown(12).contains("working"));
     assert_eq!(why_on((130, 16), "--top 5"), shown(50));
 }
 

@@ -13,7 +13,7 @@ use crate::why::report::{Report, Summary, ThreadTime};
 
 /// The table of threads has this many rows for each finding that may be shown.
 const THREADS_PER_FINDING: usize = 2;
-/// To fit a terminal it is cut to this many, and at the last left out.
+/// To fit a terminal it is cut to this many, and then left out.
 const FEWEST_THREADS: usize = 3;
 const COLUMN_WIDTH: usize = 9;
 
@@ -43,11 +43,11 @@ impl Extent {
                 Some(Self { threads: threads - 1, ..self })
             }
             Self { groups: 2.., .. } => Some(Self { groups: self.groups - 1, ..self }),
+            Self { threads: 1.., .. } => Some(Self { threads: 0, ..self }),
             Self { with_evidence: 2.., .. } => {
                 Some(Self { with_evidence: self.with_evidence - 1, ..self })
             }
             Self { findings: 2.., .. } => Some(Self { findings: self.findings - 1, ..self }),
-            Self { threads: 1.., .. } => Some(Self { threads: 0, ..self }),
             Self { groups: 1, .. } => Some(Self { groups: 0, ..self }),
             _ => None,
         }
