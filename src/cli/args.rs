@@ -162,7 +162,7 @@ impl SourceArgs {
 
 #[derive(Args, Clone, Copy, Debug)]
 pub struct NativeArg {
-    /// Show the Python interpreter's own frames too
+    /// Show the native frames of a language's runtime too
     #[arg(long = "native", id = "native")]
     pub shown: bool,
 }

@@ -6,6 +6,7 @@
 mod args;
 mod capture;
 mod commands;
+mod debuginfod;
 mod files;
 mod messages;
 mod output;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::commands::{
     attach, completions, demo, diff, doctor, events, export, hist, lat, locks, manual, map, offcpu,
@@ -65,6 +66,8 @@ enum Command {
     Demo(demo::Args),
     #[command(hide = true)]
     Manual(manual::Args),
+    #[command(hide = true, name = debuginfod::helper::COMMAND)]
+    DownloadDebugFiles(debuginfod::helper::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -80,6 +83,10 @@ enum Sched {
     Map(map::Args),
 }
 
+fn commands_and_flags() -> clap::Command {
+    debuginfod::add_flags(Cli::command())
+}
+
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Some(Command::Sched(Sched::Lat(args))) => lat::run(args),
@@ -90,7 +97,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Sched(Sched::Map(args))) => map::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Serve(args)) => serve::run(args),
-        Some(Command::Manual(args)) => manual::run(args, Cli::command()),
+        Some(Command::Manual(args)) => manual::run(args, commands_and_flags()),
         Some(Command::Offcpu(args)) => offcpu::run(args),
         Some(Command::Locks(args)) => locks::run(args),
         Some(Command::Why(args)) => why::run(args),
@@ -101,15 +108,18 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Detach) => attach::detach(),
         Some(Command::Stat(args)) => stat::run(args),
         Some(Command::Events(args)) => events::run(args),
+        Some(Command::DownloadDebugFiles(args)) => debuginfod::helper::run(args),
         Some(Command::Doctor(args)) => doctor::run(args),
-        Some(Command::Completions(args)) => completions::run(args, Cli::command()),
+        Some(Command::Completions(args)) => completions::run(args, commands_and_flags()),
         None if crate::tui::is_available() || !cli.ui.is_empty() => ui::run(cli.ui),
-        None => Ok(Cli::command().print_help().map(|()| ExitCode::SUCCESS)?),
+        None => Ok(commands_and_flags().print_help().map(|()| ExitCode::SUCCESS)?),
     }
 }
 
 fn run_words(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<ExitCode> {
-    dispatch(Cli::try_parse_from(words)?)
+    let matches = commands_and_flags().try_get_matches_from(words)?;
+    debuginfod::prepare(&matches)?;
+    dispatch(Cli::from_arg_matches(&matches)?)
 }
 
 pub fn main() -> ExitCode {
@@ -151,6 +161,6 @@ mod tests {
 
     #[test]
     fn the_flags_are_consistent() {
-        Cli::command().debug_assert();
+        commands_and_flags().debug_assert();
     }
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::cfi::CallFrames;
 use super::cursor::{Cursor, Step};
+use super::debug_file::SharedLink;
 use super::dwarf::Dwarf;
 use super::elf::Elf;
 use super::go::GoTable;
@@ -15,7 +16,7 @@ use super::machine_code::{CodeSource, MachineCode};
 use super::root::Root;
 use super::snapshot::Memory;
 use super::table::SymbolTable;
-use super::{LinkAddress, Notices, Source, debug_file};
+use super::{LinkAddress, Notices, Source, debug_file, debuginfod, mini_debug_info};
 
 pub struct Binary {
     /// As the first process to map it sees it.
@@ -28,6 +29,15 @@ pub struct Binary {
     machine_code: Mutex<MachineCode>,
     symbols: OnceLock<SymbolTable>,
     dwarf: OnceLock<Option<Mutex<Dwarf>>>,
+    /// It is set when the first frame is named.
+    download: OnceLock<Option<Download>>,
+}
+
+/// The debug file from a server, with the names that the binary has since.
+struct Download {
+    debug: Elf,
+    shared_debug: Option<Elf>,
+    symbols: SymbolTable,
 }
 
 struct ElfFiles {
@@ -53,6 +63,7 @@ impl Binary {
             machine_code: Mutex::default(),
             symbols: OnceLock::new(),
             dwarf: OnceLock::new(),
+            download: OnceLock::new(),
         }
     }
 
@@ -98,21 +109,66 @@ impl Binary {
     }
 
     pub fn symbols(&self) -> &SymbolTable {
+        if let Some(download) = self.downloaded() {
+            return &download.symbols;
+        }
         self.symbols.get_or_init(|| {
-            let mut table = SymbolTable::default();
-            self.read(|files| table.add(&files.own));
-            self.read(|files| files.debug.iter().try_for_each(|debug| table.add(debug)));
-            table
+            self.symbols_with(self.files.as_ref().ok().and_then(|files| files.debug.as_ref()))
         })
+    }
+
+    fn symbols_with(&self, debug: Option<&Elf>) -> SymbolTable {
+        let mut table = SymbolTable::default();
+        self.read(|files| table.add(&files.own));
+        self.read(|files| match debug {
+            Some(debug) => table.add(debug),
+            None => mini_debug_info::unpack(&files.own)?.map_or(Ok(()), |mini| table.add(&mini)),
+        });
+        table
     }
 
     fn dwarf(&self) -> Option<&Mutex<Dwarf>> {
         let read = |files: &ElfFiles| {
-            let file = files.debug.as_ref().unwrap_or(&files.own);
-            let read = |_| Dwarf::read(file, files.shared_debug.as_ref()).map(Mutex::new);
+            let (file, shared) = match self.downloaded() {
+                Some(download) => (&download.debug, &download.shared_debug),
+                None => (files.debug.as_ref().unwrap_or(&files.own), &files.shared_debug),
+            };
+            let read = |_| Dwarf::read(file, shared.as_ref()).map(Mutex::new);
             file.section(".debug_info").map(read).transpose()
         };
         self.dwarf.get_or_init(|| self.read(read)).as_ref()
+    }
+
+    /// Whether a debug file would bring the names of its functions, which nothing else tells.
+    pub(super) fn is_stripped(&self) -> bool {
+        let has_mini =
+            self.elf().is_some_and(|elf| elf.section(mini_debug_info::SECTION).is_some());
+        self.lacks_debug_file() && !has_mini && self.downloaded().is_none()
+    }
+
+    /// Go's own table survives stripping, and the vDSO is no file.
+    fn lacks_debug_file(&self) -> bool {
+        let Ok(files) = &self.files else { return false };
+        let has_names = files.debug.is_some() || files.own.section(".symtab").is_some();
+        !has_names && self.path != "[vdso]" && self.go().is_none()
+    }
+
+    fn downloaded(&self) -> Option<&Download> {
+        self.download.get()?.as_ref()
+    }
+
+    /// Does nothing unless the user has allowed downloads.
+    fn download_if_needed(&self) -> Option<Download> {
+        let fetch = |build_id: &[u8]| {
+            debuginfod::download(build_id, self.file_name()).unwrap_or_else(|cause| {
+                self.notices.add_if_few(format!("Some names were not downloaded: {cause}."));
+                None
+            })
+        };
+        let build_id = self.elf()?.build_id.as_deref().filter(|_| self.lacks_debug_file())?;
+        let debug = fetch(build_id)?;
+        let shared_debug = SharedLink::of(&debug).and_then(|link| fetch(&link.build_id));
+        Some(Download { symbols: self.symbols_with(Some(&debug)), debug, shared_debug })
     }
 
     /// `None` if no table tells.
@@ -187,6 +243,7 @@ impl Binary {
         if let Some(sources) = in_go {
             return sources;
         }
+        self.download.get_or_init(|| self.download_if_needed());
         let from_dwarf = |dwarf: &Mutex<Dwarf>| {
             self.read(|_| dwarf.lock().expect("no holder panics").sources(address))
         };

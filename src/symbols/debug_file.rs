@@ -1,17 +1,22 @@
-//! Separate debug files, found where gdb looks for them.
+//! Separate debug files, found where gdb looks for them: installed, or in a debuginfod cache.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::c_string;
 use super::elf::{Elf, MAX_HEADER_BYTES};
 use super::root::Root;
+use super::{c_string, debuginfod};
 
 const DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 
-/// The debug file of the binary at `path`, under any of the roots.
+/// The debug file of the binary at `path`, under any of the roots or in a cache.
 pub fn find(binary: &Elf, path: &Path, roots: &[Root]) -> Option<Elf> {
+    let cached = || debuginfod::cached(binary.build_id.as_deref()?);
+    find_installed(binary, path, roots).or_else(|| cached().filter(|debug| has_more(debug, binary)))
+}
+
+fn find_installed(binary: &Elf, path: &Path, roots: &[Root]) -> Option<Elf> {
     let link = binary.contents_within(".gnu_debuglink", MAX_HEADER_BYTES).unwrap_or_default();
     let mut candidates = Vec::from_iter(binary.build_id.as_deref().and_then(by_build_id));
     if let (Some(name), Some(directory)) = (c_string(&link, 0), path.parent()) {
@@ -29,11 +34,25 @@ pub fn find(binary: &Elf, path: &Path, roots: &[Root]) -> Option<Elf> {
 
 /// The file to which `dwz` has moved a part of this one's DWARF.
 pub fn find_shared(debug: &Elf, roots: &[Root]) -> Option<Elf> {
-    let link = debug.contents_within(".gnu_debugaltlink", MAX_HEADER_BYTES).ok()?;
-    let path = c_string(&link, 0)?;
-    let build_id = &link[path.len() + 1..];
-    let candidates = [OsStr::from_bytes(path).into(), by_build_id(build_id)?];
-    open_each(&candidates, roots).find(|shared| shared.build_id.as_deref() == Some(build_id))
+    let SharedLink { path, build_id } = SharedLink::of(debug)?;
+    let candidates = [path, by_build_id(&build_id)?];
+    let is_it = |shared: &Elf| shared.build_id.as_ref() == Some(&build_id);
+    open_each(&candidates, roots).find(is_it).or_else(|| debuginfod::cached(&build_id))
+}
+
+/// What a debug file tells of its shared part.
+pub struct SharedLink {
+    path: PathBuf,
+    pub build_id: Vec<u8>,
+}
+
+impl SharedLink {
+    pub fn of(debug: &Elf) -> Option<Self> {
+        let link = debug.contents_within(".gnu_debugaltlink", MAX_HEADER_BYTES).ok()?;
+        let path = c_string(&link, 0)?;
+        let build_id = link[path.len() + 1..].to_vec();
+        Some(Self { path: OsStr::from_bytes(path).into(), build_id })
+    }
 }
 
 /// A link may bear the binary's own name, and so lead back to it.

@@ -17,6 +17,8 @@ pub struct Notices(Arc<Mutex<Sentences>>);
 #[derive(Debug, Default)]
 struct Sentences {
     shown: BTreeSet<String>,
+    /// There is one for all files that are stripped, and it changes as more are met.
+    about_stripped: Option<String>,
     /// Their hashes.
     left_out: FxHashSet<u64>,
 }
@@ -28,7 +30,7 @@ impl Notices {
 
     /// For what can be said of any number of files. Past the first few, they are only counted.
     pub fn add_if_few(&self, sentence: String) {
-        let Sentences { shown, left_out } = &mut *self.0.lock().expect("no holder panics");
+        let Sentences { shown, left_out, .. } = &mut *self.0.lock().expect("no holder panics");
         if shown.len() < MAX_NOTICES {
             shown.insert(sentence);
         } else if !shown.contains(&sentence) && left_out.len() < MAX_COUNTED {
@@ -36,12 +38,17 @@ impl Notices {
         }
     }
 
+    pub fn set_about_stripped(&self, sentence: String) {
+        self.0.lock().expect("no holder panics").about_stripped = Some(sentence);
+    }
+
     pub fn list(&self) -> Vec<String> {
-        let Sentences { shown, left_out } = &*self.0.lock().expect("no holder panics");
+        let Sentences { shown, about_stripped, left_out } =
+            &*self.0.lock().expect("no holder panics");
         let (count, or_more) = (left_out.len(), left_out.len() == MAX_COUNTED);
         let or_more = if or_more { " or more" } else { "" };
         let rest = format!("Notices about other files that are not shown: {count}{or_more}.");
-        shown.iter().cloned().chain((count > 0).then_some(rest)).collect()
+        shown.iter().chain(about_stripped).cloned().chain((count > 0).then_some(rest)).collect()
     }
 }
 

@@ -9,6 +9,7 @@ use super::interner::Interner;
 use super::kernel::KernelSymbols;
 use super::perf_map::PerfMap;
 use super::place::{ManagedFunction, Place, UserStack};
+use super::stripped::StrippedFiles;
 use super::wait_sites::WaitSites;
 use super::{LinkAddress, Notices, Source};
 use crate::model::{Frame, Layer, Stack};
@@ -52,6 +53,7 @@ pub struct Symbolizer {
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
     wait_sites: WaitSites,
     file_frames: FxHashMap<FilePlace, FileFrames>,
+    stripped: StrippedFiles,
     interner: Interner,
 }
 
@@ -75,13 +77,15 @@ impl Symbolizer {
             kernel_frames: FxHashMap::default(),
             wait_sites: WaitSites::default(),
             file_frames: FxHashMap::default(),
+            stripped: StrippedFiles::default(),
             interner: Interner::default(),
         }
     }
 
     pub fn name(&mut self, stack: &UnnamedStack) -> Arc<Stack> {
         let mut frames = self.name_kernel(stack);
-        frames.append(&mut self.name_user(&stack.user));
+        let runs_in_user_space = !stack.waiting && stack.kernel.is_empty();
+        frames.append(&mut self.name_user(&stack.user, runs_in_user_space));
         let whole = stack.user.whole && !lacks_managed_frames(&frames, stack.user.evaluator);
         self.interner.stack(frames, whole)
     }
@@ -128,7 +132,7 @@ impl Symbolizer {
         frame
     }
 
-    fn name_user(&mut self, stack: &UserStack) -> Vec<Arc<Frame>> {
+    fn name_user(&mut self, stack: &UserStack, is_running: bool) -> Vec<Arc<Frame>> {
         let (mut frames, mut refreshed) = (Vec::new(), false);
         for place in &stack.places {
             match place {
@@ -140,7 +144,12 @@ impl Symbolizer {
                     };
                     let alias =
                         stack.program_alias.as_ref().and_then(|alias| alias.name_of(binary));
+                    let is_leaf = frames.is_empty();
                     frames.extend_from_slice(self.in_file(binary, *at, layer, alias));
+                    if layer == Layer::Native && frames.last().is_some_and(|frame| !frame.named) {
+                        let name = alias.map_or(binary.file_name(), |alias| alias);
+                        self.count_unnamed(binary, name, is_running && is_leaf);
+                    }
                 }
                 Place::Anonymous(map, at) => {
                     if !std::mem::replace(&mut refreshed, true) {
@@ -153,6 +162,12 @@ impl Symbolizer {
             }
         }
         frames
+    }
+
+    fn count_unnamed(&mut self, binary: &Arc<Binary>, file_name: &str, is_running: bool) {
+        if let Some(notice) = self.stripped.count(binary, file_name, is_running) {
+            self.notices.set_about_stripped(notice);
+        }
     }
 
     /// `alias` is the name under which the file was run, if that is not its own.

@@ -20,7 +20,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ("diff", &["analysis", "known_frames", "why"]),
     ("render", &["analysis", "known_frames", "perfetto_schema", "why", "diff"]),
     ("tui", &["live", "trace", "analysis", "why", "render"]),
-    ("cli", &["live", "trace", "analysis", "why", "diff", "render", "tui", "demo"]),
+    ("cli", &["symbols", "live", "trace", "analysis", "why", "diff", "render", "tui", "demo"]),
 ];
 
 /// Each of these parts of `why` may import only those before it.

@@ -22,6 +22,9 @@ fn assert_waits_in(report: &Value, thread: &str, functions: &[&str]) {
     assert!(stacks.iter().any(is_it), "{thread} is not in {functions:?}: {stacks:#?}");
 }
 
+/// All but the one about stripped files, as a guest has no debug packages.
 fn notices(report: &Value) -> String {
-    report["capture"]["notices"].to_string()
+    let mut notices = report["capture"]["notices"].as_array().unwrap().clone();
+    notices.retain(|notice| !notice.as_str().unwrap().starts_with(crate::stacks::STRIPPED));
+    Value::from(notices).to_string()
 }

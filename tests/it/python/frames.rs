@@ -170,10 +170,8 @@ fn an_unknown_build_gives_native_frames_and_one_notice() {
     let report = offcpu("", &[Python { name: "unknown".into(), program }], "awkward");
     report.assert_waits("_PyEval_EvalFrameDefault", 3 * SLEEP);
     assert!(!report.stacks.iter().any(|row| row.has("awkward")));
-    let [notice] = &report.capture["notices"].as_array().unwrap()[..] else {
-        panic!("{}", report.notices())
-    };
-    assert!(notice.as_str().unwrap().contains("python3 have native frames only"), "{notice}");
+    let [notice] = report.other_notices()[..] else { panic!("{}", report.notices()) };
+    assert!(notice.contains("python3 have native frames only"), "{notice}");
 }
 
 #[test]

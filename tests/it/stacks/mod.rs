@@ -1,5 +1,6 @@
 //! The capture, unwinding and naming of stacks, as `peeka offcpu` and `peeka top` report them.
 
+mod debuginfod;
 mod files;
 mod guest;
 mod libcs;
@@ -15,6 +16,7 @@ use serde_json::Value;
 use crate::support::{Peeka, assert_between, peeka, undisturbed};
 
 pub const MS: u64 = 1_000_000;
+pub const STRIPPED: &str = "Names are stripped from";
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Report {
@@ -102,8 +104,22 @@ impl Report {
         assert_between(&format!("{broken}\nThe whole share"), self.whole_stack_share, 0.99, 1);
     }
 
+    /// All but the one about stripped files, which depends on the machine's debug packages.
+    pub fn other_notices(&self) -> Vec<&str> {
+        self.all_notices().filter(|notice| !notice.starts_with(STRIPPED)).collect()
+    }
+
+    /// The same, as JSON.
     pub fn notices(&self) -> String {
-        self.capture["notices"].to_string()
+        serde_json::to_string(&self.other_notices()).unwrap()
+    }
+
+    pub fn notice_of_stripped_files(&self) -> Option<&str> {
+        self.all_notices().find(|notice| notice.starts_with(STRIPPED))
+    }
+
+    fn all_notices(&self) -> impl Iterator<Item = &str> {
+        self.capture["notices"].as_array().unwrap().iter().map(|notice| notice.as_str().unwrap())
     }
 
     pub fn listing(&self, wanted: impl Fn(&Row) -> bool) -> String {
