@@ -25,6 +25,7 @@ test: test-unit
 	@scripts/fetch-libcs || echo "The tests of the newest glibc and of musl will fail." >&2
 	@scripts/build-musl-python || echo "The tests of Python on musl will fail." >&2
 	@scripts/install-go >/dev/null || echo "The tests will use only this system's Go." >&2
+	@scripts/install-nodes 26 || echo "The tests will use only this system's Node." >&2
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
 
@@ -37,6 +38,12 @@ test-unit: tools
 # Every supported CPython, for the tests. It needs micromamba.
 pythons:
 	@scripts/install-pythons >/dev/null
+
+# Every supported Node, for the tests. It needs micromamba.
+nodes:
+	@scripts/install-nodes 20 22 24 26
+
+.PHONY: nodes
 
 # The tests of goroutines on more releases of Go, and other builds. It needs micromamba.
 test-go: tools

@@ -9,6 +9,9 @@ use crate::symbols::{Elf, LinkAddress, c_string};
 
 /// No build of V8 has less code, so the symbols of most binaries need not be read.
 const MIN_CODE_BYTES: u64 = 4 << 20;
+/// V8 has some hundreds, whose names are far shorter.
+const MAX_CONSTANTS: usize = 4096;
+const MAX_NAME_BYTES: usize = 256;
 const PREFIX: &str = "v8dbg_";
 pub const MAJOR_VERSION: &str = "_ZN2v88internal7Version6major_E";
 pub const MINOR_VERSION: &str = "_ZN2v88internal7Version6minor_E";
@@ -32,7 +35,11 @@ impl Constants {
 
         let mut by_name = BTreeMap::new();
         for symbol in symbols {
-            let name = c_string(&names, symbol.st_name.get(LittleEndian) as usize);
+            if by_name.len() >= MAX_CONSTANTS {
+                break;
+            }
+            let rest = names.get(symbol.st_name.get(LittleEndian) as usize..).unwrap_or_default();
+            let name = c_string(&rest[..rest.len().min(MAX_NAME_BYTES)], 0);
             let address = LinkAddress::new(symbol.st_value.get(LittleEndian));
             if let Some(name) = name.and_then(name_of_constant) {
                 // A constant that is zero takes no room in the file.
