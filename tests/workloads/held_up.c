@@ -129,6 +129,25 @@ FRAME static void grower(void) {
     pause();
 }
 
+/* It writes all over 24 MiB of its own memory. */
+FRAME static void swapper(void) {
+    fputs("held\n", stderr);
+    getchar();
+    volatile char *pages = malloc(24 * MIB);
+    ready();
+    for (;;)
+        pages[random() % (24 * MIB)]++;
+}
+
+/* It overwrites the start of the file that $DISK names, again and again. */
+FRAME static void dirtier(void) {
+    static char block[1 << 16];
+    int file = open(getenv("DISK"), O_WRONLY);
+    ready();
+    for (long offset = 0; pwrite(file, block, sizeof block, offset % (32 * MIB)) > 0;)
+        offset += sizeof block;
+}
+
 int main(int argc, char **argv) {
 #define SCENARIO(name)                                                                             \
     { #name, name }
@@ -136,9 +155,9 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(ticker),      SCENARIO(signalled),    SCENARIO(traced),
-        SCENARIO(spinner),     SCENARIO(grace_period), SCENARIO(spawner),
-        SCENARIO(file_locker), SCENARIO(thrasher),     SCENARIO(grower),
+        SCENARIO(ticker),       SCENARIO(signalled), SCENARIO(traced),      SCENARIO(spinner),
+        SCENARIO(grace_period), SCENARIO(spawner),   SCENARIO(file_locker), SCENARIO(thrasher),
+        SCENARIO(grower),       SCENARIO(swapper),   SCENARIO(dirtier),
     };
     alarm(120);
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {

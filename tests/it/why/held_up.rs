@@ -130,3 +130,29 @@ fn memory_high_throttles_in_a_guest() {
     let finding = finding_of(&report, "memory", "grower");
     assert_eq!([&finding["cause"], &finding["limit"]["setting"]], ["memory_high", "memory.high"]);
 }
+
+#[test]
+#[ignore = "for guest kernels"]
+fn memory_in_swap_is_told_from_dirty_pages_in_a_guest() {
+    let _guest = guest();
+    let directory = scratch();
+    let (swap, disk) = ("/dev/nvme0n1", "/dev/nvme1n1");
+    let run = |tool| assert!(Command::new(tool).arg(swap).output().unwrap().status.success());
+    run("mkswap");
+    run("swapon");
+    let usual_ratio = fs::read("/proc/sys/vm/dirty_ratio").unwrap();
+    fs::write("/proc/sys/vm/dirty_bytes", "2000000").unwrap();
+    fs::write("/sys/fs/cgroup/cgroup.subtree_control", "+memory").unwrap();
+    let cgroup = Cgroup::under("/sys/fs/cgroup", "swapping");
+    let swapper = limited("swapper", &directory, &cgroup, "memory.max");
+    let dirtier = start_workload(command("dirtier", &directory).env("DISK", disk));
+    let report = peeka("why -d 3").pid(swapper.pid()).pid(dirtier.pid()).json();
+    drop((swapper, dirtier));
+    fs::write("/proc/sys/vm/dirty_ratio", usual_ratio).unwrap();
+    run("swapoff");
+
+    let memory = finding_of(&report, "memory", "swapper");
+    assert!(memory["cause"] == "swap" || memory["cause"] == "reclaim", "{memory:#}");
+    assert_eq!(memory["limit"]["setting"], "memory.max", "{memory:#}");
+    assert_eq!(finding_of(&report, "disk", "dirtier")["dirty_throttling"], true);
+}
