@@ -60,6 +60,12 @@ pub fn is_in_event_loop(stack: &Stack) -> bool {
     stack.frames.iter().any(|frame| EVENT_LOOPS.iter().any(|part| frame.name.contains(part)))
 }
 
+/// Whether an event loop has called this code. Tokio also has a pool for code that is meant to block.
+pub fn is_called_by_event_loop(stack: &Stack) -> bool {
+    let has = |part| stack.frames.iter().any(|frame| frame.name.contains(part));
+    is_in_event_loop(stack) && (!has("tokio::runtime") || has("tokio::runtime::scheduler"))
+}
+
 /// Whether a wait for a server is a request for work, going by the names nearest to it.
 pub fn is_long_poll(stack: &Stack) -> bool {
     let (library, own) = split_at_application(stack);

@@ -15,7 +15,9 @@ mod words;
 
 pub use self::application::{entry_function, own_function};
 pub use self::brief::{Brief, from_application, is_runtime, place_of, split_layers};
-pub use self::idle::{is_in_event_loop, is_long_poll, is_runtime_at_rest, unseen_in};
+pub use self::idle::{
+    is_called_by_event_loop, is_in_event_loop, is_long_poll, is_runtime_at_rest, unseen_in,
+};
 pub use self::intent::{Intent, intent_of, is_plain_sleep};
 pub use self::kernel::{KernelCause, telling_kernel_frames};
 pub use self::libc::{FutexCaller, is_in_libc};

@@ -1,5 +1,6 @@
 //! What a site is for, where its call or its socket gives that away.
 
+use crate::known_frames::is_called_by_event_loop;
 use crate::model::{Activity, Call, FileKind};
 use crate::why::lock_use::is_lock;
 use crate::why::timeline::{Timeline, WaitSite};
@@ -37,6 +38,10 @@ pub fn judge(timeline: &Timeline, site: &WaitSite) -> Evident {
         Some(Call::FileLock | Call::KernelLock | Call::Fault) => Evident::Delay,
         Some(Call::Write | Call::Connect | Call::Sync) => Evident::Work,
         Some(Call::Signal) => Evident::Home,
+        // A loop waits for work in its poll, even if it has too much work to be seen there.
+        Some(Call::Sleep) if site.stack.as_deref().is_some_and(is_called_by_event_loop) => {
+            Evident::Work
+        }
         _ if manner.awaits_room || manner.file == Some(FileKind::Stored) => Evident::Work,
         _ if site.awaits_clients() || site.is_runtime_at_rest => Evident::Home,
         _ if manner.file == Some(FileKind::Connected) => on_connected_socket(site),

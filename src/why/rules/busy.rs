@@ -1,12 +1,12 @@
 //! A thread that others depend on, or the target's only worker, computes instead of answering.
 
-use super::facts::Facts;
+use super::facts::{Facts, key_of};
 use super::faults::{LEAST_COST, Line, MOST, own_function};
 use super::rule::{Headline, Rule, effect};
 use crate::model::{Activity, Nanos};
 use crate::why::attribute::Part;
 use crate::why::report::words::{self, labelled};
-use crate::why::report::{Finding, Loss, PartReason, Related};
+use crate::why::report::{Finding, Loss, PartReason, Related, ThreadShare};
 use crate::why::summarize::{Demand, ThreadGroup};
 use crate::why::timeline::ThreadKey;
 
@@ -18,6 +18,8 @@ const ALL_THE_TIME: f64 = 0.9;
 /// A group is at work if it has this many busy periods, and they take this share of the window.
 const ACTIVE_PERIODS: u64 = 10;
 const ACTIVE_SHARE: f64 = 0.01;
+/// A thread that waits for a CPU for this share of its time might keep up if it had one to itself.
+const STARVED_SHARE: f64 = 0.25;
 /// Long computations stand out if a typical period is shorter than this.
 const QUICK_PERIOD: Nanos = Nanos::millis(10);
 
@@ -25,7 +27,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
     let groups = facts.groups.iter().filter(|group| is_depended_on(facts, group));
     groups
         .filter_map(|group| {
-            finding(all_the_time(facts, group).or_else(|| now_and_then(facts, group))?)
+            finding(facts, all_the_time(facts, group).or_else(|| now_and_then(facts, group))?)
         })
         .collect()
 }
@@ -88,17 +90,22 @@ fn now_and_then(facts: &Facts, group: &ThreadGroup) -> Option<Loss> {
     is_fault.then(|| Loss { worst: periods.worst, ..facts.loss_in(&lines) })
 }
 
-fn finding(loss: Loss) -> Option<Finding> {
+fn finding(facts: &Facts, loss: Loss) -> Option<Finding> {
     let function = own_function(loss.victims.first()?.mostly.stack.as_ref()?).to_owned();
     let mut effect = effect(&loss, "computed for", "");
     if let Some(worst) = loss.worst {
         effect += &format!("; up to {worst} at a stretch");
     }
     let evidence = labelled("running", words::places(&loss.victims));
-    let causes = &["lock", "inversion", "gil", "gc", "cpu", "quota", "spin", "memory"];
+    let causes = &["lock", "inversion", "gil", "gc", "quota", "spin", "memory"];
+    let is_starved = |victim: &&ThreadShare| {
+        let time = facts.time_of(&key_of(victim));
+        time[Activity::Runnable].share_of(time.total()) >= STARVED_SHARE
+    };
+    let starved = Related::to(&["cpu"], loss.victims.iter().filter(is_starved));
     Some(Finding {
         culprits: loss.victims.clone(),
-        causes: vec![Related::to(causes, &loss.victims)],
+        causes: vec![Related::to(causes, &loss.victims), starved],
         ..RULE.finding(Headline::in_function(&function, effect), loss, evidence)
     })
 }

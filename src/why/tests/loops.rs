@@ -36,6 +36,19 @@ fn a_blocking_call_stalls_a_loop_but_not_a_session() {
 }
 
 #[test]
+fn a_loop_that_never_rests_in_its_poll_is_not_idle_in_a_handler() {
+    let findings = |stack| {
+        let mut trace = TraceBuilder::new(1);
+        for _ in 0..5 {
+            trace.nap(1, 80, stack);
+        }
+        kinds(&trace.report()).join(" ")
+    };
+    assert_eq!(findings("c:usleep < on_request < uv_run < main"), "sleep");
+    assert_eq!(findings("c:usleep < tick < tokio::runtime::blocking::pool::run"), "");
+}
+
+#[test]
 fn a_saturated_loop_is_busy_if_it_is_quick_and_stalled_if_it_is_not() {
     let report = |iteration: Nanos, untold| {
         let mut trace = with_clients(2);
