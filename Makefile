@@ -20,7 +20,7 @@ install: build
 	scripts/as-root install -D $(RELEASE) $(PREFIX)/bin/peeka
 
 # ONLY=word runs the tests whose names hold that word. PEEKA_TRACES=directory adds its traces.
-test: test-unit
+test: test-unit java-and-node
 	@scripts/python-env test >/dev/null
 	@scripts/fetch-libcs || echo "The tests of the newest glibc and of musl will fail." >&2
 	@scripts/build-musl-python || echo "The tests of Python on musl will fail." >&2
@@ -48,6 +48,13 @@ nodes:
 # The tests of goroutines on more releases of Go, and other builds. It needs micromamba.
 test-go: tools
 	@scripts/test-go $(ONLY)
+
+# The tests of Java, on every supported JDK. It needs micromamba.
+test-java: tools java-and-node
+	@scripts/install-jdks
+	$(CARGO) test --locked --test it $(AS_ROOT) java::
+
+.PHONY: test-java
 
 # GUESTS="5.10 6.12x16" picks kernels and CPU counts, and ONLY=word tests.
 test-kernels: tools

@@ -255,6 +255,7 @@ enum call_memory {
     MEMORY_OF_RUNTIME_LOCK, /* nothing */
     MEMORY_OF_INODE_LOCK,   /* the inode's number in two halves, and its device */
     MEMORY_OF_MMAP_LOCK,    /* nothing */
+    MEMORY_OF_RUNTIME_NOTE, /* with the value, what only the runtime's reader understands */
 };
 
 /* What a task blocks in. */

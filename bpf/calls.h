@@ -219,6 +219,9 @@ INLINE void observe_lock(struct slot *slot, struct call *call) {
     }
     /* It takes a stack to tell what kind of thing a futex is. */
     u64 key = call->address ^ (u64)slot->identity.pid << 40;
+    /* A runtime's thread waits for many things on one futex. */
+    if (call->has_memory == MEMORY_OF_RUNTIME_NOTE)
+        key ^= (u64)call->site << 24;
     u64 *seen = &seen_locks[key * GOLDEN_RATIO >> 52];
     if (UNLIKELY(*seen != key)) {
         *seen = key;

@@ -9,6 +9,7 @@ mod support;
 mod analysis;
 mod footprint;
 mod goroutines;
+mod java;
 mod machine;
 mod pgbench;
 mod ring;
@@ -37,6 +38,7 @@ const PARTS: &[(&str, Part)] = &[
     ("go-crowd", goroutines::crowd),
     ("scrape", scrape::run),
     ("sampling", sampling::run),
+    ("java", java::run),
     ("analysis", analysis::run),
     ("long", analysis::long),
     ("flight", analysis::flight),

@@ -1,7 +1,8 @@
-/* The two places at which language runtimes take part. Each runtime is listed in both, and does
+/* The two places at which language runtimes take part. A runtime does
  * nothing in a process that user space has not put in its map. */
 #pragma once
 
+#include "hotspot.h"
 #include "python.h"
 #include "python_locks.h"
 
@@ -13,4 +14,5 @@ INLINE void copy_runtime_stack(struct sample *sample, s32 parent) {
 /* Turns the current thread's wait on a futex into one for the runtime's lock that it is part of. */
 INLINE void recognise_runtime_lock(struct call *call, s32 pid) {
     recognise_python_lock(call, pid);
+    recognise_java_wait(call, pid);
 }

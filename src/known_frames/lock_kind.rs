@@ -23,6 +23,15 @@ pub enum LockKind {
     Gil,
     /// `threading.Lock` or `RLock`.
     PythonLock,
+    /// The lock of a `synchronized` block or method.
+    Monitor,
+    /// `ReentrantLock` and its like.
+    JavaLock,
+    /// A runtime's semaphore, which counts the free places in a pool.
+    #[serde(rename = "semaphore")]
+    Permits,
+    /// Where a runtime keeps its threads while it has stopped them all.
+    Pause,
     Semaphore,
     Condvar,
     Join,
@@ -45,7 +54,10 @@ impl LockKind {
             Self::Custom => "the program's own lock",
             Self::Gil => "gil",
             Self::PythonLock => "Python lock",
-            Self::Semaphore => "semaphore",
+            Self::Monitor => "monitor",
+            Self::JavaLock => "Java lock",
+            Self::Pause => "pause",
+            Self::Semaphore | Self::Permits => "semaphore",
             Self::Condvar => "condvar",
             Self::Join => "join",
             Self::Barrier => "barrier",
@@ -59,6 +71,13 @@ impl LockKind {
         let (kind, library) = match layout {
             Layout::Gil => return Some(Self::Gil),
             Layout::RuntimeLock => return Some(Self::PythonLock),
+            Layout::Monitor => return Some(Self::Monitor),
+            Layout::OwnedLock => return Some(Self::JavaLock),
+            Layout::SharedLock => return Some(Self::RwLock),
+            Layout::Permits => return Some(Self::Permits),
+            Layout::Condition => return Some(Self::Condvar),
+            Layout::Completion => return Some(Self::Join),
+            Layout::Pause => return Some(Self::Pause),
             Layout::Mutex => (Self::Mutex, FutexCaller::Glibc),
             Layout::RwLock => (Self::RwLock, FutexCaller::Glibc),
             Layout::Join => (Self::Join, FutexCaller::Glibc),
@@ -75,13 +94,23 @@ impl LockKind {
             (Some(Self::Condvar | Self::Park), Some(Self::Mutex)) => by_futex,
             // These are built from the C library's primitives, which the stack shows.
             (_, Some(Self::Gil)) | (Some(Self::Semaphore), Some(Self::PythonLock)) => by_futex,
+            // A runtime has told what its parked thread waits for. Python's parks are on semaphores.
+            (Some(Self::Park), Some(told))
+                if told != Self::Semaphore && told != Self::PythonLock =>
+            {
+                by_futex
+            }
+            (_, Some(Self::Monitor | Self::JavaLock | Self::Permits | Self::Pause)) => by_futex,
             _ => by_stack.or(by_futex),
         }
     }
 
     /// Whether it only ever signals, and so is never held.
     pub fn is_signal(self) -> bool {
-        matches!(self, Self::Condvar | Self::Join | Self::Barrier | Self::Park)
+        matches!(
+            self,
+            Self::Condvar | Self::Join | Self::Barrier | Self::Park | Self::Permits | Self::Pause
+        )
     }
 
     pub fn is_in_kernel(self) -> bool {
@@ -96,7 +125,7 @@ impl LockKind {
 
     /// Whether its memory may say who holds it, so that no stack can tell more.
     pub fn may_name_owner(self) -> bool {
-        matches!(self, Self::Mutex | Self::RwLock | Self::Gil)
+        matches!(self, Self::Mutex | Self::RwLock | Self::Gil | Self::Monitor | Self::JavaLock)
     }
 
     /// Where its one futex lies. musl's mutex begins with its type.

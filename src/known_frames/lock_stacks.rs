@@ -2,6 +2,7 @@
 
 use super::brief::is_runtime;
 use super::custom_locks::{CustomLock, acquires, custom_lock};
+use super::java;
 use super::libc::{FutexCaller, is_in_libc};
 use super::lock_kind::LockKind;
 use super::python;
@@ -70,7 +71,7 @@ pub struct StackReading {
 impl StackReading {
     pub fn of(stack: &Stack) -> Self {
         let named: Vec<&Frame> = (stack.frames.iter().map(|frame| &**frame))
-            .filter(|frame| frame.layer == Layer::Native && frame.named)
+            .filter(|frame| (frame.layer == Layer::Native || java::is_in_jvm(frame)) && frame.named)
             .collect();
         // How many of the C library's frames have names depends on its debug symbols.
         let in_libc = named.iter().take_while(|frame| is_in_libc(frame)).count();
@@ -78,6 +79,9 @@ impl StackReading {
         let waiting = calls.nth(WAITING_DEPTH - 1).map_or(named.len(), |last| last + 1);
 
         let mut kind = innermost_kind(&named[..waiting]);
+        if java::is_parked(stack) {
+            kind = Some(LockKind::Park);
+        }
         if matches!(kind, None | Some(LockKind::Semaphore)) {
             kind = python::use_of_semaphore(stack).or(kind);
         }
@@ -85,7 +89,7 @@ impl StackReading {
             kind.is_none_or(|kind| kind.is_signal() || kind == LockKind::Semaphore);
         let acquiring = (in_libc..waiting).find(|&index| acquires(&named[index].name));
         let custom =
-            acquiring.filter(|_| may_be_beneath_a_lock).map(|first| custom_lock(&named[first..]));
+            acquiring.filter(|_| may_be_beneath_a_lock && !java::awaits_end_of_pause(stack)).map(|first| custom_lock(&named[first..]));
         Self { kind, caller: FutexCaller::of(stack), custom }
     }
 }

@@ -6,6 +6,7 @@ mod custom_locks;
 mod idle;
 mod intent;
 mod kernel;
+mod java;
 mod libc;
 mod lock_kind;
 mod lock_stacks;

@@ -128,6 +128,20 @@ pub enum Layout {
     RuntimeLock,
     /// Only its recursive, error-checking and robust types name their owner.
     MuslMutex,
+    /// The rest are told by a runtime, and have the address of its object in place of the futex's.
+    /// This one is the lock that every object has.
+    Monitor,
+    /// A lock that one thread holds.
+    OwnedLock,
+    /// A lock for readers and writers. Only a writer is named as its owner.
+    SharedLock,
+    /// A number of permits, which threads take and give back.
+    Permits,
+    Condition,
+    /// The end of another thread.
+    Completion,
+    /// The end of a pause of the whole runtime.
+    Pause,
 }
 
 /// A byte of a file or of shared memory: the same in every process that maps it.

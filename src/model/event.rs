@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Activity, Blocking, Cpu, CpuSample, FutexName, Nanos, Priority, State, Thread, Tid};
-use super::{Descriptor, FileName, Observation, Readiness, TaskSweep, Timestamp, WaitSample};
+use super::{Descriptor, FileName, Observation, Pause, Readiness, TaskSweep, Timestamp, WaitSample};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
@@ -57,6 +57,7 @@ pub enum EventKind {
     Blocking(Blocking),
     FutexName(Arc<FutexName>),
     Collection(Collection),
+    Pause(Arc<Pause>),
     FileName(Arc<FileName>),
     Readiness(Readiness),
     Polls(Polls),

@@ -60,7 +60,10 @@ impl Target {
 
     /// A name that was cut within a character ends in U+FFFD, as it does in a [`super::Thread`].
     pub fn has_comm(&self, comm: &str) -> bool {
-        self.comm_bytes().is_none_or(|wanted| String::from_utf8_lossy(wanted) == comm)
+        // A runtime may know a longer name than the kernel keeps.
+        let kept = &comm.as_bytes()[..comm.len().min(15)];
+        self.comm_bytes()
+            .is_none_or(|wanted| wanted == kept || String::from_utf8_lossy(wanted) == comm)
     }
 
     /// The name to match, cut as the kernel cuts it.

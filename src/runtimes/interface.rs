@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::probe::Probe;
+use super::threads::ThreadReader;
 use super::watch::Watcher;
 use crate::model::{Contents, Pid};
 use crate::symbols::{Cursor, LoadedBinary, Memory, Process, Snapshot, Step, UserStack};
@@ -50,8 +51,18 @@ pub trait RuntimeProcess: Send + Sync {
         None
     }
 
+    /// What names a target's threads and their waits, if the runtime knows more than the kernel.
+    fn thread_reader(&self) -> Option<Box<dyn ThreadReader>> {
+        None
+    }
+
+    /// Whether it is too early to ask for its settings.
+    fn is_starting(&self, _memory: &dyn Memory) -> bool {
+        false
+    }
+
     /// What its header in bpf/runtimes must know of this process.
-    fn kernel_settings(&self) -> Option<KernelSettings> {
+    fn kernel_settings(&self, _memory: &dyn Memory) -> Option<KernelSettings> {
         None
     }
 

@@ -5,9 +5,11 @@
 //! how to add one.
 
 pub mod go;
+pub mod hotspot;
 mod interface;
 mod probe;
 pub mod python;
+mod threads;
 pub mod v8;
 mod watch;
 
@@ -15,11 +17,12 @@ use std::sync::Arc;
 
 pub use self::interface::{Runtime, RuntimeProcess};
 pub use self::probe::{Probe, ProbeKind};
+pub use self::threads::{RawNote, RuntimeWait, ThreadReader, Waiter};
 pub use self::watch::{Look, Sighting, Watcher};
 use crate::symbols::{self, LoadedBinary};
 
 /// Every runtime that peeka can read.
-pub const RUNTIMES: &[&dyn Runtime] = &[&go::Go, &python::Python, &v8::V8];
+pub const RUNTIMES: &[&dyn Runtime] = &[&go::Go, &hotspot::HotSpot, &python::Python, &v8::V8];
 
 /// The processes that are followed, each with its runtime if it has one.
 pub type Processes = symbols::Processes<Arc<dyn RuntimeProcess>>;

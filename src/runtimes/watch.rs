@@ -9,6 +9,9 @@ use crate::symbols::{Memory, UserStack};
 pub trait Watcher: Send {
     /// Returns the time until the next look. A look comes later than that if looks are costly.
     fn look(&mut self, look: &mut Look<'_>) -> Nanos;
+
+    /// Tells what would otherwise be left untold. The time of this look is the end of the capture.
+    fn last_look(&mut self, _look: &mut Look<'_>) {}
 }
 
 /// One look at a process.

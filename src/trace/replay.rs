@@ -122,7 +122,7 @@ impl Replay {
             EventKind::CpuSample(sample) => {
                 asked.cpu_sample_interval.is_some() && sampled(sample.tid)
             }
-            EventKind::Collection(_) => asked.collections,
+            EventKind::Collection(_) | EventKind::Pause(_) => asked.collections,
             EventKind::Tasks(sweep) => asked.tasks && self.selection.is_target(Tid(sweep.pid.0)),
             _ => true,
         }

@@ -14,6 +14,7 @@ mod guest;
 mod hooks;
 mod hostile;
 mod identity;
+mod java;
 mod lifecycle;
 mod limits;
 mod live_reports;

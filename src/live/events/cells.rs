@@ -91,7 +91,7 @@ pub fn decode(
             EventKind::Thread(describer.thread(tid, cell.detail, &identity))
         }
         Kind::EVENT_CALL => blocking(cell, [0; 4], &types::file_use::default()),
-        Kind::EVENT_LOCK_CALL => blocking(cell, words(), &types::file_use::default()),
+        Kind::EVENT_LOCK_CALL => lock_call(cell, words(), describer),
         Kind::EVENT_FILE_CALL => blocking(cell, [0; 4], &abi::cell_as(&following(1))),
         Kind::EVENT_READY => {
             EventKind::Readiness(files::readiness(tid, &abi::cell_as(&following(1))))
@@ -107,6 +107,21 @@ pub fn decode(
         }
         other => unreachable!("bpf/abi.h has no event kind {}", other.0),
     }
+}
+
+#[inline(always)]
+fn lock_call(cell: &types::event, words: [u64; 4], describer: &mut Describer) -> EventKind {
+    let mut event = blocking(cell, words, &types::file_use::default());
+    let memory = abi::cell_as::<types::call_event>(cell).memory_and_timeout & !CALL_IS_TIMED;
+    if u32::from(memory) == types::call_memory::MEMORY_OF_RUNTIME_NOTE.0
+        && let EventKind::Blocking(blocking) = &mut event
+        && let Some(runtimes) = &mut describer.runtimes
+    {
+        // The note follows the futex's address.
+        let half = |index: usize| (words[1 + index / 2] >> (32 * (index % 2))) as u32;
+        runtimes.explain_note(blocking, &std::array::from_fn(half));
+    }
+    event
 }
 
 /// `words` are the first 32 bytes of the call, of which the cell has the rest.

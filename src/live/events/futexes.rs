@@ -91,7 +91,10 @@ impl Futexes {
         for (index, event) in events.iter_mut().enumerate().skip(from) {
             match &mut event.kind {
                 EventKind::Thread(thread) if thread.is_target() => {
-                    _ = self.targets.insert(thread.tid, Arc::clone(thread))
+                    self.targets.insert(thread.tid, Arc::clone(thread));
+                    if let Some(known) = thread.pid.and_then(|pid| self.processes.get_mut(&pid)) {
+                        known.numbering.value.add(thread.tid);
+                    }
                 }
                 EventKind::Thread(thread) => _ = self.targets.remove(&thread.tid),
                 EventKind::Switch(switch) if switch.state.is_final() => {
@@ -182,6 +185,14 @@ impl Futexes {
 }
 
 impl Numbering {
+    /// A new thread may own a lock before its process may be read again.
+    fn add(&mut self, ours: Tid) -> Option<()> {
+        if !self.is_ours && !self.tids.is_empty() {
+            self.tids.insert(Tid(*status_of(ours.0)?.nspid?.last()?), ours);
+        }
+        Some(())
+    }
+
     /// Reads only the threads that are new, as there may be thousands.
     fn update(&mut self, pid: Pid) -> Option<()> {
         let process = Process::new(pid.0).ok()?;

@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use crate::live::bpf::abi::{self, types};
 use crate::live::host::cgroups::Cgroups;
-use crate::model::{Pid, Thread, Tid};
+use crate::live::stacks::ThreadReaders;
+use crate::model::{Pid, Role, Thread, Tid};
 
 pub struct Describer {
     cgroups: Option<Cgroups>,
+    /// Only a capture that takes stacks knows of runtimes.
+    pub runtimes: Option<ThreadReaders>,
 }
 
 impl Describer {
-    pub fn new(with_cgroups: bool) -> Self {
-        Self { cgroups: with_cgroups.then(Cgroups::new) }
+    pub fn new(with_cgroups: bool, runtimes: Option<ThreadReaders>) -> Self {
+        Self { cgroups: with_cgroups.then(Cgroups::new), runtimes }
     }
 
     pub fn slot(&mut self, slot: &types::slot) -> Arc<Thread> {
@@ -22,9 +25,12 @@ impl Describer {
     pub fn thread(&mut self, tid: Tid, role: u8, identity: &types::identity) -> Arc<Thread> {
         let comm = identity.comm.map(u64::to_ne_bytes);
         let comm = comm.as_flattened().split(|&byte| byte == 0).next().unwrap_or_default();
+        let comm = String::from_utf8_lossy(comm).into_owned();
+        let runtimes = self.runtimes.as_mut().filter(|_| abi::role(role) == Role::Target);
+        let whole_name = runtimes.and_then(|all| all.name(Pid(identity.pid), tid, &comm));
         let cgroups = self.cgroups.as_mut();
         Arc::new(Thread {
-            comm: String::from_utf8_lossy(comm).into_owned(),
+            comm: whole_name.unwrap_or(comm),
             tid,
             task: None,
             pid: Some(Pid(identity.pid)),

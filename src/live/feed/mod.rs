@@ -128,12 +128,14 @@ impl LiveFeed {
 
         let mut header = header(request, &kernel, cpus, start);
         header.contents.polls = programs.counts_polls();
+        let describer =
+            Describer::new(request.cgroups, stacks.as_ref().map(Stacks::thread_readers));
         let mut feed = Self {
             programs,
             table,
             rings,
             stacks,
-            describer: Describer::new(request.cgroups),
+            describer,
             futexes: Futexes::default(),
             inspector: request.events.calls.then(|| Inspector::new(start)),
             header,
@@ -184,7 +186,10 @@ impl LiveFeed {
     /// Names the futexes in `events[from..]`, while their processes are still known.
     fn complete_futexes(&mut self, events: &mut Vec<Event>, from: usize) {
         if self.header.contents.calls {
-            let variable = |pid, at: Address| self.stacks.as_ref()?.variable(pid, at.0);
+            let variable = |pid, at: Address| {
+                let named_by_runtime = self.describer.runtimes.as_ref()?.lock_name(pid, at);
+                named_by_runtime.or_else(|| self.stacks.as_ref()?.variable(pid, at.0))
+            };
             self.futexes.complete(events, from, variable);
         }
     }
@@ -192,7 +197,8 @@ impl LiveFeed {
     /// The events that tell of the traced threads in a listing.
     fn introduce(&mut self, listings: &[types::listing], time: Timestamp) -> Vec<Event> {
         let mut events = Vec::new();
-        for listing in listings.iter().filter(|_| self.streams) {
+        let streams = self.streams;
+        for listing in listings.iter().filter(|_| streams) {
             let Some(slot) = self.table.listed(listing) else { continue };
             if abi::role(slot.role) != Role::Bystander {
                 self.table.mark_announced(listing);
@@ -209,14 +215,18 @@ impl LiveFeed {
 
     /// The events that describe a listed thread, its state, and the call that it is blocked in.
     fn tell_of(
-        &self,
+        &mut self,
         thread: Arc<Thread>,
         state: EventKind,
         listing: &types::listing,
         time: Timestamp,
     ) -> impl Iterator<Item = Event> + use<> {
         let gil_around = |at| self.stacks.as_ref()?.gil_around(thread.pid?, thread.tid, at);
-        let blocking = calls::listed(&thread, listing, gil_around).map(EventKind::Blocking);
+        let mut blocking = calls::listed(&thread, listing, gil_around);
+        if let (Some(blocking), Some(runtimes)) = (&mut blocking, &mut self.describer.runtimes) {
+            runtimes.explain_present(blocking);
+        }
+        let blocking = blocking.map(EventKind::Blocking);
         let name = (listing.has_name != 0 && blocking.is_some())
             .then(|| EventKind::FileName(Arc::new(files::name(thread.tid, &listing.name))));
         let cpu = Cpu(listing.cpu);
@@ -474,7 +484,7 @@ impl Feed for LiveFeed {
         let mut closing = self.introduce(&listings, end);
 
         if let Some(stacks) = &mut self.stacks {
-            stacks.finish(|| self.programs.list_open_waits())?;
+            stacks.finish(end, || self.programs.list_open_waits())?;
         }
         self.rings.finish(end, &mut self.describer);
         if self.header.contents.switches && self.recoveries.has_new_loss(self.rings.lost_events()) {

@@ -179,8 +179,13 @@ impl Collector {
 
     /// The last samples, with those of the threads that `list` finds still waiting.
     /// One that has run meanwhile was sampled as it resumed.
-    pub fn finish(mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<Vec<Unwound>> {
-        let mut unwound = self.collect_all();
+    pub fn finish(
+        mut self,
+        end: Timestamp,
+        list: impl Fn() -> Result<Vec<types::sample>>,
+    ) -> Result<Vec<Unwound>> {
+        let mut unwound = self.watchers.last_look(end);
+        unwound.extend(self.collect_all());
         let mut waiting = read_waiting(&self.processes, list)?;
         unwound.extend(self.collect_all());
 

@@ -17,6 +17,7 @@ mod ring;
 mod runtimes;
 mod sample;
 mod target_cpus;
+mod thread_readers;
 mod watchers;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -37,6 +38,7 @@ use self::read_ahead::ReadAhead;
 use self::ring::SampleRing;
 use self::runtimes::RuntimePublisher;
 use self::sample::Unwound;
+pub use self::thread_readers::ThreadReaders;
 use self::watchers::Watchers;
 use super::bpf::abi::{self, PeekaSkel, types};
 use super::host::now;
@@ -195,13 +197,17 @@ impl Stacks {
     }
 
     /// Makes all samples ready, once the window is closed. `list` runs `list_open_waits`.
-    pub fn finish(&mut self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
+    pub fn finish(
+        &mut self,
+        end: Timestamp,
+        list: impl Fn() -> Result<Vec<types::sample>>,
+    ) -> Result<()> {
         let Some(Collecting { thread, to_symbolizer, _running }) = self.collecting.take() else {
             return Ok(());
         };
         drop(_running);
         let collector = thread.join().map_err(|_| anyhow!("unwinding failed"))?;
-        let sent = to_symbolizer.send((collector.finish(list)?, Timestamp::MAX));
+        let sent = to_symbolizer.send((collector.finish(end, list)?, Timestamp::MAX));
         drop(to_symbolizer);
         for (events, until) in self.named.iter() {
             self.pending.extend(events);
@@ -215,6 +221,10 @@ impl Stacks {
         // The kernel may lower its limit at any time, when samples take it too long.
         let throttling = self.clock_interval.and_then(pmu::throttling_notice);
         self.notices.list().into_iter().chain(self.gaps.notices()).chain(throttling).collect()
+    }
+
+    pub fn thread_readers(&self) -> ThreadReaders {
+        ThreadReaders::new(Arc::clone(&self.processes))
     }
 
     /// The address of the GIL that an address is in, in the process of a live thread.

@@ -6,11 +6,12 @@ use std::sync::mpsc::Sender;
 use anyhow::{Context, Result};
 use libbpf_rs::skel::{OpenSkel, Skel};
 use libbpf_rs::{MapCore, MapFlags, MapHandle};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::memory::Remote;
 use super::watchers::Watchers;
 use crate::live::bpf::abi::{OpenPeekaSkel, PeekaSkel};
-use crate::model::Pid;
+use crate::model::{Pid, Tid};
 use crate::runtimes::{Processes, RUNTIMES, RuntimeProcess};
 use crate::symbols::Notices;
 
@@ -34,6 +35,8 @@ pub struct RuntimePublisher {
     maps: FxHashMap<&'static str, MapHandle>,
     /// The map in which each process has its settings.
     published: FxHashMap<Pid, &'static str>,
+    /// The processes whose runtimes have yet to give their settings.
+    starting: FxHashSet<Pid>,
     listener: Option<Sender<RuntimeChange>>,
     notices: Notices,
 }
@@ -52,19 +55,28 @@ impl RuntimePublisher {
                 MapHandle::try_from(&map.with_context(|| no_such_map(wanted.name))?)?,
             );
         }
-        Ok(Self { maps, published: FxHashMap::default(), listener, notices })
+        Ok(Self {
+            maps,
+            published: FxHashMap::default(),
+            starting: FxHashSet::default(),
+            listener,
+            notices,
+        })
     }
 
     pub fn publish(&mut self, processes: &mut Processes, watchers: &mut Watchers) {
         for pid in processes.take_runtime_changes() {
             watchers.forget(pid);
             let runtime = processes.runtime_of(pid).cloned();
-            if let Err(error) = self.tell_kernel(pid, runtime.as_deref()) {
-                self.notices.add(format!("Some processes have native frames only: {error}."));
-            }
+            self.starting.insert(pid);
             if let Some(listener) = &self.listener {
                 // Nobody listens once the capture is dropped.
                 _ = listener.send((pid, runtime));
+            }
+        }
+        for pid in std::mem::take(&mut self.starting) {
+            if let Err(error) = self.tell_kernel(pid, processes.runtime_of(pid).map(Arc::as_ref)) {
+                self.notices.add(format!("Some processes have native frames only: {error}."));
             }
         }
     }
@@ -74,7 +86,11 @@ impl RuntimePublisher {
         if let Some(map) = self.published.remove(&pid) {
             self.maps[map].delete(&key)?;
         }
-        if let Some(settings) = runtime.and_then(RuntimeProcess::kernel_settings) {
+        let Some(runtime) = runtime else { return Ok(()) };
+        let memory = Remote::new(Tid(pid.0));
+        if runtime.is_starting(&memory) {
+            self.starting.insert(pid);
+        } else if let Some(settings) = runtime.kernel_settings(&memory) {
             self.maps[settings.map].update(&key, &settings.value, MapFlags::ANY)?;
             self.published.insert(pid, settings.map);
         }

@@ -48,6 +48,19 @@ impl Watchers {
         self.watched.values().map(|watched| watched.due - now).min()
     }
 
+    /// The capture has ended at this time.
+    pub fn last_look(&mut self, end: Timestamp) -> Vec<Unwound> {
+        let mut seen = Vec::new();
+        for (pid, watched) in &mut self.watched {
+            let memory = &Remote::new(Tid(pid.0));
+            let uncached = &Uncached { tid: Tid(pid.0) };
+            let mut look = Look { now: end, memory, uncached, sightings: Vec::new() };
+            watched.watcher.last_look(&mut look);
+            seen.extend(look.sightings.into_iter().map(Unwound::from_sighting));
+        }
+        seen
+    }
+
     /// Takes the looks that are due by some time.
     pub fn look(&mut self, due_by: Timestamp) -> Vec<Unwound> {
         let mut seen = Vec::new();

@@ -47,7 +47,7 @@ impl RuntimeProcess for PythonProcess {
         stack.mark_runtime(&self.binary, EVALUATOR);
     }
 
-    fn kernel_settings(&self) -> Option<KernelSettings> {
+    fn kernel_settings(&self, _: &dyn Memory) -> Option<KernelSettings> {
         Some(kernel::settings(self))
     }
 

@@ -30,9 +30,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use self::analysis::Position;
-pub use self::instruction::Flow;
 use self::instruction::{Architecture, Code};
 pub use self::listing::ListedInstruction;
+pub use self::instruction::{Effect, Flow, Instruction};
 use self::paths::Explorer;
 use self::rule::{Caller, Rule, Value};
 use self::survey::Survey;
@@ -130,6 +130,11 @@ impl MachineCode {
 /// Lists code of this machine's architecture, which lies at `start`.
 pub fn list_instructions(code: &[u8], start: u64) -> Vec<ListedInstruction> {
     listing::list(NATIVE, code, start)
+}
+
+/// Decodes the first instruction in some code of this machine, which lies at an address.
+pub fn decode_instruction(bytes: &[u8], address: u64) -> Option<Instruction> {
+    (NATIVE.decode)(bytes, address)
 }
 
 /// The survey of the stretch of code without a table in which an address lies.

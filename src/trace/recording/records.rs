@@ -43,6 +43,7 @@ const MEMORY_LIMIT: u8 = 36;
 const TITLE: u8 = 37;
 const TRACER: u8 = 38;
 const TASKS: u8 = 40;
+const PAUSE: u8 = 48;
 
 // Whole records, which may grow.
 fields!(Header { start, host, kernel, cpus, clock, wall_clock_offset }..Header::default());
@@ -75,6 +76,7 @@ fields!(CpuSample { tid, stack });
 fields!(Blocking { tid, call, futex, kernel_lock, site, file, is_mmap_lock });
 fields!(FutexName { pid, address, variable, shared });
 fields!(Collection { tid, starts, generation });
+fields!(Pause { pid, end, length, time_to_stop, cause, is_collection });
 fields!(FileName { inode, name, device });
 fields!(Readiness { tid, inode, kind, arrival });
 fields!(Polls { tid, descriptor, previous, untold });
@@ -129,7 +131,8 @@ codes!(TaskState {
 codes!(FutexOperation { 0 => Wait, 1 => WaitBitset, 2 => LockPi } else Wait);
 optional_codes!(Layout {
     0 => Mutex, 1 => RwLock, 2 => Join, 3 => Semaphore, 4 => Gil, 5 => RuntimeLock,
-    6 => MuslMutex
+    6 => MuslMutex, 7 => Monitor, 8 => OwnedLock, 9 => SharedLock, 10 => Permits,
+    11 => Condition, 12 => Completion, 13 => Pause
 });
 codes!(Call {
     0 => Other, 1 => Futex, 2 => Sleep, 3 => Poll, 4 => Read, 5 => Write, 6 => Accept, 7 => Sync,
@@ -183,6 +186,7 @@ pub fn put_event(event: &Event, output: &mut Output) -> bool {
         EventKind::Blocking(blocking) => put!(BLOCKING, blocking),
         EventKind::FutexName(name) => put!(FUTEX_NAME, name),
         EventKind::Collection(collection) => put!(COLLECTION, collection),
+        EventKind::Pause(pause) => put!(PAUSE, pause),
         EventKind::FileName(name) => put!(FILE_NAME, name),
         EventKind::Readiness(readiness) => put!(READINESS, readiness),
         EventKind::Polls(polls) => put!(POLLS, polls),
@@ -233,6 +237,7 @@ pub fn take_event(
         BLOCKING => EventKind::Blocking(input.take()?),
         FUTEX_NAME => EventKind::FutexName(input.take()?),
         COLLECTION => EventKind::Collection(input.take()?),
+        PAUSE => EventKind::Pause(input.take()?),
         FILE_NAME => EventKind::FileName(input.take()?),
         READINESS => EventKind::Readiness(input.take()?),
         POLLS => EventKind::Polls(input.take()?),

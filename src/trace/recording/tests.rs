@@ -201,6 +201,14 @@ fn one_of_each_kind() -> Vec<Event> {
         cpu_sample(),
         EventKind::CpuSample(CpuSample { tid, stack: None }),
         EventKind::Collection(Collection { tid, starts: true, generation: Some(0) }),
+        EventKind::Pause(Arc::new(Pause {
+            pid: Pid(7),
+            end: Timestamp(90),
+            length: Nanos(50),
+            time_to_stop: Nanos(3),
+            cause: "young".into(),
+            is_collection: true,
+        })),
     ];
     kinds.extend(events_about_files(tid));
     kinds.push(sweep_of_tasks());

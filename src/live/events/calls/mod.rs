@@ -42,13 +42,14 @@ pub fn blocking(tid: Tid, pid: Pid, raw: &types::call, file: &types::file_use) -
             Memory::MEMORY_OF_RUNTIME_LOCK => Some((Layout::RuntimeLock, 0)),
             _ => None,
         };
+        let has_note = u32::from(raw.has_memory) == Memory::MEMORY_OF_RUNTIME_NOTE.0;
         let found = found.filter(|&(_, owner)| owner < TID_LIMIT);
         let owner = found.map(|(_, owner)| owner).filter(|&owner| owner != 0);
         Futex {
             pid,
             address: Address(raw.address),
             operation,
-            value: raw.value,
+            value: if has_note { 0 } else { raw.value },
             shared,
             timed: raw.timed != 0,
             layout: found.map(|(layout, _)| layout),

@@ -1,0 +1,21 @@
+//! Java's frames, locks and pauses.
+
+mod frames;
+mod locks;
+
+use serde_json::Value;
+
+const COLLECTORS: [&str; 4] =
+    ["-XX:+UseG1GC", "-XX:+UseSerialGC", "-XX:+UseParallelGC", "-XX:+UseZGC"];
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().unwrap_or_else(|| panic!("{list} is no list"))
+}
+
+/// The names of some threads, sorted.
+fn comms(threads: &Value) -> Vec<&str> {
+    let mut comms: Vec<_> =
+        items(threads).iter().map(|thread| thread["comm"].as_str().unwrap()).collect();
+    comms.sort();
+    comms
+}
