@@ -26,6 +26,7 @@ const PAUSES: [&str; 4] = [
 ];
 
 pub fn awaits_end_of_pause(stack: &Stack) -> bool {
-    let mut in_jvm = stack.frames.iter().filter(|frame| frame.layer == Layer::Runtime && is_in_jvm(frame));
+    let mut in_jvm =
+        stack.frames.iter().filter(|frame| frame.layer == Layer::Runtime && is_in_jvm(frame));
     in_jvm.any(|frame| PAUSES.contains(&&*frame.name))
 }

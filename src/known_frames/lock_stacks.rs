@@ -88,8 +88,9 @@ impl StackReading {
         let may_be_beneath_a_lock =
             kind.is_none_or(|kind| kind.is_signal() || kind == LockKind::Semaphore);
         let acquiring = (in_libc..waiting).find(|&index| acquires(&named[index].name));
-        let custom =
-            acquiring.filter(|_| may_be_beneath_a_lock && !java::awaits_end_of_pause(stack)).map(|first| custom_lock(&named[first..]));
+        let custom = acquiring
+            .filter(|_| may_be_beneath_a_lock && !java::awaits_end_of_pause(stack))
+            .map(|first| custom_lock(&named[first..]));
         Self { kind, caller: FutexCaller::of(stack), custom }
     }
 }

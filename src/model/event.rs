@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Activity, Blocking, Cpu, CpuSample, FutexName, Nanos, Priority, State, Thread, Tid};
-use super::{Descriptor, FileName, Observation, Pause, Readiness, TaskSweep, Timestamp, WaitSample};
+use super::{
+    Descriptor, FileName, Observation, Pause, Readiness, TaskSweep, Timestamp, WaitSample,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {

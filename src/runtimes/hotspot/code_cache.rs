@@ -29,7 +29,7 @@ pub struct Blob {
 
 pub enum BlobKind {
     Interpreter,
-    Compiled(Compiled),
+    Compiled(Box<Compiled>),
     /// The JVM's own code: an adapter, a barrier, a way into the JVM, or the like.
     Stub,
 }
@@ -171,7 +171,7 @@ impl CodeCache {
         let kind = match name.as_str() {
             "Interpreter" => BlobKind::Interpreter,
             _ if is_compiled => {
-                BlobKind::Compiled(self.compiled.read(start, &code, is_native, memory)?)
+                BlobKind::Compiled(Box::new(self.compiled.read(start, &code, is_native, memory)?))
             }
             _ => BlobKind::Stub,
         };

@@ -68,7 +68,13 @@ impl Runtime for HotSpot {
 
 /// Its watcher and the reader of its threads share the process.
 impl RuntimeProcess for Arc<JavaProcess> {
-    fn walk(&self, at: &Cursor, snapshot: &Snapshot<'_>, _: &Process, stack: &mut UserStack) -> Option<Step> {
+    fn walk(
+        &self,
+        at: &Cursor,
+        snapshot: &Snapshot<'_>,
+        _: &Process,
+        stack: &mut UserStack,
+    ) -> Option<Step> {
         self.vm(snapshot.live_memory)?.walk(at, snapshot, stack)
     }
 

@@ -70,8 +70,8 @@ impl Vm {
     }
 
     #[cfg(all(test, target_arch = "x86_64"))]
-    pub fn forget_code(&mut self, memory: &dyn Memory) {
-        self.frames = Mutex::new(FrameReader::new(&self.tables, false, memory).unwrap());
+    pub fn forget_code(&self, memory: &dyn Memory) {
+        *self.frames.lock().unwrap() = FrameReader::new(&self.tables, false, memory).unwrap();
     }
 
     /// `None` unless the cursor is in generated code.

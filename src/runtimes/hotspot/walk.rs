@@ -256,7 +256,9 @@ impl Walk<'_> {
         match &blob.kind {
             BlobKind::Interpreter => true,
             BlobKind::Compiled(compiled) => {
-                self.true_address(compiled, frame).is_some_and(|pc| follows_call(pc, self.live))
+                let is_return =
+                    |pc| compiled.point_at(pc, self.live).is_some() || follows_call(pc, self.live);
+                self.true_address(compiled, frame).is_some_and(is_return)
             }
             BlobKind::Stub => false,
         }

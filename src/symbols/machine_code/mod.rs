@@ -31,8 +31,8 @@ use rustc_hash::FxHashMap;
 
 use self::analysis::Position;
 use self::instruction::{Architecture, Code};
-pub use self::listing::ListedInstruction;
 pub use self::instruction::{Effect, Flow, Instruction};
+pub use self::listing::ListedInstruction;
 use self::paths::Explorer;
 use self::rule::{Caller, Rule, Value};
 use self::survey::Survey;

@@ -89,14 +89,17 @@ fn collectors_are_named_and_their_time_is_part_of_the_safepoints() {
         let totals = safepoints.read(&jvm.memory).unwrap();
         let collector = totals.collectors.iter().find(|each| each.name == name).unwrap();
         assert!((1..=totals.safepoints).contains(&collector.count), "{totals:?}");
-        assert!(collector.last_length.unwrap_or_default() <= collector.time && collector.time < totals.time);
+        assert!(
+            collector.last_length.unwrap_or_default() <= collector.time
+                && collector.time < totals.time
+        );
     }
 }
 
 #[test]
 fn memory_that_is_cleared_meanwhile_costs_frames_and_invents_none() {
     for jvm in FILES.map(SavedJvm::parse) {
-        let mut vm = jvm.vm(&jvm.memory).unwrap();
+        let vm = jvm.vm(&jvm.memory).unwrap();
         let thread = thread(&jvm, "t-deoptimized");
         let names = |frames: Vec<String>| -> BTreeSet<String> {
             frames.iter().filter_map(|frame| frame.split(':').next()).map(String::from).collect()
@@ -108,7 +111,10 @@ fn memory_that_is_cleared_meanwhile_costs_frames_and_invents_none() {
             vm.forget_code(&jvm.memory);
             memory.changes = [(address, 0)].into();
             let found = names(thread.walk(&vm, &thread.stack, &memory).0);
-            assert!(found.is_subset(&true_names), "without {address:#x}: {found:?} is not in {true_names:?}");
+            assert!(
+                found.is_subset(&true_names),
+                "without {address:#x}: {found:?} is not in {true_names:?}"
+            );
             damaged_walks += usize::from(found != true_names);
         }
         assert!(damaged_walks > 50);

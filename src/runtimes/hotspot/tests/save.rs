@@ -88,9 +88,6 @@ fn save(version: &str, options: &[&str]) {
     let mut java = java.spawn().unwrap();
     BufReader::new(java.stderr.take().unwrap()).lines().next();
 
-    // The compilers finish meanwhile, so that no code is thrown away while it is being saved.
-    std::thread::sleep(Duration::from_secs(2));
-
     let mut jstack = Command::new(programs.join("jstack"));
     let dump = jstack.arg("-J-Dfile.encoding=UTF-8").arg(java.id().to_string()).output().unwrap();
     let text = describe(java.id(), &String::from_utf8(dump.stdout).unwrap());
@@ -144,6 +141,7 @@ fn describe(pid: u32, dump: &str) -> String {
                 let sample = while_stopped(thread.tid, |registers| saved(0, registers));
                 // A sample in native code is left out.
                 if vm.is_generated(sample.registers[PC]) {
+                    vm.forget_code(&memory);
                     sample.walk(&vm, &sample.stack, &memory);
                     write_thread(&mut text, &sample);
                     count += 1;
@@ -151,6 +149,8 @@ fn describe(pid: u32, dump: &str) -> String {
             }
         } else if name.starts_with("t-") && name != "t-accept" {
             let blocked = saved(futex_of(thread.tid), last_java_frame(&vm, address, &live));
+            // Each thread must be readable without what was learnt from the others.
+            vm.forget_code(&memory);
             blocked.walk(&vm, &blocked.stack, &memory);
             blocked.examine(&vm, &mut reader, &memory);
             write_thread(&mut text, &blocked);
