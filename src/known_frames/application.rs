@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::brief::{Brief, is_runtime, split_layers};
 use super::intent::is_plain_sleep;
+use super::java;
 use crate::model::{Frame, Layer, Stack};
 
 /// Parts of the paths under which languages keep their own and other people's libraries.
 const LIBRARY_PATHS: [&str; 5] =
     ["/site-packages/", "/dist-packages/", "/lib/python3", "/node_modules/", "node:"];
-const LIBRARY_PACKAGES: [&str; 3] = ["java.", "jdk.", "sun."];
 /// Shared objects here belong to the system.
 const SYSTEM_DIRECTORIES: [&str; 3] = ["/usr/lib", "/lib", "/usr/local/lib"];
 /// These only start a program, which may lie wholly in what looks like a library.
@@ -20,7 +20,8 @@ fn is_library(frame: &Frame) -> bool {
     match frame.layer {
         Layer::Managed => {
             frame.file.as_deref().is_some_and(is_installed)
-                || LIBRARY_PACKAGES.iter().any(|package| frame.name.starts_with(package))
+                || java::is_in_library(frame)
+                || java::is_glue(frame)
         }
         _ => {
             let is_system = SYSTEM_DIRECTORIES.iter().any(|start| frame.module.starts_with(start));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHasher;
 
+use super::java;
 use super::libc::is_in_libc;
 use crate::model::{Frame, Layer, Stack};
 
@@ -96,6 +97,7 @@ pub fn is_runtime(frame: &Frame) -> bool {
     let file_name = frame.module.rsplit('/').next().unwrap_or_default();
     let name = frame.name.trim_start_matches('<');
     frame.layer == Layer::Runtime
+        || java::is_glue(frame)
         || frame.layer == Layer::Native
             && (name == "_start"
                 || is_in_libc(frame)

@@ -2,6 +2,7 @@
 
 use super::application::split_at_application;
 use super::intent::{is_plain_input, polls_for_work};
+use super::java;
 use crate::model::{Layer, Stack};
 
 /// Go's scheduler parks a thread in these. A goroutine that waits blocks no thread.
@@ -34,11 +35,12 @@ const HOTSPOT: [&str; 13] = [
 /// Whether a waiting thread belongs to a runtime, and so waits for no request's sake.
 pub fn is_runtime_at_rest(stack: &Stack) -> bool {
     let mut native = stack.frames.iter().filter(|frame| frame.layer == Layer::Native);
-    native.any(|frame| {
-        // Other C++ programs use some of HotSpot's names too.
-        let names: &[&str] = if frame.module.ends_with("/libjvm.so") { &HOTSPOT } else { &GO };
-        names.iter().any(|name| frame.name.starts_with(name))
-    })
+    java::is_at_rest(stack)
+        || native.any(|frame| {
+            // Other C++ programs use some of HotSpot's names too.
+            let names: &[&str] = if frame.module.ends_with("/libjvm.so") { &HOTSPOT } else { &GO };
+            names.iter().any(|name| frame.name.starts_with(name))
+        })
 }
 
 /// Parts of the names of the functions in which well-known event loops poll.

@@ -3,6 +3,7 @@
 //! An empty queue and a full one block their threads in the same way, and so do a long poll and a
 //! slow query. Where nothing else tells them apart, the words that programmers agree on do.
 
+use super::java;
 use super::words::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +21,9 @@ const INPUT: [&str; 8] =
 const RESOURCES: [&str; 6] = ["connection", "conn", "pool", "future", "slot", "room"];
 
 pub fn intent_of(function: &str) -> Option<Intent> {
+    if java::is_librarys(function) {
+        return java::intent_of(function);
+    }
     let words = Words::of(function);
     if runs_other_code(&words) {
         return None;

@@ -1,6 +1,7 @@
 //! What the functions of a JVM and of Java's library mean.
 
 use super::brief::split_layers;
+use super::intent::Intent;
 use super::libc::is_in_libc;
 use crate::model::{Frame, Layer, Stack};
 
@@ -17,16 +18,110 @@ pub fn is_parked(stack: &Stack) -> bool {
         && callers.first().is_some_and(|frame| is_in_jvm(frame) && frame.layer == Layer::Runtime)
 }
 
-/// The JVM's functions in which a Java thread waits for a safepoint or a collection to end.
-const PAUSES: [&str; 4] = [
-    "SafepointSynchronize::block",
-    "VMThread::execute",
-    "VMThread::wait_until_executed",
-    "GCLocker::stall_until_clear",
-];
+/// The beginnings of the names of the JVM's functions in which a Java thread waits for a safepoint
+/// to end, or for a collector to make room.
+const PAUSES: [&str; 5] =
+    ["SafepointSynchronize::block", "VMThread::execute", "MemAllocator::", "GCLocker::", "JVM_GC"];
 
 pub fn awaits_end_of_pause(stack: &Stack) -> bool {
     let mut in_jvm =
         stack.frames.iter().filter(|frame| frame.layer == Layer::Runtime && is_in_jvm(frame));
-    in_jvm.any(|frame| PAUSES.contains(&&*frame.name))
+    in_jvm.any(|frame| PAUSES.iter().any(|start| frame.name.starts_with(start)))
+}
+
+/// The beginnings of the names of the JDK's own classes.
+const LIBRARY_PACKAGES: [&str; 4] = ["java.", "jdk.", "sun.", "com.sun."];
+
+fn is_java(frame: &Frame) -> bool {
+    frame.module == "[java]"
+}
+
+pub fn is_in_library(frame: &Frame) -> bool {
+    is_java(frame) && is_librarys(&frame.name)
+}
+
+pub fn is_librarys(method: &str) -> bool {
+    LIBRARY_PACKAGES.iter().any(|package| method.starts_with(package))
+}
+
+/// Whether the JVM has generated a method, only to pass a call on to a lambda or a method handle.
+pub fn is_glue(frame: &Frame) -> bool {
+    is_java(frame)
+        && (frame.name.contains("$$Lambda.") || frame.name.starts_with("java.lang.invoke."))
+}
+
+/// The library's own threads wait in these for objects to clean up.
+const CLEANERS: [&str; 3] = [
+    "java.lang.ref.Reference.waitForReferencePendingList",
+    "java.lang.ref.Finalizer$FinalizerThread.run",
+    "jdk.internal.ref.CleanerImpl.run",
+];
+
+/// Whether a waiting thread is the JVM's own. It then runs no Java code, or only cleans up.
+pub fn is_at_rest(stack: &Stack) -> bool {
+    let frames = || stack.frames.iter();
+    let runs_java = frames().any(|frame| is_java(frame) || frame.module == "[jit]");
+    let only_cleans = frames().any(|frame| CLEANERS.contains(&&*frame.name))
+        && frames().all(|frame| !is_java(frame) || is_in_library(frame));
+    only_cleans || (stack.whole && !runs_java && frames().any(|frame| is_in_jvm(frame)))
+}
+
+/// The ends of the names of the library's methods that tell what a wait is for.
+const INTENTS: [(Intent, &[&str]); 2] = [
+    (
+        Intent::AwaitsWork,
+        &[
+            "ThreadPoolExecutor.getTask",
+            "ForkJoinPool.awaitWork",
+            "Queue.take",
+            "Queue.poll",
+            "Deque.takeFirst",
+            "Deque.pollFirst",
+        ],
+    ),
+    (
+        Intent::AwaitsResource,
+        &[
+            "Semaphore.acquire",
+            "Semaphore.acquireUninterruptibly",
+            "Semaphore.tryAcquire",
+            "FutureTask.get",
+            "CompletableFuture.get",
+            "CompletableFuture.join",
+            "ForkJoinTask.get",
+            "ForkJoinTask.join",
+            "ExecutorService.invokeAll",
+            "Queue.put",
+            "Queue.offer",
+            "Deque.putLast",
+            "Deque.offerLast",
+        ],
+    ),
+];
+
+/// The words in the library's other names mislead: every wait there ends in a `park`.
+pub fn intent_of(method: &str) -> Option<Intent> {
+    let found = INTENTS.iter().find(|(_, ends)| ends.iter().any(|end| method.ends_with(end)));
+    found.map(|&(intent, _)| intent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::known_frames;
+    use crate::model::fixtures::stack;
+
+    #[test]
+    fn a_future_is_awaited_within_work_and_a_task_between() {
+        let intent = |name| known_frames::intent_of(&format!("java.util.concurrent.{name}"));
+        assert_eq!(intent("FutureTask.get"), Some(Intent::AwaitsResource));
+        assert_eq!(intent("ThreadPoolExecutor.getTask"), Some(Intent::AwaitsWork));
+        assert_eq!(intent("locks.LockSupport.park"), None);
+    }
+
+    #[test]
+    fn a_stripped_jvms_own_thread_is_at_rest_and_a_programs_is_not() {
+        assert!(is_at_rest(&stack("c:pthread_cond_wait < j:libjvm.so+0x10 < c:start_thread")));
+        assert!(!is_at_rest(&stack("c:pthread_cond_wait < j:libjvm.so+0x10 < m:Shop.order")));
+    }
 }

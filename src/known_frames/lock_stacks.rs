@@ -66,6 +66,8 @@ pub struct StackReading {
     pub kind: Option<LockKind>,
     pub caller: FutexCaller,
     pub custom: Option<CustomLock>,
+    /// The thread waits for the end of a pause of its runtime, whatever it blocks on for that.
+    pub is_paused: bool,
 }
 
 impl StackReading {
@@ -88,10 +90,14 @@ impl StackReading {
         let may_be_beneath_a_lock =
             kind.is_none_or(|kind| kind.is_signal() || kind == LockKind::Semaphore);
         let acquiring = (in_libc..waiting).find(|&index| acquires(&named[index].name));
-        let custom = acquiring
-            .filter(|_| may_be_beneath_a_lock && !java::awaits_end_of_pause(stack))
-            .map(|first| custom_lock(&named[first..]));
-        Self { kind, caller: FutexCaller::of(stack), custom }
+        let custom =
+            acquiring.filter(|_| may_be_beneath_a_lock).map(|first| custom_lock(&named[first..]));
+        Self {
+            kind,
+            caller: FutexCaller::of(stack),
+            custom,
+            is_paused: java::awaits_end_of_pause(stack),
+        }
     }
 }
 
@@ -118,14 +124,19 @@ pub fn function_that_locks(stack: &Stack, kind: LockKind) -> Option<&str> {
         Layer::Kernel => {
             kind.is_in_kernel() && !KERNEL_LOCKING.iter().any(|part| frame.name.contains(part))
         }
-        _ => !kind.is_in_kernel() && !is_runtime(frame),
+        _ => !kind.is_in_kernel() && !is_runtime(frame) && !java::is_in_library(frame),
     };
-    stack.frames.iter().find(|frame| wants_it(frame)).map(|frame| &*frame.name)
+    let in_library = || stack.frames.iter().find(|frame| java::is_in_library(frame));
+    stack.frames.iter().find(|frame| wants_it(frame)).or_else(in_library).map(|frame| &*frame.name)
 }
 
 /// Whether a waiter wants a reader-writer lock for itself.
 pub fn wants_to_write(stack: &Stack) -> bool {
-    let says_so = |name: &str| name.ends_with("wrlock") || name.ends_with("::write_contended");
+    let says_so = |name: &str| {
+        name.ends_with("wrlock")
+            || name.ends_with("$WriteLock.lock")
+            || name.ends_with("::write_contended")
+    };
     stack.frames.iter().any(|frame| says_so(&frame.name))
 }
 
@@ -151,7 +162,12 @@ mod tests {
         let mutex = Some(LockKind::Mutex);
         assert_eq!(
             read(rust),
-            StackReading { kind: mutex, caller: FutexCaller::Other, custom: None }
+            StackReading {
+                kind: mutex,
+                caller: FutexCaller::Other,
+                custom: None,
+                is_paused: false
+            }
         );
         assert_eq!(
             read("c:libc.so.6+0x1 < c:pthread_cond_wait < take").kind,

@@ -144,6 +144,21 @@ pub enum Layout {
     Pause,
 }
 
+impl Layout {
+    /// Whether a lock of this layout is named by its class, which other locks may have too.
+    pub fn is_of_object(self) -> bool {
+        matches!(
+            self,
+            Self::Monitor
+                | Self::OwnedLock
+                | Self::SharedLock
+                | Self::Permits
+                | Self::Condition
+                | Self::Completion
+        )
+    }
+}
+
 /// A byte of a file or of shared memory: the same in every process that maps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SharedPlace {

@@ -29,6 +29,7 @@ fn frame(text: &str) -> Arc<Frame> {
         Some(("k:", name)) => (Layer::Kernel, "[kernel]", name),
         Some(("c:", name)) => (Layer::Native, "/lib/libc.so.6", name),
         Some(("j:", name)) => (Layer::Native, "/lib/libjvm.so", name),
+        Some(("m:", name)) => (Layer::Managed, "[java]", name),
         Some(("i:", name)) => (Layer::Native, "/bin/bank", name),
         _ => (Layer::Native, "/bin/bank", text),
     };

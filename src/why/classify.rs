@@ -140,6 +140,9 @@ fn reason_for_block(
         (Some(_), None) => return WaitReason::Memory,
         _ if activity.is_disk(blocked_on.call) => return WaitReason::Disk,
         (_, Some(lock)) => return WaitReason::Lock(lock.id),
+        _ if futex.is_some_and(|futex| futex.kind() == LockKind::Pause) => {
+            return WaitReason::RuntimePause;
+        }
         _ => {}
     }
     if activity == Activity::Uninterruptible {
@@ -191,10 +194,13 @@ fn reason_by_call(call: Option<Call>, futex: Option<&Lock>) -> WaitReason {
     }
 }
 
-/// How much of a wait's blocked time has the reason [`WaitReason::RuntimePause`] instead of its
-/// own. A collector keeps its interpreter's global lock, so those who want that wait for the pause.
+/// How much of a wait's blocked time has the reason [`WaitReason::RuntimePause`]. A collector keeps
+/// its interpreter's global lock, so those who want that wait for the pause too.
 pub fn time_in_runtime_pause(timeline: &Timeline, wait: &Wait) -> Nanos {
     let lock = timeline.locks.get(wait.state.blocked_on.lock);
+    if lock.is_some_and(|lock| lock.kind() == LockKind::Pause) {
+        return wait.blocked;
+    }
     match lock.filter(|lock| lock.kind().is_taken_in_turns()).and_then(|lock| lock.pid) {
         Some(pid) => timeline.paused_time(pid, wait.blocked_window()).min(wait.blocked),
         None => Nanos::ZERO,

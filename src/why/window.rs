@@ -117,7 +117,10 @@ impl WindowTotals {
     }
 
     pub fn add_pause(&mut self, timeline: &Timeline, mut pause: Pause) {
-        pause.window.start = pause.window.start.max(self.start);
+        // One that is told afterwards may have ended in the last window, and then counts in this one.
+        if pause.window.end >= self.start {
+            pause.window.start = pause.window.start.max(self.start);
+        }
         self.totals.add_pause(timeline, &pause);
     }
 

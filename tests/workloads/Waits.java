@@ -145,6 +145,7 @@ public class Waits {
             Executors.newScheduledThreadPool(2, Waits::daemon),
             Executors.newWorkStealingPool(2),
         };
+        repeat("awaits-shutdown", () -> new CountDownLatch(1).await());
         repeat("ticker", () -> {
             for (var pool : pools) {
                 pool.execute(() -> sink++);

@@ -16,13 +16,26 @@ use crate::why::timeline::{
     Absence, Lock, LockId, LoopKey, Pause, ThreadKey, ThreadState, Timeline, Wait,
 };
 
-/// The garbage collections of one process.
+/// A runtime has far fewer collectors and kinds of pause. Any more are left out of the details.
+const MAX_PAUSE_CAUSES: usize = 128;
+
+/// The pauses of one process.
 #[derive(Clone, Debug, Default)]
 pub struct PauseTotals {
     pub all: Distribution,
     /// The generation is `None` where the runtime does not tell it.
     pub by_generation: BTreeMap<Option<u8>, Distribution>,
-    pub collectors: TopK<Blame>,
+    /// These two are of the pauses that a runtime tells afterwards. The first is without the second.
+    pub by_cause: BTreeMap<PauseCause, Distribution>,
+    pub time_to_stop: Distribution,
+    /// The threads that collect, or that are slow to stop.
+    pub culprits: TopK<Blame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PauseCause {
+    pub name: String,
+    pub is_collection: bool,
 }
 
 /// What is left of the short-lived threads that were dropped to bound memory.
@@ -81,7 +94,9 @@ impl Totals {
                 lock_totals.blame_holders(timeline, thread.tid, wait, factor * drawn);
             }
         }
-        if reason.is_lost_time() && !matches!(reason, WaitReason::Lock(_)) {
+        if reason.is_lost_time()
+            && !matches!(reason, WaitReason::Lock(_) | WaitReason::RuntimePause)
+        {
             totals.add_part(reason, wait.blocked_window(), wait);
         }
 
@@ -104,16 +119,24 @@ impl Totals {
         let totals = self.pauses.entry(pause.pid).or_default();
         let (length, end) = (pause.window.length(), pause.window.end);
         totals.all.record(length, end);
-        totals.by_generation.entry(pause.generation).or_default().record(length, end);
-        blame_thread(
-            timeline,
-            &pause.thread,
-            &ThreadState::running(),
-            pause.window,
-            |blame, time| {
-                totals.collectors.add(blame, time);
-            },
-        );
+        let mut blamed = pause.window;
+        if let Some(told) = &pause.told {
+            // The start of the window may have cut off the first part.
+            let at_work = (told.length - told.time_to_stop).min(length);
+            blamed.end = end - at_work;
+            totals.time_to_stop.record(length - at_work, end);
+            let cause = PauseCause { name: told.cause.clone(), is_collection: told.is_collection };
+            if totals.by_cause.len() < MAX_PAUSE_CAUSES || totals.by_cause.contains_key(&cause) {
+                totals.by_cause.entry(cause).or_default().record(at_work, end);
+            }
+        } else {
+            totals.by_generation.entry(pause.generation).or_default().record(length, end);
+        }
+        if let Some(thread) = &pause.thread {
+            blame_thread(timeline, thread, &ThreadState::running(), blamed, |blame, time| {
+                totals.culprits.add(blame, time);
+            });
+        }
     }
 
     pub fn add_absence(&mut self, timeline: &Timeline, thread: &ThreadKey, absence: &Absence) {

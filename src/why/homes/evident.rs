@@ -1,6 +1,6 @@
 //! What a site is for, where its call or its socket gives that away.
 
-use crate::known_frames::is_called_by_event_loop;
+use crate::known_frames::{LockKind, is_called_by_event_loop};
 use crate::model::{Activity, Call, FileKind};
 use crate::why::lock_use::is_lock;
 use crate::why::timeline::{Timeline, WaitSite};
@@ -26,7 +26,10 @@ pub fn judge(timeline: &Timeline, site: &WaitSite) -> Evident {
     let manner = &site.manner;
     if manner.cause.is_some()
         || site.is_waking_others
-        || timeline.locks.get(site.lock).is_some_and(is_lock)
+        || timeline
+            .locks
+            .get(site.lock)
+            .is_some_and(|lock| is_lock(lock) || lock.kind() == LockKind::Pause)
     {
         return Evident::Delay;
     }

@@ -1,16 +1,22 @@
-//! A process that its garbage collector pauses.
+//! A process that its runtime pauses, mostly to collect garbage.
+
+use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
 use super::facts::Facts;
 use super::rule::{Headline, Rule};
-use crate::model::text::counted;
+use crate::model::text::{counted, printable};
 use crate::model::{Activity, Distribution, Pid};
 use crate::why::attribute::PauseTotals;
 use crate::why::classify::WaitReason;
 use crate::why::report::words::{self, labelled, line};
 use crate::why::report::{Finding, Loss};
 use crate::why::summarize::shares;
+
+const CAUSES_SHOWN: usize = 4;
+/// The time that threads take to stop is shown if it is this share of the pauses.
+const NOTABLE_STOPPING: f64 = 0.1;
 
 pub const RULE: Rule = Rule { kind: "gc", meaning: "A garbage collector pauses its process", find };
 
@@ -23,7 +29,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
 
 fn finding(facts: &Facts, pid: Pid, pauses: &PauseTotals) -> Finding {
     let all = &pauses.all;
-    let collectors = shares(facts.timeline, pauses.collectors.iter(), all.total);
+    let collectors = shares(facts.timeline, pauses.culprits.iter(), all.total);
     let mut waiters = facts.waiters_for(WaitReason::RuntimePause);
     waiters.retain(|waiter| waiter.thread.pid == Some(pid));
     let stalled = facts.loss_of(&waiters, Activity::Sleep);
@@ -32,8 +38,24 @@ fn finding(facts: &Facts, pid: Pid, pauses: &PauseTotals) -> Finding {
         let generation = generation.map_or("unknown".into(), |number| number.to_string());
         line(format!("generation {generation}: {}", in_words(pauses)))
     });
-    let mut evidence = labelled("pauses", generations);
-    evidence.extend(labelled("in", words::places(&collectors)));
+    let mut causes: Vec<_> = pauses.by_cause.iter().collect();
+    causes.sort_by_key(|(_, pauses)| Reverse(pauses.total));
+    let causes = causes.into_iter().take(CAUSES_SHOWN).map(|(cause, pauses)| {
+        let aside = if cause.is_collection { "" } else { ", no collection" };
+        line(format!("{}{aside}: {}", printable(&cause.name), in_words(pauses)))
+    });
+    let mut evidence = labelled("pauses", generations.chain(causes));
+    let stopping = &pauses.time_to_stop;
+    if stopping.total.share_of(all.total) >= NOTABLE_STOPPING {
+        let worst = stopping.max().unwrap_or_default();
+        let text = format!(
+            "{} of the pauses went by until all threads had stopped; worst {worst}",
+            stopping.total
+        );
+        evidence.extend(labelled("stopping", [line(text)]));
+    }
+    let label = if pauses.by_cause.is_empty() { "in" } else { "last" };
+    evidence.extend(labelled(label, words::places(&collectors)));
     evidence.extend(labelled("stalled", words::places(&stalled.victims)));
 
     // A pause costs at least its length, if only to the thread that collects.
@@ -72,6 +94,16 @@ fn details(pauses: &PauseTotals) -> Value {
     });
     let mut object = figures(&pauses.all);
     object["generations"] = generations.collect();
+    if !pauses.by_cause.is_empty() {
+        let causes = pauses.by_cause.iter().map(|(cause, pauses)| {
+            let mut object = figures(pauses);
+            object["name"] = json!(cause.name);
+            object["is_collection"] = json!(cause.is_collection);
+            object
+        });
+        object["causes"] = causes.collect();
+        object["time_to_stop"] = figures(&pauses.time_to_stop);
+    }
     object
 }
 

@@ -162,15 +162,20 @@ struct Names {
     stable: String,
 }
 
-/// A lock without a name is told by its address, and by the function in which it is awaited most.
+/// A lock without a name of its own is told by its address or its class, and by the function in which it is awaited most.
 fn names_of(lock: &Lock, totals: &LockTotals) -> Names {
     let short = lock.short_name();
-    if lock.name.is_some() {
+    if lock.name.is_some() && !lock.is_named_by_class() {
         return Names { stable: short.clone(), shown: short };
     }
     let stack =
         usual_stack(totals.waiters.iter().map(|tally| tally.narrowed(|blame| &blame.stack)));
     match stack.as_deref().and_then(|stack| function_that_locks(stack, lock.kind())) {
+        Some(function) if lock.is_named_by_class() => {
+            let shown = format!("{short} in {function}");
+            Names { stable: shown.clone(), shown }
+        }
+        None if lock.is_named_by_class() => Names { stable: short.clone(), shown: short },
         Some(function) => {
             Names { shown: format!("{short} in {function}"), stable: format!("in {function}") }
         }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::*;
-use crate::model::{Call, Cgroup, Nanos, Pid, Quota, State, Thread, Tid};
+use crate::model::{Call, Cgroup, EventKind, Nanos, Pause, Pid, Quota, State, Thread, Tid};
 
 fn keys(report: &Report) -> Vec<String> {
     report.findings.iter().map(|finding| finding.key.to_string()).collect()
@@ -63,6 +65,41 @@ fn a_wait_for_the_gil_during_a_collection_counts_for_the_collector() {
     assert_eq!(kinds(&report), ["gc"]);
     assert_eq!(millis(&report.findings[0].loss.victims), [(2, 60)]);
     assert_eq!(millis(&report.findings[0].culprits), [(1, 60)]);
+}
+
+/// Thread 2 is stopped for a pause of 100 ms, of which the first part goes by until thread 1 stops.
+fn paused_for(cause: &str, millis_to_stop: u64) -> Report {
+    let mut trace = TraceBuilder::new(2);
+    trace.wait(2, futex(0x1000, Layout::Pause, None));
+    trace.compute(1, millis_to_stop, "m:Shop.crunch").pass(100 - millis_to_stop).wake(2, 1);
+    let pause = Pause {
+        pid: Pid(1),
+        end: trace.now(),
+        length: Nanos::millis(100),
+        time_to_stop: Nanos::millis(millis_to_stop),
+        cause: cause.into(),
+        is_collection: cause == "young",
+    };
+    trace.pass(10).push(1, EventKind::Pause(pause.into())).report()
+}
+
+#[test]
+fn a_pause_that_is_told_afterwards_has_its_cause_and_its_victims() {
+    let report = paused_for("young", 0);
+    assert_eq!(kinds(&report), ["gc"]);
+    assert_eq!(millis(&report.findings[0].loss.victims), [(2, 100)]);
+    assert!(report.findings[0].culprits.is_empty());
+    let cause = &report.findings[0].details["pauses"]["causes"][0];
+    assert_eq!([&cause["name"], &cause["total_ns"]], [&json!("young"), &json!(100_000_000)]);
+}
+
+#[test]
+fn the_thread_that_is_slow_to_stop_is_the_culprit_of_that_part() {
+    let report = paused_for("ThreadDump", 80);
+    let finding = &report.findings[0];
+    assert_eq!(millis(&finding.culprits), [(1, 80)]);
+    assert_eq!(finding.details["pauses"]["time_to_stop"]["total_ns"], 80_000_000);
+    assert_eq!(finding.details["pauses"]["causes"][0]["total_ns"], 20_000_000);
 }
 
 #[test]

@@ -12,12 +12,14 @@ use super::state::{Thaw, Timeline};
 use super::thread::{NextCall, RunSample};
 use super::wait::{BlockedOn, Wait};
 use crate::known_frames::is_runtime_at_rest;
+use crate::model::{self, FileKind, Layer, Nanos, Polls, Readiness, State};
 use crate::model::{Activity, Blocking, Collection, Cpu, CpuSample, Event, EventKind, Migration};
-use crate::model::{FileKind, Nanos, Polls, Readiness, State};
 use crate::model::{
     Pid, Recovery, Switch, Tid, Timestamp, WaitSample, Wake, WakeContext, WakeStage, Window,
 };
 
+/// A runtime that takes this long to stop its threads has waited for one of them.
+const SLOW_STOP: Nanos = Nanos::millis(10);
 /// One thaw wakes all its threads within this time.
 const THAW_TIME: Nanos = Nanos::millis(10);
 
@@ -34,6 +36,7 @@ impl Timeline {
             EventKind::Migration(migration) => self.migrate(now, migration),
             EventKind::Blocking(blocking) => self.block(now, blocking),
             EventKind::Collection(collection) => self.collect(now, collection),
+            EventKind::Pause(pause) => self.add_pause(now, pause),
             EventKind::Loss { .. } => {
                 self.cpu_mut(event.cpu).lose_track(now);
                 self.loops.lose_track();
@@ -249,11 +252,53 @@ impl Timeline {
         let pauses = self.pauses.entry(pid).or_default();
         if collection.starts {
             let window = Window::new(now, Timestamp::MAX);
-            pauses.under_way =
-                Some(Pause { pid, thread, window, generation: collection.generation });
+            pauses.under_way = Some(Pause {
+                pid,
+                thread: Some(thread),
+                window,
+                generation: collection.generation,
+                told: None,
+            });
         } else {
             self.ended.pauses.extend(pauses.end(&thread, now));
         }
+    }
+
+    fn add_pause(&mut self, now: Timestamp, told: &Arc<model::Pause>) {
+        let threads = || {
+            let all = self.threads.threads().map(|tracked| &tracked.thread);
+            all.filter(|thread| thread.pid == Some(told.pid) && thread.is_target())
+        };
+        if threads().next().is_none() {
+            return;
+        }
+        let end = told.end.min(now);
+        let window = Window::new(end - told.length, end);
+        // The others have stopped by the second half of a long wait for the last thread.
+        let stopped = (window.start + told.time_to_stop.min(window.length())).min(end);
+        let late = Window::new(stopped - told.time_to_stop.scaled(0.5), stopped);
+        let runs_program = |sample: &&RunSample| {
+            sample.stack.frames.iter().any(|frame| frame.layer == Layer::Managed)
+        };
+        let last_sample = |tid| {
+            Some((
+                self.samples_of(tid, late).filter(runs_program).map(|sample| sample.time).max()?,
+                tid,
+            ))
+        };
+        let candidates = threads().take_while(|_| told.time_to_stop >= SLOW_STOP);
+        let latest = candidates.filter_map(|thread| last_sample(thread.tid)).max();
+        let thread = latest.map(|(_, tid)| self.key_of(tid));
+
+        self.pauses.entry(told.pid).or_default().add(window);
+        let told = Arc::clone(told);
+        self.ended.pauses.push(Pause {
+            pid: told.pid,
+            thread,
+            window,
+            generation: None,
+            told: Some(told),
+        });
     }
 
     fn add_run_stack(&mut self, now: Timestamp, sample: &CpuSample) {

@@ -142,6 +142,10 @@ impl Lock {
         !has_timeout && self.kind().is_taken_in_turns()
     }
 
+    pub fn is_named_by_class(&self) -> bool {
+        self.name.is_some() && self.layout.is_some_and(Layout::is_of_object)
+    }
+
     /// Its variable, or else its address.
     pub fn short_name(&self) -> String {
         let Some(name) = &self.name else { return self.address.unwrap_or_default().to_string() };

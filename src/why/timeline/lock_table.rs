@@ -143,6 +143,9 @@ impl LockTable {
     ) -> Option<LockId> {
         let futex = state.blocked_on.lock;
         let lock = match state.blocked_on.call? {
+            Call::Futex if self.reading_of(stack).is_paused => {
+                self.in_code("of the runtime".into(), LockKind::Pause)
+            }
             Call::FileLock if futex.is_none() => {
                 self.in_code(file_lock_name(stack).into(), LockKind::File)
             }
@@ -159,6 +162,10 @@ impl LockTable {
             lock.usage.timeouts += 1;
         }
         Some(lock.id)
+    }
+
+    fn reading_of(&mut self, stack: &Arc<Stack>) -> &StackReading {
+        self.readings.entry(Arc::clone(stack)).or_insert_with(|| StackReading::of(stack))
     }
 
     /// The program's own lock that a stack shows, which may park its waiters on `futex`.

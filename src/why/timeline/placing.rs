@@ -65,6 +65,16 @@ impl Timeline {
         if site.is_passed_in_turn() {
             self.locks.adopt_into_own_lock(site, thread.tid, wait);
         }
+        // Only a stack shows that a wait inside a runtime is for the end of a pause.
+        let is_paused = self
+            .locks
+            .get(site.lock)
+            .is_some_and(|known| known.kind() == LockKind::Pause && known.is_seen_by_stacks());
+        let is_told =
+            self.locks.get(wait.state.blocked_on.lock).is_some_and(|own| own.is_named_by_class());
+        if is_paused && !is_told && wait.state.stack.is_none() {
+            wait.state.blocked_on.lock = site.lock;
+        }
         // A program's own lock shows only in the waits that have a stack.
         let awaited = self.locks.get(wait.state.blocked_on.lock);
         if self.locks.get(site.lock).is_none_or(|known| known.kind() != LockKind::Custom) {

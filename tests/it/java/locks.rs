@@ -23,17 +23,27 @@ fn each_lock_is_one_with_its_class_and_its_holder_though_it_moves() {
             let workload = start_workload(&mut jdk.running("Waits", &options, &["convoys"]));
             let report = peeka("locks -d 1").pid(workload.pid()).json();
             for (convoy, kind, name, held_in) in [
-                ("savings", "monitor", "Waits$Account", "Waits$Account.audit"),
-                ("checking", "monitor", "Waits$Account", "Waits$Account.audit"),
-                ("reentrant", "java_lock", "ReentrantLock", "Waits.reload"),
-                ("shared", "rwlock", "ReentrantReadWriteLock", "Waits.reload"),
+                (
+                    "savings",
+                    "monitor",
+                    "Waits$Account in Waits$Account.read",
+                    "Waits$Account.audit",
+                ),
+                (
+                    "checking",
+                    "monitor",
+                    "Waits$Account in Waits$Account.read",
+                    "Waits$Account.audit",
+                ),
+                ("reentrant", "java_lock", "ReentrantLock in Waits.lookUp", "Waits.reload"),
+                ("shared", "rwlock", "ReentrantReadWriteLock in Waits.lookUp", "Waits.reload"),
             ] {
                 let context = format!("{convoy} with {options:?} on {jdk:?}: {report:#}");
                 let [lock] = locks_of(&report, &format!("{convoy}-waiter-0"))[..] else {
                     panic!("not one lock for {context}")
                 };
                 assert_eq!(lock["kind"], kind, "{context}");
-                assert!(lock["name"].as_str().unwrap().starts_with(name), "{context}");
+                assert_eq!(lock["name"], name, "{context}");
                 assert!(comms(&lock["waiters"]).iter().all(|comm| comm.starts_with(convoy)));
                 let holder = &lock["holders"][0];
                 assert_eq!(holder["comm"], format!("{convoy}-holder"), "{context}");

@@ -2,6 +2,7 @@
 
 mod frames;
 mod locks;
+mod why;
 
 use serde_json::Value;
 
