@@ -21,7 +21,7 @@ fn is_library(frame: &Frame) -> bool {
         Layer::Managed => {
             frame.file.as_deref().is_some_and(is_installed)
                 || java::is_in_library(frame)
-                || java::is_glue(frame)
+                || java::is_plumbing(frame)
         }
         _ => {
             let is_system = SYSTEM_DIRECTORIES.iter().any(|start| frame.module.starts_with(start));

@@ -97,7 +97,7 @@ pub fn is_runtime(frame: &Frame) -> bool {
     let file_name = frame.module.rsplit('/').next().unwrap_or_default();
     let name = frame.name.trim_start_matches('<');
     frame.layer == Layer::Runtime
-        || java::is_glue(frame)
+        || java::is_plumbing(frame)
         || frame.layer == Layer::Native
             && (name == "_start"
                 || is_in_libc(frame)

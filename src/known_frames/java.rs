@@ -44,10 +44,29 @@ pub fn is_librarys(method: &str) -> bool {
     LIBRARY_PACKAGES.iter().any(|package| method.starts_with(package))
 }
 
-/// Whether the JVM has generated a method, only to pass a call on to a lambda or a method handle.
-pub fn is_glue(frame: &Frame) -> bool {
-    is_java(frame)
-        && (frame.name.contains("$$Lambda.") || frame.name.starts_with("java.lang.invoke."))
+/// The beginnings of the names of the methods through which the library parks a thread, or calls a
+/// method handle.
+const PLUMBING: [&str; 7] = [
+    "jdk.internal.misc.Unsafe.",
+    "java.util.concurrent.locks.LockSupport.",
+    "java.util.concurrent.locks.AbstractQueued",
+    "java.util.concurrent.ForkJoinPool.managedBlock",
+    "java.util.concurrent.ForkJoinPool.unmanagedBlock",
+    "java.util.concurrent.CompletableFuture$Signaller.",
+    "java.lang.invoke.",
+];
+
+/// Whether a method only passes a call or a wait on, as those of the C library do.
+pub fn is_plumbing(frame: &Frame) -> bool {
+    let is_listed = || PLUMBING.iter().any(|start| frame.name.starts_with(start));
+    is_java(frame) && (frame.name.contains("$$Lambda.") || is_listed())
+}
+
+/// Whether a program's `main` waits for a future. Many a service does so until it is shut down.
+pub fn may_await_shutdown(stack: &Stack) -> bool {
+    let mut methods = stack.frames.iter().filter(|frame| is_java(frame));
+    methods.next_back().is_some_and(|outermost| outermost.name.ends_with(".main"))
+        && methods.any(|frame| is_in_library(frame) && frame.name.contains("Future"))
 }
 
 /// The library's own threads wait in these for objects to clean up.

@@ -20,6 +20,7 @@ pub use self::idle::{
     is_called_by_event_loop, is_in_event_loop, is_long_poll, is_runtime_at_rest, unseen_in,
 };
 pub use self::intent::{Intent, intent_of, is_plain_sleep};
+pub use self::java::may_await_shutdown;
 pub use self::kernel::{KernelCause, telling_kernel_frames};
 pub use self::libc::{FutexCaller, is_in_libc};
 pub use self::lock_kind::LockKind;

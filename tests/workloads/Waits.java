@@ -1,4 +1,5 @@
 import java.util.concurrent.ArrayBlockingQueue;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
 import java.util.concurrent.locks.Lock;
@@ -197,6 +198,17 @@ public class Waits {
         ((Thread) start.invoke(null, body)).join();
     }
 
+    /** Says that it is ready itself, as it returns only after the end of the input. */
+    static void awaitShutdown() {
+        var shutdown = new CompletableFuture<Object>();
+        repeat("stopper", () -> {
+            shutdown.complete(System.in.readAllBytes());
+            Thread.sleep(Long.MAX_VALUE);
+        });
+        System.err.println("ready");
+        shutdown.join();
+    }
+
     static void plant(String scenario) throws Exception {
         switch (scenario) {
             case "convoys" -> convoys();
@@ -207,6 +219,7 @@ public class Waits {
             case "safepoints" -> slowSafepoints();
             case "virtual" -> virtualThread();
             case "gc" -> System.gc();
+            case "serve" -> awaitShutdown();
             default -> throw new IllegalArgumentException("There is no scenario " + scenario);
         }
     }

@@ -101,6 +101,9 @@ impl Path {
                 }
             }
         }
+        if known_frames::may_await_shutdown(stack) {
+            path.intents.clear();
+        }
         path
     }
 

@@ -76,15 +76,15 @@ fn a_thread_that_is_slow_to_reach_a_safepoint_is_named() {
 fn a_full_queue_is_a_pool_and_parked_workers_are_idle() {
     let _live = live();
     for jdk in Jdk::all() {
-        let why = |scenario| {
-            let workload = start_workload(&mut jdk.running("Waits", &[], &[scenario]));
+        let why = |scenarios: &[&str]| {
+            let workload = start_workload(&mut jdk.running("Waits", &[], scenarios));
             peeka("why -d 1").pid(workload.pid()).json()
         };
-        let idle = why("idle");
+        let idle = why(&["idle", "serve"]);
         assert_eq!(idle["findings"], Value::Array(Vec::new()), "{jdk:?}");
         assert_eq!(idle["capture"]["notices"], Value::Array(Vec::new()));
         assert_mentions(
-            &finding(&why("queue"), "pool").to_string(),
+            &finding(&why(&["queue"]), "pool").to_string(),
             &["Waits.enqueue", "Waits.consumeSlowly"],
         );
     }
