@@ -1,17 +1,21 @@
 //! Turns perf's samples, each with a period of its own, into samples of one length of CPU time.
 //!
-//! The period of `cpu-clock` is in nanoseconds, and always the same. That of `cycles` changes from
-//! sample to sample, as the kernel aims at a frequency. `perf report` weighs each sample by its
-//! period, and so does this: periods are added up, and each mean period of the sum is one sample.
+//! The period of `cpu-clock` is in nanoseconds. It is always the same, or a multiple of that where
+//! the kernel has missed samples. That of `cycles` changes from sample to sample, as the kernel aims
+//! at a frequency. `perf report` weighs each sample by its period, and so does this: periods are
+//! added up, and each usual period of the sum is one sample.
 
 use rustc_hash::FxHashMap;
 
 use crate::model::{Cpu, Nanos, Tid, Timestamp};
 
-/// The first so many samples tell the mean period, and the speed of the CPUs.
+/// The first so many samples tell the usual period, and the speed of the CPUs.
 const SURVEYED_SAMPLES: u64 = 16_384;
-/// No real sample stands for more than so many mean ones.
-const MAX_REPEATS: u64 = 256;
+/// No real sample stands for more than so many usual ones.
+const MAX_REPEATS: u64 = 4_096;
+
+/// The kernel's timer for a clock is never set shorter, whatever period the samples state.
+const SHORTEST_CLOCK_PERIOD: u64 = 10_000;
 
 /// What a sample's period counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +26,12 @@ pub enum Unit {
     Samples,
 }
 
+impl Unit {
+    fn real_period(self, stated: u64) -> u64 {
+        if self == Self::Nanoseconds { stated.max(SHORTEST_CLOCK_PERIOD) } else { stated }
+    }
+}
+
 /// Looks at the first samples of a file.
 #[derive(Default)]
 pub struct Survey {
@@ -29,6 +39,7 @@ pub struct Survey {
     unit: Option<Unit>,
     samples: u64,
     period_sum: u128,
+    shortest_period: Option<u64>,
     latest_samples: FxHashMap<(Tid, Cpu), Timestamp>,
     /// Periods per nanosecond, from one sample of a thread to its next.
     speeds: Vec<f64>,
@@ -42,7 +53,9 @@ impl Survey {
         }
         if self.samples < SURVEYED_SAMPLES {
             self.samples += 1;
+            let period = unit.real_period(period);
             self.period_sum += u128::from(period);
+            self.shortest_period = Some(self.shortest_period.unwrap_or(period).min(period));
             if let Some(earlier) = self.latest_samples.insert((tid, cpu), time)
                 && earlier < time
             {
@@ -60,26 +73,31 @@ impl Survey {
     /// `None` if there are too few samples to tell what time they stand for.
     pub fn conclude(&mut self) -> Option<Resampler> {
         let unit = self.unit?;
-        let mean_period = u64::try_from(self.period_sum / u128::from(self.samples)).ok()?;
+        let usual_period = match unit {
+            Unit::Nanoseconds => self.shortest_period?,
+            Unit::Cycles | Unit::Samples => {
+                u64::try_from(self.period_sum / u128::from(self.samples)).ok()?
+            }
+        };
         let interval = match unit {
-            Unit::Nanoseconds => Nanos(mean_period),
+            Unit::Nanoseconds => Nanos(usual_period),
             Unit::Cycles | Unit::Samples => {
                 // A thread that waits between two samples seems slow, so the fast ones are right.
                 self.speeds.sort_by(f64::total_cmp);
                 let speed = self.speeds.get(self.speeds.len() * 9 / 10)?;
-                Nanos((mean_period as f64 / speed).round() as u64)
+                Nanos((usual_period as f64 / speed).round() as u64)
             }
         };
-        let is_sound = mean_period > 0 && interval > Nanos::ZERO;
-        is_sound.then_some(Resampler { unit, interval, mean_period, carried: mean_period / 2 })
+        let is_sound = usual_period > 0 && interval > Nanos::ZERO;
+        is_sound.then_some(Resampler { unit, interval, usual_period, carried: usual_period / 2 })
     }
 }
 
 pub struct Resampler {
     unit: Unit,
-    /// The CPU time of one mean period.
+    /// The CPU time of one usual period.
     pub interval: Nanos,
-    mean_period: u64,
+    usual_period: u64,
     /// The part of the periods so far that has not made a whole sample.
     carried: u64,
 }
@@ -87,9 +105,9 @@ pub struct Resampler {
 impl Resampler {
     /// The number of samples that one of this period gives.
     pub fn count(&mut self, period: u64) -> u64 {
-        let sum = self.carried.saturating_add(period);
-        self.carried = sum % self.mean_period;
-        (sum / self.mean_period).min(MAX_REPEATS)
+        let sum = self.carried.saturating_add(self.unit.real_period(period));
+        self.carried = sum % self.usual_period;
+        (sum / self.usual_period).min(MAX_REPEATS)
     }
 
     pub fn notice(&self) -> Option<String> {
@@ -97,7 +115,7 @@ impl Resampler {
             Unit::Nanoseconds => None,
             Unit::Cycles => Some(format!(
                 "This file samples cycles. Its times are estimates, at {:.2} GHz.",
-                self.mean_period as f64 / self.interval.as_secs_f64() / 1e9
+                self.usual_period as f64 / self.interval.as_secs_f64() / 1e9
             )),
             Unit::Samples => {
                 Some("This file has no periods. Its times are estimated from its samples'.".into())
@@ -132,5 +150,14 @@ mod tests {
             own.map(|&(_, period, _)| resampler.count(period)).sum::<u64>() / 2
         };
         assert_eq!([time_of(Tid(1)), time_of(Tid(2))], [900, 100]);
+    }
+
+    /// `perf sched record -e cpu-clock` asks for a period of 1.
+    #[test]
+    fn a_clock_is_no_faster_than_its_timer() {
+        let mut survey = Survey::default();
+        survey.add(Unit::Nanoseconds, 1, Tid(1), Cpu(0), Timestamp(0));
+        let mut resampler = survey.conclude().unwrap();
+        assert_eq!((resampler.interval, resampler.count(1)), (Nanos::micros(10), 1));
     }
 }

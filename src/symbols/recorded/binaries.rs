@@ -11,7 +11,7 @@ use super::RecordedMapping;
 use super::machine::{RecordedMachine, is_same_build, open_in_perfs_cache, open_regular};
 use crate::symbols::files::{own_vdso, raise_open_file_limit};
 use crate::symbols::root::Root;
-use crate::symbols::{Binary, Elf, FileId, Mapping, Notices};
+use crate::symbols::{Binary, Elf, FileId, MAX_HEADER_BYTES, Mapping, Notices};
 
 /// Past this many, those that no process has mapped any more are closed.
 const USUAL_BINARIES: usize = 2048;
@@ -84,8 +84,14 @@ fn is_anonymous(path: &Path) -> bool {
 
 fn find_by_build_id(path: &Path, build_id: &[u8]) -> Result<Elf> {
     let is_vdso = path == Path::new(VDSO);
-    let is_wanted =
-        |elf: &Elf| elf.build_id.as_deref().is_some_and(|own| is_same_build(build_id, own));
+    let is_wanted = |elf: &Elf| match &elf.build_id {
+        Some(own) => is_same_build(build_id, own),
+        // The vDSO has all its notes in one section.
+        None => {
+            let notes = elf.contents_within(".note", MAX_HEADER_BYTES).unwrap_or_default();
+            is_vdso && !build_id.is_empty() && memchr::memmem::find(&notes, build_id).is_some()
+        }
+    };
     let here = match is_vdso {
         true => own_vdso().ok(),
         false => open_regular(path).ok().and_then(|file| Elf::new(file).ok()),

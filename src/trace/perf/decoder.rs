@@ -29,6 +29,8 @@ pub struct Decoder {
     /// perf's total, which it writes as it exits.
     pub lost_samples: u64,
     pub unreadable: u64,
+    /// How often the kernel has paused the sampling, to keep to its limit.
+    pub throttlings: u64,
 }
 
 impl Decoder {
@@ -137,6 +139,7 @@ impl Decoder {
             RecordType::LOST_SAMPLES if record.misc & MISC_LOST_SAMPLES_BPF == 0 => {
                 self.lost_samples = self.lost_samples.saturating_add(body.u64()?);
             }
+            RecordType::THROTTLE if metadata.has_samples => self.throttlings += 1,
             RecordType::COMM => {
                 let mut task = task(body.i32()?, body.i32()?)?;
                 task.name = self.importer.name(body.string());

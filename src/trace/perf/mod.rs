@@ -325,6 +325,13 @@ impl Source for Reader {
             let late = counted(count, "event");
             notices.push(format!("Moved {late} that perf wrote out of order to a later time."));
         }
+        if let count @ 1.. = self.decoder.throttlings {
+            notices.push(format!(
+                "The kernel paused perf's sampling {}, so times on the CPU are too low; record \
+                 with a lower frequency.",
+                counted(count, "time")
+            ));
+        }
         notices.extend(self.decoder.importer.resampler.as_ref().and_then(Resampler::notice));
         notices.extend(self.decoder.chains.iter().flat_map(Chains::notices));
         let lost_events = self.decoder.lost_samples;

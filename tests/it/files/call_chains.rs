@@ -125,6 +125,21 @@ fn perf_script(file: &Sample, home: &Path) -> String {
     run(perf.args(["script", "--no-inline", "-i"]).arg(&file.path).env("HOME", home)).text()
 }
 
+/// Counts the samples that have this text. One that the kernel was late for stands for several.
+fn samples_with(script: &str, text: &str) -> u64 {
+    let (mut count, mut weight) = (0, 0);
+    for line in script.lines() {
+        if let Some((columns, _)) = line.split_once(" cpu-clock:") {
+            let period: u64 = columns.split_whitespace().last().unwrap().parse().unwrap();
+            weight = period / (1_000_000_000 / 999);
+        }
+        if line.contains(text) {
+            count += weight;
+        }
+    }
+    count
+}
+
 #[test]
 fn top_counts_the_samples_that_perf_script_prints() {
     let _live = live();
@@ -141,10 +156,10 @@ fn top_counts_the_samples_that_perf_script_prints() {
             let top = peeka("top --input").arg(&input.path).json_lines().pop().unwrap();
             let functions = top["functions"].as_array().unwrap();
             let own = functions.iter().map(|function| function["own_count"].as_u64().unwrap());
-            assert_eq!(own.sum::<u64>(), script.matches("cpu-clock:").count() as u64, "{options}");
+            assert_eq!(own.sum::<u64>(), samples_with(&script, "cpu-clock:"), "{options}");
             for name in ["split_A", "split_B", "split_C", "split_D"] {
                 let function = functions.iter().find(|function| function["name"] == name).unwrap();
-                let printed = script.matches(&format!(" {name}+0x")).count();
+                let printed = samples_with(&script, &format!(" {name}+0x"));
                 assert_eq!(function["total_count"], printed, "{name} with {options}");
             }
         }
