@@ -10,7 +10,7 @@ use super::args::NativeArg;
 use super::messages::{usage, warn};
 use super::output::{Format, Output, OutputArgs, state_capture};
 use crate::analysis::profile::{Layers, Profile};
-use crate::model::Capture;
+use crate::model::{Capture, Header};
 use crate::render::profile::{few_samples, flame, folded, pprof};
 use crate::render::text::warnings;
 
@@ -76,11 +76,12 @@ pub fn export(
     out: &mut Output,
     format: ProfileFormat,
     profile: &Profile,
+    header: &Header,
     capture: &Capture,
 ) -> io::Result<()> {
     match format {
         ProfileFormat::Folded => folded::write(out, profile)?,
-        ProfileFormat::Pprof => pprof::write(out, profile, capture)?,
+        ProfileFormat::Pprof => pprof::write(out, profile, header, capture)?,
         _ => return flame::write(out, profile, capture),
     }
     // These two have no place to say what they miss.

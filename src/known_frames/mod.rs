@@ -11,6 +11,7 @@ mod libc;
 mod lock_kind;
 mod lock_stacks;
 mod python;
+mod reason;
 mod spinning;
 mod words;
 
@@ -25,4 +26,5 @@ pub use self::kernel::{KernelCause, telling_kernel_frames};
 pub use self::libc::{FutexCaller, is_in_libc};
 pub use self::lock_kind::LockKind;
 pub use self::lock_stacks::{StackReading, file_lock_name, function_that_locks, wants_to_write};
+pub use self::reason::reason_of;
 pub use self::spinning::{spins, wakes_waiters, yields};

@@ -42,5 +42,6 @@ fn frame(text: &str) -> Arc<Frame> {
         line: None,
         definition_line: None,
         inlined: text.starts_with("i:"),
+        build_id: None,
     })
 }

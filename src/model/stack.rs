@@ -32,6 +32,8 @@ pub struct Frame {
     pub definition_line: Option<u32>,
     /// It was compiled into the next frame.
     pub inlined: bool,
+    /// Of the binary, in hexadecimal.
+    pub build_id: Option<String>,
 }
 
 impl Frame {
@@ -46,6 +48,7 @@ impl Frame {
             line: None,
             definition_line: None,
             inlined: false,
+            build_id: None,
         }
     }
 }

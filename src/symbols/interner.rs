@@ -77,6 +77,7 @@ mod tests {
             line: None,
             definition_line: None,
             inlined: false,
+            build_id: None,
         });
         interner.stack(vec![frame], true)
     }

@@ -190,9 +190,11 @@ impl Symbolizer {
             // A runtime's frames are rarely shown, and reading its DWARF would disturb the target.
             let sources = binary.sources(address, layer != Layer::Runtime);
             let outermost = sources.len() - 1;
+            let build_id = binary.elf().and_then(|elf| elf.build_id.as_deref()).map(hexadecimal);
             let frames = sources.into_iter().enumerate().map(|(depth, source)| {
                 let frame = frame_of(source, layer, &binary.path, unnamed);
-                self.interner.frame(Frame { inlined: depth < outermost, ..frame })
+                let build_id = build_id.clone();
+                self.interner.frame(Frame { inlined: depth < outermost, build_id, ..frame })
             });
             let frames = frames.collect();
             if self.file_frames.len() >= MAX_CACHED_PLACES {
@@ -231,6 +233,10 @@ pub fn is_scheduler_plumbing(function: &str) -> bool {
     SCHEDULER.contains(&function) || function == FIRST_RUN
 }
 
+pub(super) fn hexadecimal(build_id: &[u8]) -> String {
+    build_id.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 fn lacks_managed_frames(frames: &[Arc<Frame>], evaluator: Option<&str>) -> bool {
     let evaluates =
         |frame: &Arc<Frame>| frame.layer == Layer::Runtime && Some(&*frame.name) == evaluator;
@@ -247,5 +253,6 @@ fn frame_of(source: Source, layer: Layer, module: &str, unnamed: impl Fn() -> St
         line: source.line,
         definition_line: source.definition_line,
         inlined: false,
+        build_id: None,
     }
 }

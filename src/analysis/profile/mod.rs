@@ -200,5 +200,6 @@ fn placeholder(name: &str) -> Arc<Frame> {
         line: None,
         definition_line: None,
         inlined: false,
+        build_id: None,
     })
 }

@@ -120,6 +120,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         target,
         totals: Some(TotalsRequest { distribution: None, waits: lengths.clone() }),
         events: Contents { wait_samples: true, tasks, ..Contents::default() },
+        cgroups: args.output.format() == ProfileFormat::Pprof,
         ..Request::default()
     };
     let input = args.source.input.input.as_deref();
@@ -181,7 +182,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             tree::write(&mut out, layout, &profile, &capture)?;
         }
         (ProfileFormat::Dot, _) => dot::write(&mut out, args.top, &profile, &capture)?,
-        (format, _) => profile::export(&mut out, format, &profile, &capture)?,
+        (format, _) => profile::export(&mut out, format, &profile, run.header(), &capture)?,
     }
     out.finish()?;
     Ok(run.exit_code())

@@ -105,7 +105,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     if let Some(attachment) = attachment {
         warn(format!("showing the attached process {attachment}; `peeka detach` forgets it"));
     }
-    let mut run = Run::start(&args.source, &args.request()?, None)?;
+    let request = Request { cgroups: format == ProfileFormat::Pprof, ..args.request()? };
+    let mut run = Run::start(&args.source, &request, None)?;
     let mut profiler = Profiler::new(args.scope_for(&run.header().contents)?)
         .with_native(args.layers.native.shown);
     let start = run.header().start;
@@ -150,7 +151,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
                 tree::write(&mut out, layout, &profile, capture)?;
             }
             ProfileFormat::Dot => dot::write(&mut out, args.top, &profile, capture)?,
-            _ => profile::export(&mut out, format, &profile, capture)?,
+            _ => profile::export(&mut out, format, &profile, run.header(), capture)?,
         }
         if !run.is_finished() {
             out.show_so_far()?;

@@ -45,6 +45,7 @@ impl Origin {
             line: None,
             definition_line: None,
             inlined: false,
+            build_id: None,
         })
     }
 }

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::activity_name;
 use crate::analysis::profile::{Entry, Period, Profile};
-use crate::known_frames::Brief;
+use crate::known_frames::{Brief, reason_of};
 use crate::model::text::printable;
-use crate::model::{Activity, Capture, Frame};
+use crate::model::{Activity, Capture, Frame, Header, Timestamp};
 
 /// The fields of pprof's profile.proto that are written. Strings are indexes into the string
 /// table, and ids count from 1.
@@ -33,6 +33,9 @@ mod proto {
         pub functions: Vec<Function>,
         #[prost(string, repeated, tag = 6)]
         pub strings: Vec<String>,
+        /// From the Unix epoch to the start. It is 0 if that is unknown.
+        #[prost(uint64, tag = 9)]
+        pub time_nanos: u64,
         #[prost(uint64, tag = 10)]
         pub duration_nanos: u64,
         #[prost(message, optional, tag = 11)]
@@ -73,6 +76,8 @@ mod proto {
         pub id: u64,
         #[prost(uint64, tag = 5)]
         pub filename: u64,
+        #[prost(uint64, tag = 6)]
+        pub build_id: u64,
         /// Keeps pprof from looking for the binary.
         #[prost(bool, tag = 7)]
         pub has_functions: bool,
@@ -109,12 +114,17 @@ mod proto {
     }
 }
 
-pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::Result<()> {
+pub fn write(
+    out: &mut dyn Write,
+    profile: &Profile,
+    header: &Header,
+    capture: &Capture,
+) -> io::Result<()> {
     let mut tables = Tables::default();
     tables.string("");
     // pprof names a profile after its first mapping.
     if let Some(frame) = profile.entries.iter().find_map(|entry| outermost_own(profile, entry)) {
-        tables.mapping(&frame.module);
+        tables.mapping(frame);
     }
     let measure = match (&profile.period, profile.has_waits) {
         (None, _) => tables.value_type("off_cpu", "nanoseconds"),
@@ -136,6 +146,9 @@ pub fn write(out: &mut dyn Write, profile: &Profile, capture: &Capture) -> io::R
     }
     let mut message = tables.message;
     message.sample_types = samples.into_iter().chain([measure]).collect();
+    let Timestamp(start) = capture.window.start;
+    let date = header.wall_clock_offset.and_then(|offset| start.checked_add_signed(offset));
+    message.time_nanos = date.unwrap_or_default();
     message.duration_nanos = capture.window.length().0;
     message.period_type = Some(measure);
     message.period = profile.period.as_ref().map_or(1, Period::weight);
@@ -156,7 +169,8 @@ fn outermost_own<'a>(profile: &Profile, entry: &'a Entry) -> Option<&'a Frame> {
 struct Tables<'a> {
     message: proto::Profile,
     strings: FxHashMap<String, u64>,
-    mappings: FxHashMap<u64, u64>,
+    /// By file name and build id.
+    mappings: FxHashMap<(u64, u64), u64>,
     functions: FxHashMap<(u64, u64), u64>,
     locations: FxHashMap<&'a [Arc<Frame>], u64>,
 }
@@ -180,7 +194,9 @@ impl<'a> Tables<'a> {
             ("thread", Some(thread.comm.clone())),
             ("tid", thread.tid.is_thread().then(|| thread.tid.to_string())),
             ("pid", thread.pid.map(|pid| pid.to_string())),
+            ("cgroup", thread.cgroup.as_ref().map(|cgroup| cgroup.path.clone())),
             ("state", Some(activity_name(activity).into())),
+            ("reason", Some(reason_of(activity, entry.stack.as_deref()).into())),
         ];
         let label = |(key, text): (_, Option<String>)| {
             Some(proto::Label { text: self.string(&text?), key: self.string(key) })
@@ -188,11 +204,13 @@ impl<'a> Tables<'a> {
         labels.into_iter().filter_map(label).collect()
     }
 
-    fn mapping(&mut self, module: &str) -> u64 {
-        let filename = self.string(module);
-        *self.mappings.entry(filename).or_insert_with(|| {
+    fn mapping(&mut self, frame: &Frame) -> u64 {
+        let filename = self.string(&frame.module);
+        let build_id = self.string(frame.build_id.as_deref().unwrap_or_default());
+        *self.mappings.entry((filename, build_id)).or_insert_with(|| {
             let id = self.message.mappings.len() as u64 + 1;
-            self.message.mappings.push(proto::Mapping { id, filename, has_functions: true });
+            let mapping = proto::Mapping { id, filename, build_id, has_functions: true };
+            self.message.mappings.push(mapping);
             id
         })
     }
@@ -219,7 +237,7 @@ impl<'a> Tables<'a> {
             line: frame.line.unwrap_or_default(),
         };
         let lines = frames.iter().map(line).collect();
-        let mapping = self.mapping(&frames[0].module);
+        let mapping = self.mapping(&frames[0]);
         self.message.locations.push(proto::Location { id, mapping, lines });
         self.locations.insert(frames, id);
         id
@@ -236,7 +254,7 @@ mod tests {
     #[test]
     fn samples_keep_their_weights_leaves_and_program() {
         let (mut file, mut bytes) = (Vec::new(), Vec::new());
-        write(&mut file, &bank().on_cpu(), &capture()).unwrap();
+        write(&mut file, &bank().on_cpu(), &Header::default(), &capture()).unwrap();
         flate2::read::GzDecoder::new(&file[..]).read_to_end(&mut bytes).unwrap();
         let message = proto::Profile::decode(&bytes[..]).unwrap();
 

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 use crate::symbols::root::Root;
+use crate::symbols::symbolizer::hexadecimal;
 
 /// perf pads a shorter build id with zeros to this length.
 const PADDED_BUILD_ID_BYTES: usize = 20;
@@ -59,7 +60,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 /// Opens the copy that `perf record` has put in its cache, or that came from `perf archive`.
 /// `kind` is `elf`, `vdso` or `kallsyms`.
 pub fn open_in_perfs_cache(build_id: &[u8], kind: &str) -> Option<File> {
-    let digits: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    let digits = hexadecimal(build_id);
     let (first, rest) = digits.split_at_checked(2)?;
     let cache = PathBuf::from(std::env::var_os("HOME")?).join(".debug/.build-id");
     open_regular(&cache.join(first).join(rest).join(kind)).ok()

@@ -63,7 +63,7 @@ fields!(Contents {
     tasks
 });
 fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices, untimed_losses });
-fields!(Frame { name, named, layer, module, file, line, definition_line, inlined });
+fields!(Frame { name, named, layer, module, file, line, definition_line, inlined, build_id });
 fields!(
     Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup }..Thread::default()
 );

@@ -86,6 +86,7 @@ fn stack() -> Arc<Stack> {
         line: Some(12),
         definition_line: None,
         inlined: true,
+        build_id: Some("93ac61ec".into()),
     });
     Arc::new(Stack { id: StackId(9), frames: vec![Arc::clone(&frame), frame], whole: true })
 }

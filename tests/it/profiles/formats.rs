@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use object::Object;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -59,6 +60,41 @@ fn pprof_reads_the_same_totals() {
         "{graph}"
     );
     assert!(go_pprof("-tags", &file).contains("sleep"));
+}
+
+#[test]
+fn pprof_reads_the_time_the_build_id_and_the_labels_of_a_live_profile() {
+    let _live = live();
+    require_tool("go");
+    let directory = scratch();
+    let file = directory.path().join("waits.pprof");
+    let today = || run(Command::new("date").arg("+%F")).text().trim().to_owned();
+    let first_day = today();
+    let mut workload = planted_held("convoy", 0.4);
+    let cgroups = fs::read_to_string(format!("/proc/{}/cgroup", workload.pid())).unwrap();
+    let tracer = peeka("offcpu -o").arg(&file).pid(workload.pid()).start();
+    workload.release();
+    workload.wait().success();
+    tracer.wait().success();
+
+    let raw = go_pprof("-raw", &file);
+    assert!([first_day, today()].iter().any(|day| raw.contains(&format!("Time: {day}"))), "{raw}");
+    let program = fs::read(build("planted")).unwrap();
+    let build_id = object::File::parse(&program[..]).unwrap().build_id().unwrap().unwrap();
+    let build_id: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_mentions(&go_pprof("-top", &file), &[&format!("Build ID: {build_id}")]);
+
+    let (_, cgroup) = raw.split_once("cgroup:[").unwrap();
+    let (cgroup, _) = cgroup.split_once(']').unwrap();
+    assert!(cgroups.lines().any(|line| line.ends_with(&format!(":{cgroup}"))), "{cgroups}");
+    for (reason, within, outside) in [
+        ("lock", "read_balance", "slow_flush_under_lock"),
+        ("sleep", "slow_flush_under_lock", "read_balance"),
+        ("thread", "pool_wait_for_job", "read_balance"),
+    ] {
+        let top = go_pprof(&format!("-top -tagfocus=reason=^{reason}$"), &file);
+        assert!(top.contains(within) && !top.contains(outside), "{reason}: {top}");
+    }
 }
 
 #[test]
