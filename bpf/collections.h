@@ -46,6 +46,7 @@ INLINE int report_collection(bool starts) {
         .head = {bpf_get_smp_processor_id(), RECORD_COLLECTION, .count = starts},
         .time = now,
         .tid = slot->tid,
+        .pid = slot->identity.pid,
         .generation = starts ? generation_at_probe(slot->identity.pid) : UNKNOWN_GENERATION,
     };
     if (bpf_map_push_elem(&collections, &collection, BPF_ANY))

@@ -94,7 +94,9 @@ struct collection {
     struct record_head head;
     u64 time;
     s32 tid;
+    s32 pid;
     s32 generation;
+    u32 padding;
 };
 
 struct process_address {

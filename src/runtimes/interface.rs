@@ -71,6 +71,12 @@ pub trait RuntimeProcess: Send + Sync {
         None
     }
 
+    /// Whether a collection stops only the thread that runs it. Then only those of the main thread
+    /// count as pauses of the process.
+    fn has_heap_per_thread(&self) -> bool {
+        false
+    }
+
     /// Where its garbage collections start and end. An error tells the user why they cannot be
     /// seen, as in `in /usr/bin/x: it has no symbols`.
     fn collector_probes(&self) -> Result<Vec<Probe>, String> {

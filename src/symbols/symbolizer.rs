@@ -134,7 +134,7 @@ impl Symbolizer {
 
     fn name_user(&mut self, stack: &UserStack, is_running: bool) -> Vec<Arc<Frame>> {
         let (mut frames, mut refreshed) = (Vec::new(), false);
-        for place in &stack.places {
+        for (depth, place) in stack.places.iter().enumerate() {
             match place {
                 Place::File(binary, at) | Place::Runtime(binary, at) => {
                     let layer = if matches!(place, Place::Runtime(..)) {
@@ -144,11 +144,13 @@ impl Symbolizer {
                     };
                     let alias =
                         stack.program_alias.as_ref().and_then(|alias| alias.name_of(binary));
-                    let is_leaf = frames.is_empty();
                     frames.extend_from_slice(self.in_file(binary, *at, layer, alias));
-                    if layer == Layer::Native && frames.last().is_some_and(|frame| !frame.named) {
+                    let is_unnamed = frames.last().is_some_and(|frame| !frame.named);
+                    // Nobody misses the name of the function in which every thread begins.
+                    let is_entry = stack.whole && depth + 1 == stack.places.len();
+                    if is_unnamed && layer == Layer::Native && !is_entry {
                         let name = alias.map_or(binary.file_name(), |alias| alias);
-                        self.count_unnamed(binary, name, is_running && is_leaf);
+                        self.count_unnamed(binary, name, is_running && depth == 0);
                     }
                 }
                 Place::Anonymous(map, at) => {

@@ -3,8 +3,9 @@
 // split   parse does three times the work of render. Both are called through new closures, among
 //         so much garbage that the collector moves those all the time.
 // regexp  validate backtracks.
-// worker  The same as split, in a worker thread.
-// gc      decodeOrder replaces parts of a large heap. The pauses are printed as JSON at the end.
+// worker  Runs the scenario that follows SECONDS in a worker thread.
+// orders  decodeOrder replaces parts of a large heap.
+// gc      The same, once a line is read. The pauses are printed as JSON at the end.
 import { readSync } from 'node:fs';
 import { GCProfiler } from 'node:v8';
 import { Worker, isMainThread } from 'node:worker_threads';
@@ -68,9 +69,9 @@ function collect() {
 }
 
 if (scenario === 'worker' && isMainThread) {
-  new Worker(new URL(import.meta.url), { argv: ['split', seconds] });
+  new Worker(new URL(import.meta.url), { argv: [process.argv[4], seconds] });
 } else if (scenario === 'gc') {
   collect();
 } else {
-  repeat(scenario === 'regexp' ? validate : turn);
+  repeat({ split: turn, regexp: validate, orders: decodeOrder }[scenario]);
 }

@@ -148,7 +148,11 @@ impl Collector {
                     sampled.insert(pid);
                 }
                 Item::Record(Record::Collection(raw)) => {
-                    unwound.push(Unwound::from_collection(&raw))
+                    let runtime = processes.runtime_of(Pid(raw.pid));
+                    let is_apart = runtime.is_some_and(|runtime| runtime.has_heap_per_thread());
+                    if raw.tid == raw.pid || !is_apart {
+                        unwound.push(Unwound::from_collection(&raw));
+                    }
                 }
                 Item::Change(Change::Forked { parent, child }) => processes.forked(parent, child),
                 Item::Change(Change::Executed { pid, comm }) => processes.executed(pid, comm),

@@ -103,11 +103,18 @@ impl RuntimeProcess for V8Process {
         Some(at.by_frame_pointer(snapshot.memory))
     }
 
+    /// Without JavaScript, as in libuv's pool, Node's own frames are all that tells what goes on.
     fn add_frames(&self, _: &Snapshot<'_>, stack: &mut UserStack) {
-        stack.mark_runtime(&self.loaded.binary, EVALUATOR);
+        if stack.places.iter().any(|place| matches!(place, Place::Managed(_))) {
+            stack.mark_runtime(&self.loaded.binary, EVALUATOR);
+        }
     }
 
     fn remembers_names(&self) -> bool {
+        true
+    }
+
+    fn has_heap_per_thread(&self) -> bool {
         true
     }
 

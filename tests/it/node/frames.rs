@@ -44,7 +44,7 @@ fn native_shows_the_frames_of_v8_among_them() {
 }
 
 fn top(node: &Node, scenario: &str) -> Value {
-    let workload = start_workload(&mut node.busy(scenario, 20.0));
+    let workload = start_workload(node.busy(scenario, 20.0).arg("split"));
     let thread = if scenario == "worker" { "--pid" } else { "--tid" };
     let top = peeka("top -i 1ms -d 0.6").arg(thread).arg(workload.pid().to_string());
     top.json_lines().pop().unwrap()

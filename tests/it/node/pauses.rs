@@ -20,3 +20,13 @@ fn pauses_agree_with_the_profiler_of_v8() {
         assert_close(&what("time"), &finding["pauses"]["total_ns"], &truth["total_ns"], 0.15);
     }
 }
+
+#[test]
+fn the_collections_of_a_worker_thread_do_not_pause_its_process() {
+    let _live = live();
+    let node = Node::all().pop().unwrap();
+    let workload = start_workload(node.busy("worker", 20.0).arg("orders"));
+    let report = peeka("why -d 1").pid(workload.pid()).json();
+    let findings = report["findings"].as_array().unwrap();
+    assert!(findings.iter().all(|finding| finding["kind"] != "gc"), "{report}");
+}
