@@ -98,21 +98,20 @@ impl<'a> Facts<'a> {
 
     /// The lines are of one group.
     fn is_fault(&self, lines: &[Line]) -> bool {
-        let Some(Line { group, part }) = lines.first() else { return false };
+        let Some(first @ Line { group, part }) = lines.first() else { return false };
         let time: Nanos = lines.iter().map(|line| line.part.shown.time).sum();
         let lengths = self.lengths_in(lines);
         let is_quick = lengths.mean() < Some(QUICK_WAIT);
         let saturates = group.account.saturated >= SATURATED
             && time.share_of(group.account.working) >= MOST
-            && time >= LEAST_COST
             && !(group.demand < Demand::Threads && is_quick);
-        // A service may well spend its life waiting for a peer, but not for a slot.
+        // A service may well spend its life waiting for answers, but not for a slot.
         let starves = part.shown.reason == PartReason::Pool
-            && time.share_of(group.account.working + group.account.idle) >= MOST
-            && time >= LEAST_COST
-            && !is_quick;
-        saturates
-            || starves
+            && time.share_of(group.account.working + group.account.idle) >= MOST;
+        // Writers often take turns under a lock, so only one at a time is seen to wait for room.
+        let is_backed_up = self.site_of(first).is_some_and(|site| site.manner.awaits_room)
+            && time.share_of(self.window.length()) >= MOST;
+        (time >= LEAST_COST && (saturates || (!is_quick && (starves || is_backed_up))))
             || self.makes_periods_slow(lines)
             || self.is_costly(time_in_slow_waits(&lengths))
     }
