@@ -1,7 +1,7 @@
 //! Where runtimes and libraries keep a thread while they have nothing for it to do.
 
 use super::application::split_at_application;
-use super::intent::{is_plain_input, polls_for_work};
+use super::intent::{is_plain_input, polls_for_work, pops_blocking};
 use super::java;
 use crate::model::{Layer, Stack};
 
@@ -73,6 +73,7 @@ pub fn is_long_poll(stack: &Stack) -> bool {
     let (library, own) = split_at_application(stack);
     let wrappers = own.iter().take_while(|frame| is_plain_input(&frame.name)).count();
     library.iter().chain(own.iter().take(wrappers + 1)).any(|frame| polls_for_work(&frame.name))
+        || stack.frames.iter().any(|frame| pops_blocking(&frame.name))
 }
 
 /// What a thread that waits here may have more of, without any thread blocking for it.

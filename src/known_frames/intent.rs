@@ -31,6 +31,8 @@ pub fn intent_of(function: &str) -> Option<Intent> {
     let gets = words.has(&["next", "get", "fetch", "wait", "await", "poll", "pull", "read"]);
     if words.has(&["retry", "retries", "backoff"]) {
         Some(Intent::Retries)
+    } else if gets && words.has(&["wakeup"]) {
+        Some(Intent::AwaitsWork)
     } else if words.has(&["enqueue", "push", "put", "send", "submit", "offer", "result"])
         || words.has(&["borrow", "checkout", "lease", "reserve", "permit"])
         || (words.has(&["block"]) && words.has(&["on"]))
@@ -54,10 +56,14 @@ pub fn polls_for_work(function: &str) -> bool {
     let gets = words.has(&["get", "fetch", "take", "receive", "claim"]);
     !runs_other_code(&words)
         && (words.has(&["longpoll", "subscribe", "consume", "watch", "listen", "dequeue"])
-            || words.has(&["blpop", "brpop", "xread", "xreadgroup"])
             || (words.has(&["long"]) && words.has(&["poll"]))
             || (waits && words.has(&["message", "messages", "events", "updates"]))
             || ((waits || gets) && words.has(&WORK)))
+}
+
+/// Whether a function is one of Redis's commands that block until there is data.
+pub fn pops_blocking(function: &str) -> bool {
+    Words::of(function).has(&["blpop", "brpop", "blmove", "brpoplpush", "xread", "xreadgroup"])
 }
 
 /// Whether a function only passes a read or a wait on, so that its caller says more.
@@ -97,7 +103,7 @@ mod tests {
 
     #[test]
     fn a_long_poll_is_no_query() {
-        assert!(["long_poll", "Redis.blpop", "fetch_job"].into_iter().all(polls_for_work));
+        assert!(["long_poll", "fetch_job"].into_iter().all(polls_for_work));
         assert!(!["load_events", "read_reply", "consume_loop"].into_iter().any(polls_for_work));
     }
 }

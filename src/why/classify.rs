@@ -9,8 +9,8 @@ use super::timeline::{BlockedOn, Lock, LockId, Purpose, ThreadState, Timeline, W
 use crate::known_frames::{Intent, KernelCause, LockKind};
 use crate::model::{Activity, Call, FileKind, Nanos, Tid};
 
-/// A lock only hands out work if its holder awaits a connection for this share of the waiting.
-const HOLDER_ACCEPTS: f64 = 0.8;
+/// A lock only hands out work if its holder awaits work for this share of the waiting.
+const HOLDER_AWAITS_WORK: f64 = 0.8;
 
 /// Each part of a wait has exactly one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -213,8 +213,30 @@ pub fn lost_time(wait: &Wait, blocked_for: Option<WaitReason>) -> Nanos {
     wait.queued_window().length() + if is_lost { wait.blocked } else { Nanos::ZERO }
 }
 
-/// Whether a lock only decides who takes the next connection, going by what its holders did.
-pub fn only_hands_out_work(holders_did: &[ActivitySummary], waiting: Nanos) -> bool {
-    let accepting = holders_did.iter().filter(|did| did.blocked_in.call == Some(Call::Accept));
-    accepting.map(|did| did.time).sum::<Nanos>().share_of(waiting) >= HOLDER_ACCEPTS
+/// Whether a lock only decides who takes the next connection or job, going by what its holders did.
+pub fn only_hands_out_work(
+    timeline: &Timeline,
+    lock: &Lock,
+    holders_did: &[ActivitySummary],
+    waiting: Nanos,
+) -> bool {
+    let awaits_work = |did: &&ActivitySummary| match did.blocked_in.call {
+        Some(Call::Accept) => true,
+        // A database's session keeps its locks while it awaits its client, and that is a fault.
+        Some(Call::Read | Call::Poll) if lock.kind() != LockKind::Custom => {
+            let is_there = |site: &&WaitSite| site.stack.is_some() && site.stack == did.stack;
+            timeline.sites.all().filter(is_there).any(may_await_any_job)
+        }
+        _ => false,
+    };
+    let awaiting_work: Nanos = holders_did.iter().filter(awaits_work).map(|did| did.time).sum();
+    awaiting_work.share_of(waiting) >= HOLDER_AWAITS_WORK
+}
+
+/// A wait for one client, for an answer or for a timer is for something else. One that never ends may be stuck.
+fn may_await_any_job(site: &WaitSite) -> bool {
+    site.purpose != Purpose::Working
+        && site.manner.file != Some(FileKind::Accepted)
+        && (site.usage.ended_by_thread > 0 || site.awaits_clients())
+        && !site.follows_request()
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::report::PartReason;
 use super::report::words::percent;
 use super::summarize::ThreadGroup;
-use super::timeline::Timeline;
-use crate::known_frames::unseen_in;
-use crate::model::{Contents, Nanos};
+use super::timeline::{Purpose, Timeline, WaitSite};
+use crate::known_frames::{own_function, unseen_in};
+use crate::model::text::printable;
+use crate::model::{Call, Contents, Nanos};
 
 /// Undecided time is worth a mention from this share of a group's time.
 const MUCH_UNDECIDED: f64 = 0.25;
@@ -18,12 +19,17 @@ pub fn no_finding(timeline: &Timeline, groups: &[ThreadGroup], contents: &Conten
                 not say what they blocked on; record with `peeka sched record -g`."
             .into();
     }
-    let mut text = String::from("No finding: nothing held these threads up for long.");
+    let mut text = String::from("No finding: no fault stands out.");
     let homes = groups.iter().flat_map(|group| &group.homes);
     let stacks = homes.filter_map(|&home| timeline.sites.get(home)?.stack.as_deref());
     let unseen = Vec::from_iter(stacks.filter_map(unseen_in).collect::<BTreeSet<_>>());
     if !unseen.is_empty() {
         text += &format!(" Peeka cannot see what {} wait for.", unseen.join(" or "));
+    }
+    if let Some(function) = doubtful_home(timeline, groups) {
+        let function = printable(function);
+        text +=
+            &format!(" The waits in {function} count as idle, as its threads wait nowhere else.");
     }
     let undecided_share = |group: &ThreadGroup| {
         let account = &group.account;
@@ -41,4 +47,20 @@ pub fn no_finding(timeline: &Timeline, groups: &[ThreadGroup], contents: &Conten
     let working: Nanos = groups.iter().map(|group| group.account.working).sum();
     let next = if running.share_of(working) >= 0.5 { "top" } else { "offcpu --working" };
     text + &format!(" Next, try `peeka {next}`, or a longer -d for a rare delay.")
+}
+
+/// A function in which threads may as well be stuck: they are never woken from a read, or each of them
+/// sleeps there only once.
+fn doubtful_home<'a>(timeline: &'a Timeline, groups: &[ThreadGroup]) -> Option<&'a str> {
+    groups.iter().find_map(|group| {
+        let threads = group.threads.len() as u64;
+        let is_doubtful = |site: &&WaitSite| match site.manner.call {
+            _ if site.purpose != Purpose::LikelyIdle => false,
+            Some(Call::Read) => site.usage.ended_by_thread + site.usage.ended_by_interrupt == 0,
+            Some(Call::Sleep) => threads > 1 && site.usage.waits <= threads,
+            _ => false,
+        };
+        let mut homes = group.homes.iter().filter_map(|&home| timeline.sites.get(home));
+        own_function(homes.find(is_doubtful)?.stack.as_deref()?)
+    })
 }

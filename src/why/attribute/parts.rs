@@ -144,7 +144,8 @@ pub struct PartTotals {
     pub wakers: TopK<Blame, 128>,
     /// The waiting for which wakers were looked up, scaled to all of it.
     pub examined: Nanos,
-    /// The part of that in which the waker of a futex was waiting for work. It is not among `wakers`.
+    /// The part of that in which the waker was waiting for work, if it shares the waiter's futex or
+    /// process. It is not among `wakers`.
     pub wakers_idle: Nanos,
     /// The stored files that were awaited.
     pub files: TopK<ObjectId, 32>,
@@ -205,12 +206,14 @@ impl PartTotals {
     ) {
         let Some(factor) = self.lookups.draw(span) else { return };
         self.examined += span.length().scaled(factor);
+        let process = timeline.find(waiter).and_then(|waiter| waiter.pid);
         let add_waker = |end: WalkEnd| {
             let is_idle = timeline
                 .sites
                 .get(end.state.site)
                 .is_some_and(|site| site.purpose == Purpose::Idle);
-            if is_idle && wait.state.blocked_on.lock.is_some() {
+            let is_colleague = wait.state.blocked_on.lock.is_some() || end.thread.pid == process;
+            if is_idle && is_colleague {
                 self.wakers_idle += end.span.length().scaled(factor);
             } else if end.state.site.is_none() || end.state.site != wait.state.site {
                 blame_thread(timeline, end.thread, end.state, end.span, |blame, time| {

@@ -13,6 +13,7 @@ use crate::model::names::family;
 use crate::model::text::printable;
 use crate::model::{Activity, Call, Nanos, Stack};
 use crate::why::attribute::{Link, Root, Route};
+use crate::why::lock_use::is_lock;
 use crate::why::report::words::{self, labelled, line_at};
 use crate::why::report::{
     ActivitySummary, Chain, EvidenceLine, Finding, Loss, Related, ThreadShare,
@@ -79,6 +80,9 @@ fn finding(facts: &Facts, dependents: &[Dependent]) -> Option<Finding> {
     // Of equally long chains this takes the last, so the order is reversed.
     let (head, usual) = with_routes.rev().max_by_key(|(_, routes)| routes[0].key.links.len())?;
     let links = &usual[0].key.links;
+    if links.iter().any(|link| only_hands_out_work(facts, link)) {
+        return None;
+    }
     let root = threads_at_end(facts, usual.iter().copied(), head.time).swap_remove(0);
     let chain = summarize::chain(facts.timeline, links, root);
     let mut culprits = threads_at_end(facts, routes_of(facts, head.thread, head.root), head.time);
@@ -138,16 +142,23 @@ fn threads_at_end<'a>(
     )
 }
 
+fn waiters_stack(routes: Vec<Tally<Route>>) -> Option<Arc<Stack>> {
+    usual_stack(routes.into_iter().map(|tally| tally.narrowed(|route| &route.waiters_stack)))
+}
+
 fn lock_of<'a>(facts: &Facts<'a>, link: &Link) -> Option<&'a ContendedLock> {
     facts.locks.iter().find(|lock| Some(lock.id) == link.blocked_on.lock)
 }
 
+/// Whether threads take turns under this lock to wait for work.
+fn only_hands_out_work(facts: &Facts, link: &Link) -> bool {
+    facts.timeline.locks.get(link.blocked_on.lock).is_some_and(is_lock)
+        && lock_of(facts, link).is_some_and(|lock| lock.summary.is_idle)
+}
+
 /// The victims are the head, then the threads on its way to the root, then the other dependents.
 fn loss(facts: &Facts, head: &Dependent, links: &[Link], dependents: &[Dependent]) -> Loss {
-    let stack_of = |thread: &ThreadKey| {
-        let routes = routes_of(facts, thread, head.root).into_iter();
-        usual_stack(routes.map(|tally| tally.narrowed(|route| &route.waiters_stack)))
-    };
+    let stack_of = |thread: &ThreadKey| waiters_stack(routes_of(facts, thread, head.root));
     let victim = |thread: &ThreadKey, time: Nanos, stack: Option<Arc<Stack>>| {
         let mostly = ActivitySummary {
             activity: Activity::Sleep,
@@ -163,7 +174,10 @@ fn loss(facts: &Facts, head: &Dependent, links: &[Link], dependents: &[Dependent
         let mut waiters = lock_of(facts, next).into_iter().flat_map(|lock| &lock.summary.waiters);
         let as_waiter = waiters.find(|waiter| waiter.serial == link.thread.serial);
         let stack = as_waiter.and_then(|waiter| waiter.mostly.stack.clone());
-        victims.push(victim(&link.thread, head.time, stack.or_else(|| stack_of(&link.thread))));
+        // The thread may wait for the same root in other calls too.
+        let mut routes = routes_of(facts, &link.thread, head.root);
+        routes.retain(|route| route.key.links[0].blocked_on.call == next.blocked_on.call);
+        victims.push(victim(&link.thread, head.time, stack.or_else(|| waiters_stack(routes))));
     }
     // Many idle threads may hang on one chain. That makes it no worse, so they add no cost.
     let cost = victims.iter().map(|victim| victim.time).sum();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::facts::{Facts, Waiter};
-use crate::known_frames;
+use crate::known_frames::{self, Intent};
 use crate::model::{Activity, Distribution, Nanos, Stack};
 use crate::why::attribute::{Part, PartTotals};
 use crate::why::classify::WaitReason;
@@ -167,6 +167,11 @@ impl<'a> Facts<'a> {
         parts.filter_map(|part| self.work.parts.get(part)).map(|totals| &**totals).collect()
     }
 
+    /// Whether a function above the wait says what it is for.
+    pub(super) fn has_intent(&self, line: &Line, intent: Intent) -> bool {
+        self.site_of(line).is_some_and(|site| site.path.intents.iter().any(|&(_, it)| it == intent))
+    }
+
     pub(super) fn site_of(&self, line: &Line) -> Option<&'a WaitSite> {
         self.timeline.sites.get(line.part.parts.first().copied().and_then(Part::block)?.site)
     }
@@ -235,6 +240,12 @@ impl<'a> Facts<'a> {
         };
         Some(thread_share(self.timeline, thread, time, time, mostly))
     }
+}
+
+/// A thread that waits while its waker has nothing to do is itself waiting for work.
+pub fn were_wakers_idle(totals: &[&PartTotals]) -> bool {
+    let wakers_idle: Nanos = totals.iter().map(|totals| totals.wakers_idle).sum();
+    wakers_idle.share_of(totals.iter().map(|totals| totals.examined).sum()) >= MOST
 }
 
 /// Of some threads that were waited for, those that stand out.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::facts::Facts;
-use super::faults::{Line, MOST, culprits_among, time_in_slow_waits};
+use super::faults::{Line, MOST, culprits_among, time_in_slow_waits, were_wakers_idle};
 use super::rule::{Headline, Rule, effect, waiters};
 use crate::model::names::family;
 use crate::model::text::{counted, printable};
@@ -25,7 +25,7 @@ pub const RULE: Rule =
 const MIN_ANSWERS: u64 = 3;
 /// A peer that is in the target has findings of its own, of which these would explain its slowness.
 const CAUSES_AT_PEER: &[&str] =
-    &["deadlock", "lock", "inversion", "quota", "stopped", "memory", "stall"];
+    &["deadlock", "lock", "inversion", "quota", "stopped", "memory", "stall", "peer"];
 
 /// Where the time of a wait on a socket went.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -50,9 +50,13 @@ struct Waiting<'a> {
 
 fn find(facts: &Facts) -> Vec<Finding> {
     let peer_of = |line: &Line| line.part.parts.first().and_then(|part| part.block()?.peer);
-    // A peer without a name is known by the function that waits for it.
+    // A peer without a name is known by the function that waits for it, or else by the threads.
+    let waiter_of = |line: &Line| match line.function() {
+        "" => line.group.account.name.clone(),
+        function => function.to_owned(),
+    };
     let faults =
-        facts.faults(PartReason::Peer, |line| peer_of(line).ok_or_else(|| line.function()));
+        facts.faults(PartReason::Peer, |line| peer_of(line).ok_or_else(|| waiter_of(line)));
     let blocking = faults.iter().filter_map(|lines| {
         Some(Waiting {
             name: facts.timeline.objects.get(peer_of(&lines[0])).map(|peer| &*peer.name),
@@ -62,6 +66,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
             is_in_event_loop: false,
         })
     });
+    let blocking = blocking.filter(|waiting| !were_wakers_idle(&waiting.totals));
     blocking.chain(slow_upstreams(facts)).map(|waiting| finding(facts, waiting)).collect()
 }
 
@@ -90,6 +95,10 @@ fn slow_upstream<'a>(facts: &Facts<'a>, peer: ObjectId, parts: &[Part]) -> Optio
     }
 
     let site = facts.timeline.sites.get(parts.iter().min()?.block()?.site)?;
+    // Without clients, it may be a subscriber whose acknowledgements look like requests.
+    if !site.awaits_clients() {
+        return None;
+    }
     let mut victims = Vec::new();
     for (thread, work) in &facts.work.threads {
         let time = parts.iter().map(|&part| work.parts.of(part)).sum();

@@ -5,18 +5,20 @@
 
 use serde_json::json;
 
-use super::facts::Facts;
-use super::faults::{Line, MOST, SATURATED, culprits_among};
+use super::facts::{Facts, key_of};
+use super::faults::{Line, MOST, SATURATED, culprits_among, were_wakers_idle};
 use super::rule::{Headline, Rule, effect, waiters};
 use crate::known_frames::Intent;
-use crate::model::Nanos;
 use crate::model::text::{counted, printable};
 use crate::why::report::words::{self, labelled, line};
-use crate::why::report::{EvidenceLine, Finding, PartReason, Related};
+use crate::why::report::{EvidenceLine, Finding, PartReason, Related, ThreadShare};
 use crate::why::summarize::{Demand, ThreadGroup};
 
 pub const RULE: Rule =
     Rule { kind: "pool", meaning: "Every worker or slot is taken, or a queue is full", find };
+
+/// A pool has workers to spare if all of them are at work for less than this share of the window.
+const SPARE_BELOW: f64 = 0.05;
 
 fn find(facts: &Facts) -> Vec<Finding> {
     let slots = facts.faults(PartReason::Pool, Line::function);
@@ -26,13 +28,7 @@ fn find(facts: &Facts) -> Vec<Finding> {
 
 fn waiting_for_slots(facts: &Facts, lines: &[Line]) -> Option<Finding> {
     let totals = facts.totals_in(lines);
-    // A thread that waits while its waker has nothing to do is itself waiting for work.
-    let wakers_idle: Nanos = totals.iter().map(|totals| totals.wakers_idle).sum();
-    let examined: Nanos = totals.iter().map(|totals| totals.examined).sum();
-    let intents = &facts.site_of(&lines[0])?.path.intents;
-    if wakers_idle.share_of(examined) >= MOST
-        && intents.iter().all(|&(_, intent)| intent != Intent::AwaitsResource)
-    {
+    if were_wakers_idle(&totals) && !facts.has_intent(&lines[0], Intent::AwaitsResource) {
         return None;
     }
 
@@ -40,6 +36,9 @@ fn waiting_for_slots(facts: &Facts, lines: &[Line]) -> Option<Finding> {
     let mut holders = facts.wakers_in(&totals);
     let known: f64 = holders.iter().map(|holder| holder.share).sum();
     holders.iter_mut().for_each(|holder| holder.share /= known.max(f64::MIN_POSITIVE));
+    if have_spare_fellows(facts, lines[0].group, &holders) {
+        return None;
+    }
     let mut evidence = waiters(&loss);
     let unknown = holders.is_empty().then(|| line("unknown: nothing came free during the capture"));
     evidence.extend(labelled("holders", words::doings(&holders).into_iter().chain(unknown)));
@@ -54,6 +53,18 @@ fn waiting_for_slots(facts: &Facts, lines: &[Line]) -> Option<Finding> {
         causes: vec![Related::to(&["deadlock", "stopped", "quota"], &holders)],
         ..RULE.finding(headline, loss, evidence)
     })
+}
+
+/// Those who wait for a pool that has idle workers wait for a slow job, and not for a worker.
+fn have_spare_fellows(facts: &Facts, waiters: &ThreadGroup, holders: &[ThreadShare]) -> bool {
+    let has_spare = |group: &ThreadGroup| {
+        !std::ptr::eq(group, waiters)
+            && group.demand == Demand::Threads
+            && group.account.threads > 1
+            && group.account.saturated < SPARE_BELOW
+    };
+    let with_spare = holders.iter().filter(|it| facts.group_of(&key_of(it)).is_some_and(has_spare));
+    with_spare.map(|holder| holder.share).sum::<f64>() >= MOST
 }
 
 fn all_workers_taken(facts: &Facts, group: &ThreadGroup) -> Option<Finding> {

@@ -70,7 +70,8 @@ fn contended_lock(
     let mut held = scaled_to_all_waits(&totals.holders, totals);
     let whole = waiting.max(held.iter().map(|tally| tally.time).sum());
     let mut holders_did = activities(timeline, held.iter().copied());
-    let is_idle = !is_lock(lock) || classify::only_hands_out_work(&holders_did, whole);
+    let is_idle =
+        !is_lock(lock) || classify::only_hands_out_work(timeline, lock, &holders_did, whole);
     if is_idle {
         held.clear();
         holders_did.clear();

@@ -87,7 +87,7 @@ fn the_worst_waits_are_of_any_kind_but_idle() {
 
 #[test]
 fn a_ticker_is_idle_and_a_sleep_beneath_its_work_is_not() {
-    let findings = |inner: Option<&str>| {
+    let working_millis = |inner: Option<&str>| {
         let mut trace = TraceBuilder::new(1);
         for _ in 0..5 {
             trace.nap(1, 100, "c:usleep < sleep_ms < tick_loop").pass(1);
@@ -95,10 +95,11 @@ fn a_ticker_is_idle_and_a_sleep_beneath_its_work_is_not() {
                 trace.nap(1, 60, stack);
             }
         }
-        kinds(&trace.report()).join(" ")
+        trace.report().groups[0].working.0 / 1_000_000
     };
-    assert_eq!(findings(None), "");
-    assert_eq!(findings(Some("c:usleep < sleep_ms < update < tick_loop")), "sleep");
+    let running = working_millis(None);
+    assert!(running < 10, "{running}");
+    assert_eq!(working_millis(Some("c:usleep < sleep_ms < update < tick_loop")), running + 300);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod cpu;
 mod held_up;
 mod lock_kinds;
 mod locks;
+mod lookalikes;
 mod loops;
 mod losses;
 mod other_rules;

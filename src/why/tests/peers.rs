@@ -127,3 +127,21 @@ fn a_child_is_a_peer_only_within_a_request() {
     assert!(findings(true).starts_with("PEER convert [2]: t1 waited for it to end"));
     assert_eq!(findings(false), "");
 }
+
+#[test]
+fn a_reader_is_behind_if_some_writer_waits_for_most_of_the_window() {
+    let findings = |pause_millis| {
+        let pipe = FileUse { awaits_room: true, ..socket(FileKind::Pipe, 5) };
+        let mut trace = TraceBuilder::new(2);
+        for writer in [1, 2].repeat(20) {
+            trace.block_on(writer, Call::Write, pipe).pass(10).wake(writer, 0);
+            trace.at(writer, "c:write < log < worker").nap(
+                writer,
+                pause_millis,
+                "c:usleep < worker",
+            );
+        }
+        kinds(&trace.report()).join(" ")
+    };
+    assert_eq!([findings(5), findings(20)], ["peer", ""]);
+}

@@ -11,6 +11,10 @@ use crate::known_frames::{FutexCaller, LockKind, StackReading};
 use crate::model::{Address, Futex, FutexOperation, Inode, Layout, Pid, Tid, Timestamp, Window};
 use crate::why::stats::History;
 
+/// A thread may have moved on to its next wait when its stack is read, so one stack does not overrule
+/// many. But memory is reused, so a few do.
+const MAX_AGREEMENT: u8 = 3;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LockId(NonZeroU64);
 
@@ -59,6 +63,8 @@ pub struct Lock {
     pub(super) caller: FutexCaller,
     layout: Option<Layout>,
     kind_by_stack: Option<LockKind>,
+    /// How many more stacks have agreed with that than not, up to [`MAX_AGREEMENT`].
+    agreement: u8,
 }
 
 impl Lock {
@@ -82,6 +88,7 @@ impl Lock {
             caller: FutexCaller::Unknown,
             layout: None,
             kind_by_stack: None,
+            agreement: 0,
         }
     }
 
@@ -193,7 +200,14 @@ impl Lock {
     }
 
     pub(super) fn add_reading(&mut self, reading: &StackReading) {
-        self.kind_by_stack = reading.kind.or(self.kind_by_stack);
+        match reading.kind {
+            None => {}
+            kind if kind == self.kind_by_stack => {
+                self.agreement = (self.agreement + 1).min(MAX_AGREEMENT)
+            }
+            _ if self.agreement > 0 => self.agreement -= 1,
+            kind => self.kind_by_stack = kind,
+        }
         if reading.caller != FutexCaller::Unknown {
             self.caller = reading.caller;
         }

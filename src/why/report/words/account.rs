@@ -92,7 +92,7 @@ pub fn reason_name(reason: PartReason) -> &'static str {
         PartReason::Lock => "waiting for a lock",
         PartReason::Gc => "paused by the runtime",
         PartReason::Peer => "waiting for a peer",
-        PartReason::Pool => "waiting for a slot",
+        PartReason::Pool => "waiting for a pool",
         PartReason::Thread => "waiting for a thread",
         PartReason::Sleep => "asleep",
         PartReason::Disk => "waiting for the disk",
