@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::brief::{Brief, is_runtime, split_layers};
+use super::brief::{Brief, is_runtime};
 use super::intent::is_plain_sleep;
 use super::java;
+use super::layers::split_layers;
 use crate::model::{Frame, Layer, Stack};
 
 /// Parts of the paths under which languages keep their own and other people's libraries.

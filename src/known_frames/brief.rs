@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHasher;
 
 use super::java;
+use super::layers::split_layers;
 use super::libc::is_in_libc;
 use crate::model::{Frame, Layer, Stack};
 
@@ -65,11 +66,6 @@ impl<'a> Brief<'a> {
         };
         Self { kernel: kernel.next(), calls }
     }
-}
-
-/// The kernel's frames, and then the user's.
-pub fn split_layers(frames: &[Arc<Frame>]) -> (&[Arc<Frame>], &[Arc<Frame>]) {
-    frames.split_at(frames.iter().take_while(|frame| frame.layer == Layer::Kernel).count())
 }
 
 /// A hash of the functions that lead to a wait. It is the same whichever lines they are at, and whichever

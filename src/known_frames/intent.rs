@@ -3,17 +3,9 @@
 //! An empty queue and a full one block their threads in the same way, and so do a long poll and a
 //! slow query. Where nothing else tells them apart, the words that programmers agree on do.
 
+use super::intent_kind::Intent;
 use super::java;
 use super::words::Words;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Intent {
-    /// It waits to be given something to do.
-    AwaitsWork,
-    /// It waits for room, for a slot or for a result.
-    AwaitsResource,
-    Retries,
-}
 
 const WORK: [&str; 6] = ["job", "jobs", "task", "tasks", "work", "queue"];
 const INPUT: [&str; 8] =

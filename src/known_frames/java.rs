@@ -1,7 +1,7 @@
 //! What the functions of a JVM and of Java's library mean.
 
-use super::brief::split_layers;
-use super::intent::Intent;
+use super::intent_kind::Intent;
+use super::layers::split_layers;
 use super::libc::is_in_libc;
 use crate::model::{Frame, Layer, Stack};
 

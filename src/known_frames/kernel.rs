@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::brief::split_layers;
+use super::layers::split_layers;
 use crate::model::{Frame, Stack};
 
 /// Why the kernel holds a thread back, whatever call that has made.

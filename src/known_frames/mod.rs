@@ -5,8 +5,10 @@ mod brief;
 mod custom_locks;
 mod idle;
 mod intent;
+mod intent_kind;
 mod java;
 mod kernel;
+mod layers;
 mod libc;
 mod lock_kind;
 mod lock_stacks;
@@ -16,13 +18,15 @@ mod spinning;
 mod words;
 
 pub use self::application::{entry_function, own_function};
-pub use self::brief::{Brief, from_application, is_runtime, place_of, split_layers};
+pub use self::brief::{Brief, from_application, is_runtime, place_of};
 pub use self::idle::{
     is_called_by_event_loop, is_in_event_loop, is_long_poll, is_runtime_at_rest, unseen_in,
 };
-pub use self::intent::{Intent, intent_of, is_plain_sleep};
+pub use self::intent::{intent_of, is_plain_sleep};
+pub use self::intent_kind::Intent;
 pub use self::java::may_await_shutdown;
 pub use self::kernel::{KernelCause, telling_kernel_frames};
+pub use self::layers::split_layers;
 pub use self::libc::{FutexCaller, is_in_libc};
 pub use self::lock_kind::LockKind;
 pub use self::lock_stacks::{StackReading, file_lock_name, function_that_locks, wants_to_write};

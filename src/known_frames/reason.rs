@@ -3,8 +3,8 @@
 //! `why` knows more, such as whether a wait is for work, since it follows each thread over time.
 //! Where both can tell, they use the same word.
 
-use super::brief::split_layers;
 use super::kernel::KernelCause;
+use super::layers::split_layers;
 use super::lock_kind::LockKind;
 use super::lock_stacks::StackReading;
 use crate::model::{Activity, Stack};

@@ -1,6 +1,6 @@
 //! Functions that keep a CPU busy while they wait, and those that wake many threads at once.
 
-use super::brief::split_layers;
+use super::layers::split_layers;
 use super::words::Words;
 use crate::model::Stack;
 
