@@ -15,6 +15,8 @@ const EVALUATOR: &str = "Builtins_InterpreterEntryTrampoline";
 const MIN_BUILTINS_BYTES: u64 = 512 << 10;
 /// A builtin without a frame pushes no more than the registers.
 const MAX_PUSHED_WORDS: usize = 64;
+/// The outermost frame of the main thread lies this near to where its stack began.
+const MAX_ENTRY_BYTES: u64 = 4096;
 const LINK_REGISTER: usize = 30;
 
 pub struct V8Process {
@@ -103,9 +105,12 @@ impl RuntimeProcess for V8Process {
         Some(at.by_frame_pointer(snapshot.memory))
     }
 
-    /// Without JavaScript, as in libuv's pool, Node's own frames are all that tells what goes on.
-    fn add_frames(&self, _: &Snapshot<'_>, stack: &mut UserStack) {
-        if stack.places.iter().any(|place| matches!(place, Place::Managed(_))) {
+    /// In a thread without JavaScript, as in libuv's pool, Node's own frames are all that tells what
+    /// goes on. The main thread has the same kind of frames whether it runs JavaScript or awaits work.
+    fn add_frames(&self, snapshot: &Snapshot<'_>, stack: &mut UserStack) {
+        let is_near_first_sp = |&sp: &u64| snapshot.first_sp.wrapping_sub(sp) <= MAX_ENTRY_BYTES;
+        let is_main_thread = stack.stack_pointers.last().is_some_and(is_near_first_sp);
+        if is_main_thread || stack.places.iter().any(|place| matches!(place, Place::Managed(_))) {
             stack.mark_runtime(&self.loaded.binary, EVALUATOR);
         }
     }
