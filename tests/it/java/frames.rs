@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::COLLECTORS;
+use super::{COLLECTORS, notices};
 use crate::stacks::{MS, Report};
 use crate::support::*;
 
@@ -115,7 +115,7 @@ fn the_jvms_own_frames_are_shown_only_on_request_and_a_recording_has_both() {
 
     let folded = Report::new(peeka("offcpu -i").arg(&recording).json());
     folded.assert_whole();
-    assert_eq!(folded.notices(), "[]");
+    assert_eq!(notices(&folded.capture), [""; 0]);
     let sleeper = folded.of_threads("t-with-a-name-that-is-too-long-for-the-kernel");
     assert!(!sleeper.stacks.is_empty() && !folded.of_threads("main").stacks.is_empty());
     folded.assert_waits("Frames.parkForEver < Frames.reflected", 90 * MS);
@@ -159,7 +159,7 @@ fn a_stripped_jre_in_a_container_is_read_and_an_unknown_jvm_has_one_notice() {
     }
     fs::write(&library, bytes).unwrap();
     let report = offcpu();
-    assert_eq!(report.capture["notices"].as_array().unwrap().len(), 1, "{}", report.notices());
+    assert_eq!(notices(&report.capture).len(), 1, "{}", report.notices());
     assert_mentions(&report.notices(), &["native frames only", "Method::_constMethod"]);
     assert!(report.stacks.iter().all(|row| !row.has("Frames.enter")));
     report.rows("[jit]");

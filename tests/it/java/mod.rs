@@ -1,5 +1,6 @@
 //! Java's frames, locks and pauses.
 
+mod emulated;
 mod frames;
 mod locks;
 mod why;
@@ -19,4 +20,10 @@ fn comms(threads: &Value) -> Vec<&str> {
         items(threads).iter().map(|thread| thread["comm"].as_str().unwrap()).collect();
     comms.sort();
     comms
+}
+
+/// The notices of a capture, but for the one that a distribution's stripped launcher brings.
+fn notices(capture: &Value) -> Vec<&str> {
+    let all = items(&capture["notices"]).iter().map(|notice| notice.as_str().unwrap());
+    all.filter(|notice| !notice.starts_with("Names are stripped")).collect()
 }

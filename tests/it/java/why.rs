@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{COLLECTORS, comms, items};
+use super::{COLLECTORS, comms, items, notices};
 use crate::support::*;
 
 fn finding<'a>(report: &'a Value, kind: &str) -> &'a Value {
@@ -82,7 +82,7 @@ fn a_full_queue_is_a_pool_and_parked_workers_are_idle() {
         };
         let idle = why(&["idle", "serve"]);
         assert_eq!(idle["findings"], Value::Array(Vec::new()), "{jdk:?}");
-        assert_eq!(idle["capture"]["notices"], Value::Array(Vec::new()));
+        assert_eq!(notices(&idle["capture"]), [""; 0]);
         assert_mentions(
             &finding(&why(&["queue"]), "pool").to_string(),
             &["Waits.enqueue", "Waits.consumeSlowly"],
