@@ -8,7 +8,6 @@ use super::safepoints::Safepoints;
 use super::saved::{Altered, FILES, SavedJvm};
 use super::waits::WaitReader;
 use crate::model::{Pid, Timestamp};
-use crate::symbols::Memory;
 
 /// So many threads are read for one input.
 const THREADS_AT_ONCE: usize = 4;
