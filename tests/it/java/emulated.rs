@@ -33,12 +33,13 @@ fn frames_names_and_locks_are_read() {
         own.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     };
     let whole = samples_with("java.lang.Thread.run;") / samples_with("");
-    println!("{whole} of {} samples are whole", samples_with(""));
     assert_between(&format!("{running}\nThe whole share"), whole, 0.95, 1);
     assert!(samples_with("Frames.varied;") > samples_with("") / 2.0);
 
     // On Java 17, one waiter for a monitor wakes each second. So the kernel must know it again.
     let report = peeka("locks -i").arg(&recording).json();
+    // A slow guest records for longer than it is asked to.
+    let time = |key: &str| report["capture"][key].as_u64().unwrap();
     for (waiter, name, holder) in
         [("t-monitor", "Object in Frames.enter", "t-holder"), ("t-lock", "ReentrantLock", "main")]
     {
@@ -47,6 +48,6 @@ fn frames_names_and_locks_are_read() {
         let lock = locks.next().unwrap_or_else(|| panic!("{report:#}"));
         assert!(lock["name"].as_str().unwrap().starts_with(name), "{lock:#}");
         assert_eq!(comms(&lock["holders"]), [holder]);
-        assert_close(waiter, &lock["wait_ns"], 4e9, 0.05);
+        assert_close(waiter, &lock["wait_ns"], time("end_ns") - time("start_ns"), 0.05);
     }
 }
