@@ -126,7 +126,8 @@ pub fn function_that_locks(stack: &Stack, kind: LockKind) -> Option<&str> {
         }
         _ => !kind.is_in_kernel() && !is_runtime(frame) && !java::is_in_library(frame),
     };
-    let in_library = || stack.frames.iter().find(|frame| java::is_in_library(frame));
+    let in_library =
+        || stack.frames.iter().find(|frame| java::is_in_library(frame) && !is_runtime(frame));
     stack.frames.iter().find(|frame| wants_it(frame)).or_else(in_library).map(|frame| &*frame.name)
 }
 
