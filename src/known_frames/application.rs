@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::brief::{Brief, is_runtime};
+use super::go::is_in_standard_library;
 use super::intent::is_plain_sleep;
 use super::java;
 use super::layers::split_layers;
@@ -27,6 +28,7 @@ fn is_library(frame: &Frame) -> bool {
         _ => {
             let is_system = SYSTEM_DIRECTORIES.iter().any(|start| frame.module.starts_with(start));
             is_runtime(frame)
+                || is_in_standard_library(frame)
                 || frame.module.contains(".so") && (is_system || is_installed(&frame.module))
         }
     }
@@ -62,6 +64,12 @@ pub fn own_function(stack: &Stack) -> Option<&str> {
     let is_telling =
         |frame: &&Arc<Frame>| frame.named && !is_runtime(frame) && !is_plain_sleep(&frame.name);
     own.iter().find(is_telling).map(|frame| &*frame.name)
+}
+
+/// The number of the application's own frames.
+pub fn application_depth(stack: &Stack) -> usize {
+    let (_, user) = split_layers(&stack.frames);
+    user.iter().filter(|frame| !is_library(frame)).count()
 }
 
 /// The function that a thread was started for. Every thread of a language begins with the same few.

@@ -77,9 +77,10 @@ pub fn is_long_poll(stack: &Stack) -> bool {
 }
 
 /// What a thread that waits here may have more of, without any thread blocking for it.
-pub fn unseen_in(stack: &Stack) -> Option<&'static str> {
+/// `has_tasks` says that the capture has samples of its process's tasks.
+pub fn unseen_in(stack: &Stack, has_tasks: bool) -> Option<&'static str> {
     if stack.frames.iter().any(|frame| GO.iter().any(|name| frame.name.starts_with(name))) {
-        return Some("goroutines");
+        return (!has_tasks).then_some("goroutines");
     }
     is_in_event_loop(stack).then_some("the tasks of an event loop")
 }

@@ -3,6 +3,7 @@
 mod application;
 mod brief;
 mod custom_locks;
+mod go;
 mod idle;
 mod intent;
 mod intent_kind;
@@ -17,8 +18,9 @@ mod reason;
 mod spinning;
 mod words;
 
-pub use self::application::{entry_function, own_function};
+pub use self::application::{application_depth, entry_function, own_function};
 pub use self::brief::{Brief, from_application, is_runtime, place_of};
+pub use self::go::{is_assisting_collector, is_serving_request, is_tending_connection};
 pub use self::idle::{
     is_called_by_event_loop, is_in_event_loop, is_long_poll, is_runtime_at_rest, unseen_in,
 };

@@ -103,7 +103,7 @@ pub struct TaskSample {
     pub stack: Option<usize>,
     /// What it waits for, if that is known.
     pub resource: Option<usize>,
-    /// When it was first seen in this very wait. `None` if it is not looked at in every sweep.
+    /// When it was first seen in this very wait. `None` if the sweep before did not look at it.
     pub since: Option<Timestamp>,
 }
 

@@ -79,6 +79,28 @@ impl TaskKind {
             Self::Other => "task",
         }
     }
+
+    /// What a runnable one waits for.
+    pub fn processor(self) -> &'static str {
+        match self {
+            Self::Goroutine => "a P",
+            Self::Other => "a thread",
+        }
+    }
+
+    /// What they pass items through.
+    pub fn queue(self) -> &'static str {
+        match self {
+            Self::Goroutine => "channel",
+            Self::Other => "queue",
+        }
+    }
+}
+
+impl Serialize for TaskKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.noun())
+    }
 }
 
 /// A task, as the runtime of its process numbers it.

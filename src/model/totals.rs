@@ -65,6 +65,11 @@ impl Totals {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Serial(pub u64);
 
+impl Serial {
+    /// No thread has it, so a runtime's task that has it is taken for none.
+    pub const OF_TASK: Self = Self(u64::MAX);
+}
+
 /// What a target thread added since its totals were last delivered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadTotals {

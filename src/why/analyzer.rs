@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::report::{Finding, IdlePlaces, Report, ThreadTime};
+use super::report::{Finding, GroupAccount, IdlePlaces, Report, ThreadTime};
 use super::rules::{self, Facts};
 use super::scope::Scope;
 use super::summarize::{self, PartReader, ThreadGroup, TimeDivision};
+use super::tasks::{self, Purpose, TaskAccount};
 use super::timeline::{ThreadKey, Timeline, Wait};
 use super::window::WindowTotals;
 use super::{homes, silence};
-use crate::model::{Activity, Contents, Event, Header, Nanos, Serial, TimeSpent};
+use crate::model::{Activity, Contents, Event, EventKind, Header, Nanos, Serial, TimeSpent};
 use crate::model::{Timestamp, Window};
 
 /// Past this many locks, the half with the least waiting is forgotten.
@@ -53,6 +54,24 @@ impl Analyzer {
                 self.add_what_has_ended();
             }
             self.timeline.apply(event);
+            self.add_to_tasks(event);
+        }
+    }
+
+    fn add_to_tasks(&mut self, event: &Event) {
+        let tasks = &mut self.window.tasks;
+        match &event.kind {
+            // Tasks move from thread to thread, so a report on some threads has none.
+            EventKind::Tasks(sweep) if self.scope.tids.is_empty() => {
+                tasks.add_sweep(event.time, sweep)
+            }
+            EventKind::CpuSample(sample) if !tasks.processes.is_empty() => {
+                let pid = self.timeline.find(sample.tid).and_then(|thread| thread.pid);
+                if let Some((pid, stack)) = pid.zip(sample.stack.as_ref()) {
+                    tasks.add_cpu_sample(pid, stack);
+                }
+            }
+            _ => {}
         }
     }
 
@@ -129,6 +148,8 @@ impl Analyzer {
         let deadlocks = summarize::deadlocks(timeline, &locks, end);
         let groups =
             summarize::groups(&PartReader::new(timeline, &window.work, &locks), &times, span);
+        let task_totals = std::mem::take(&mut window.tasks);
+        let tasks = task_totals.accounts();
         let findings = rules::findings(&Facts {
             timeline,
             scope,
@@ -137,20 +158,23 @@ impl Analyzer {
             totals: &window.totals,
             work: &window.work,
             groups: &groups,
+            tasks: &tasks,
             times: &times,
             locks: &locks,
             deadlocks: &deadlocks,
         });
 
+        let shown =
+            groups.iter().filter(|group| group.threads.iter().any(|thread| scope.shows(thread)));
+        let mut accounts: Vec<GroupAccount> = shown.map(|group| group.account.clone()).collect();
+        accounts.extend(tasks.iter().flat_map(tasks::group_accounts));
+        accounts.sort_by_key(|account| Reverse(account.working));
         let mut report = Report {
             window: span,
-            without_finding: self.without_finding(&times, &groups),
+            without_finding: self.without_finding(&times, &groups, &accounts),
             threads: self.thread_table(times, &groups, &findings),
-            idle_places: self.idle_places(),
-            groups: (groups.into_iter())
-                .filter(|group| group.threads.iter().any(|thread| scope.shows(thread)))
-                .map(|group| group.account)
-                .collect(),
+            idle_places: self.idle_places(&tasks),
+            groups: accounts,
             locks: locks.into_iter().map(|lock| lock.summary).collect(),
             deadlocks,
             findings,
@@ -209,10 +233,15 @@ impl Analyzer {
         shown.into_iter().map(row).collect()
     }
 
-    fn idle_places(&self) -> IdlePlaces {
+    fn idle_places(&self, tasks: &[TaskAccount]) -> IdlePlaces {
         let mut places = IdlePlaces::default();
         let homes = self.timeline.sites.all().filter(|site| site.purpose.is_idle());
         homes.filter_map(|site| site.stack.as_deref()).for_each(|stack| places.add(stack));
+        let sites = tasks.iter().flat_map(|account| &account.groups).flat_map(|group| &group.sites);
+        let homes = sites.filter(|site| site.purpose == Purpose::Idle);
+        homes
+            .filter_map(|home| home.used.site.stack.as_deref())
+            .for_each(|stack| places.add(stack));
         places
     }
 
@@ -220,6 +249,7 @@ impl Analyzer {
         &self,
         times: &FxHashMap<ThreadKey, TimeSpent>,
         groups: &[ThreadGroup],
+        accounts: &[GroupAccount],
     ) -> String {
         let lacks_processes = !times.is_empty() && times.keys().all(|thread| thread.pid.is_none());
         if lacks_processes && !self.scope.target.pids.is_empty() {
@@ -227,7 +257,7 @@ impl Analyzer {
              Name the threads with --tid or --comm."
                 .into()
         } else {
-            silence::no_finding(&self.timeline, groups, &self.contents)
+            silence::no_finding(&self.timeline, groups, accounts, &self.contents)
         }
     }
 

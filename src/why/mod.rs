@@ -9,6 +9,8 @@
 //! 5. [`summarize`] turns totals into the groups, threads, stacks and locks that people read about.
 //! 6. [`rules`] look for faults in the totals, one rule for each kind of finding.
 //!
+//! Samples of the tasks that a runtime schedules itself go through [`tasks`] in place of the first five.
+//!
 //! The [`Analyzer`] drives them, and returns a [`report::Report`], which is plain data.
 //! docs/why.md tells users what each finding means.
 
@@ -23,6 +25,7 @@ mod scope;
 mod silence;
 mod stats;
 mod summarize;
+mod tasks;
 #[cfg(test)]
 pub mod tests;
 mod timeline;

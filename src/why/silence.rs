@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::report::PartReason;
 use super::report::words::percent;
+use super::report::{GroupAccount, PartReason};
 use super::summarize::ThreadGroup;
 use super::timeline::{Purpose, Timeline, WaitSite};
 use crate::known_frames::{own_function, unseen_in};
@@ -13,16 +13,29 @@ use crate::model::{Call, Contents, Nanos};
 /// Undecided time is worth a mention from this share of a group's time.
 const MUCH_UNDECIDED: f64 = 0.25;
 
-pub fn no_finding(timeline: &Timeline, groups: &[ThreadGroup], contents: &Contents) -> String {
+/// `accounts` are those of `groups`, and those of the runtimes' tasks.
+pub fn no_finding(
+    timeline: &Timeline,
+    groups: &[ThreadGroup],
+    accounts: &[GroupAccount],
+    contents: &Contents,
+) -> String {
     if !contents.calls {
         return "No finding: no busy CPU or uninterruptible wait cost these threads much. This file does \
                 not say what they blocked on; record with `peeka sched record -g`."
             .into();
     }
     let mut text = String::from("No finding: no fault stands out.");
-    let homes = groups.iter().flat_map(|group| &group.homes);
-    let stacks = homes.filter_map(|&home| timeline.sites.get(home)?.stack.as_deref());
-    let unseen = Vec::from_iter(stacks.filter_map(unseen_in).collect::<BTreeSet<_>>());
+    let mut unseen = BTreeSet::new();
+    for group in groups {
+        let pid = group.threads[0].pid;
+        let has_tasks =
+            accounts.iter().any(|each| each.tasks.is_some_and(|tasks| Some(tasks.pid) == pid));
+        let stacks =
+            group.homes.iter().filter_map(|&home| timeline.sites.get(home)?.stack.as_deref());
+        unseen.extend(stacks.filter_map(|stack| unseen_in(stack, has_tasks)));
+    }
+    let unseen = Vec::from_iter(unseen);
     if !unseen.is_empty() {
         text += &format!(" Peeka cannot see what {} wait for.", unseen.join(" or "));
     }
@@ -31,12 +44,11 @@ pub fn no_finding(timeline: &Timeline, groups: &[ThreadGroup], contents: &Conten
         text +=
             &format!(" The waits in {function} count as idle, as its threads wait nowhere else.");
     }
-    let undecided_share = |group: &ThreadGroup| {
-        let account = &group.account;
+    let undecided_share = |account: &GroupAccount| {
         account.undecided.share_of(account.undecided + account.idle + account.working)
     };
-    if let Some(group) = groups.iter().find(|group| undecided_share(group) >= MUCH_UNDECIDED) {
-        let (name, share) = (&group.account.name, percent(undecided_share(group)));
+    if let Some(group) = accounts.iter().find(|group| undecided_share(group) >= MUCH_UNDECIDED) {
+        let (name, share) = (&group.name, percent(undecided_share(group)));
         text += &format!(" It cannot tell if {name} had work for {share} of the time.");
         return text + " `peeka offcpu` shows those waits.";
     }

@@ -9,6 +9,7 @@ use super::classify;
 use super::report::HeatMap;
 use super::scope::Scope;
 use super::summarize::Explainer;
+use super::tasks::TaskTotals;
 use super::timeline::{LockId, Note, Pause, ThreadKey, ThreadLife, Timeline, Wait};
 use crate::model::{Nanos, Timestamp};
 
@@ -17,6 +18,7 @@ pub struct WindowTotals {
     pub start: Timestamp,
     pub totals: Totals,
     pub work: WorkTotals,
+    pub tasks: TaskTotals,
     pub explainer: Explainer,
     pub heat: HeatMap,
     /// The targets that have exited.
@@ -32,6 +34,7 @@ impl WindowTotals {
             start,
             totals: Totals::default(),
             work: WorkTotals::new(start),
+            tasks: TaskTotals::default(),
             explainer: Explainer::new(scope.single_waits),
             heat: HeatMap::new(start),
             exited: Vec::new(),

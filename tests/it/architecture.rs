@@ -24,7 +24,7 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
 ];
 
 /// Each of these parts of `why` may import only those before it.
-const STAGES: [&str; 13] = [
+const STAGES: [&str; 14] = [
     "stats",
     "report",
     "scope",
@@ -34,6 +34,7 @@ const STAGES: [&str; 13] = [
     "classify",
     "attribute",
     "summarize",
+    "tasks",
     "rules",
     "window",
     "silence",

@@ -5,7 +5,7 @@
 
 mod all_goroutines;
 mod code;
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod goroutine;
 mod holders;

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::all_goroutines::AllGoroutines;
 use super::code::Code;
+use super::goroutine::Goroutine;
 use super::holders::{Contended, Evidence, Search};
 use super::layout::Layout;
 use super::pauses::Pauses;
@@ -15,7 +16,7 @@ use super::reading::Reading;
 use super::roles::Role;
 use super::selection::Selection;
 use super::stack::{Frame, Frames};
-use super::sweep::Sweep;
+use super::sweep::{Coverage, Sweep};
 use super::types::Types;
 use super::waits::Awaited;
 use crate::model::{Nanos, TaskState, Timestamp};
@@ -23,6 +24,10 @@ use crate::symbols::Memory;
 
 /// Holders are sought for this many locks and channels, which are those with the most waiters.
 const MAX_CONTENDED: usize = 8;
+/// What has had waiters is likely to have them again within this time.
+const CONTENTION_MEMORY: Nanos = Nanos::millis(500);
+/// An on-CPU sample tells where a holder runs for this long.
+const SAMPLE_MEMORY: Nanos = Nanos::millis(100);
 
 pub struct Reader {
     code: Code,
@@ -30,13 +35,14 @@ pub struct Reader {
     all: AllGoroutines,
     pauses: Option<Pauses>,
     selection: Selection,
-    /// The last reading of each watched goroutine, by its place in the list.
-    readings: FxHashMap<usize, Arc<Reading>>,
-    /// What had waiters in the last sweep.
-    contended: Vec<Contended>,
-    /// The stack of a running goroutine cannot be read from here. These are the on-CPU samples,
-    /// since the last sweep, that were of a holder.
-    running_holders: FxHashMap<Awaited, Frames>,
+    /// What the last sweep found at each place in the list that it watched.
+    readings: FxHashMap<usize, Option<Arc<Reading>>>,
+    /// What has had waiters lately, with the time when it last had.
+    contended: Vec<(Timestamp, Contended)>,
+    /// The stack of a running goroutine cannot be read from here. These are the latest on-CPU
+    /// samples that were of a holder, with the time of the sweep before each.
+    running_holders: FxHashMap<Awaited, (Timestamp, Frames)>,
+    last_sweep: Timestamp,
     /// The length of the runtime's list, which includes the goroutines that have ended.
     pub listed: usize,
 }
@@ -46,7 +52,7 @@ impl Reader {
     pub fn new(program: Box<dyn Program>, memory: &dyn Memory) -> Option<Self> {
         let layout = Layout::read(&Types::new(memory, program.type_tables()?, program.bias())?)?;
         let code = Code::new(program);
-        Some(Self {
+        let mut reader = Self {
             all: AllGoroutines::find(memory, &layout.goroutine, &code)?,
             pauses: Pauses::find(memory, &code),
             code,
@@ -55,8 +61,19 @@ impl Reader {
             readings: FxHashMap::default(),
             contended: Vec::new(),
             running_holders: FxHashMap::default(),
+            last_sweep: Timestamp(0),
             listed: 0,
-        })
+        };
+        reader.all.update(memory, &reader.layout.goroutine)?;
+        for _ in 0..Selection::parts_at_start(reader.all.len()) {
+            reader.survey(memory);
+        }
+        Some(reader)
+    }
+
+    fn survey(&mut self, memory: &dyn Memory) {
+        let part = self.selection.next_survey(self.all.len());
+        self.selection.add_survey(&self.all.read(memory, &self.layout.goroutine, part));
     }
 
     pub fn sees_pauses(&self) -> bool {
@@ -69,56 +86,84 @@ impl Reader {
 
     /// `memory` must keep no cache. Returns `None` if the process cannot be read any more.
     pub fn sweep(&mut self, memory: &dyn Memory, now: Timestamp, random: u64) -> Option<Sweep> {
-        let layout = &self.layout.goroutine;
-        self.listed = self.all.update(memory, layout)?;
-        let surveyed = self.selection.next_survey(self.all.len());
-        self.selection.add_survey(&self.all.read(memory, layout, surveyed));
+        self.listed = self.all.update(memory, &self.layout.goroutine)?;
+        self.survey(memory);
         let choice = self.selection.choose(self.all.len(), random);
 
         let mut earlier = std::mem::take(&mut self.readings);
-        let mut watched = self.all.read(memory, layout, choice.watched.into_iter());
+        let mut watched = self.all.read(memory, &self.layout.goroutine, choice.watched.into_iter());
         watched.sort_unstable_by_key(|(index, _)| *index);
+        let mut sweep = Sweep::default();
         let mut all = Vec::new();
         for (index, goroutine) in watched {
-            let unchanged = earlier.remove(&index).filter(|last| last.still_holds_for(&goroutine));
-            let mut take = || Reading::take(memory, &self.layout, &mut self.code, goroutine, now);
-            let Some(reading) = unchanged.or_else(|| take().map(Arc::new)) else { continue };
-            self.readings.insert(index, Arc::clone(&reading));
-            all.push(reading);
+            let last = earlier.remove(&index);
+            let coverage = if last.is_some() { Coverage::Watched } else { Coverage::NewlyWatched };
+            let unchanged = last.flatten().filter(|last| last.still_holds_for(&goroutine));
+            let reading = unchanged.or_else(|| self.read(memory, goroutine, now));
+            self.readings.insert(index, reading.clone());
+            if let Some(reading) = reading {
+                sweep.add(&self.code, &reading, coverage);
+                all.push(reading);
+            }
         }
-        let watched_count = all.len();
-        for (_, goroutine) in self.all.read(memory, layout, choice.crowd.into_iter()) {
-            let reading = Reading::take(memory, &self.layout, &mut self.code, goroutine, now);
-            all.extend(reading.map(Arc::new));
+        for (_, goroutine) in
+            self.all.read(memory, &self.layout.goroutine, choice.crowd.into_iter())
+        {
+            if let Some(reading) = self.read(memory, goroutine, now) {
+                sweep.add(&self.code, &reading, Coverage::OneOf(choice.stride as u32));
+                all.push(reading);
+            }
         }
-
-        let mut sweep = Sweep::default();
-        for (position, reading) in all.iter().enumerate() {
-            let stands_for = (position >= watched_count).then_some(choice.stride as u32);
-            sweep.add(&self.code, reading, stands_for);
-        }
+        self.last_sweep = now;
         self.add_holders(&mut sweep, memory, &all);
         Some(sweep)
     }
 
+    fn read(
+        &mut self,
+        memory: &dyn Memory,
+        goroutine: Goroutine,
+        now: Timestamp,
+    ) -> Option<Arc<Reading>> {
+        Reading::take(memory, &self.layout, &mut self.code, goroutine, now).map(Arc::new)
+    }
+
     fn add_holders(&mut self, sweep: &mut Sweep, memory: &dyn Memory, all: &[Arc<Reading>]) {
-        self.contended = self.most_contended(all);
-        let running_holders = std::mem::take(&mut self.running_holders);
-        let is_any_running = all.iter().any(|reading| reading.wait.state == TaskState::Running);
-        for contended in &self.contended {
-            let awaited = &contended.awaited;
-            if let Some(holders) = contended.holders(&mut self.code, memory, all.iter()) {
-                let is_identified = holders.evidence == Evidence::Address;
-                for reading in holders.readings {
-                    sweep.add_holder(&self.code, awaited, reading, is_identified);
+        let now = self.last_sweep;
+        self.running_holders.retain(|_, (time, _)| now - *time <= SAMPLE_MEMORY);
+        let mut remembered = Vec::new();
+        for contended in self.most_contended(all) {
+            match contended.holders(&mut self.code, memory, all.iter()) {
+                Some(holders) => {
+                    let is_identified = holders.evidence == Evidence::Address;
+                    for reading in holders.readings {
+                        sweep.add_holder(&self.code, &contended.awaited, reading, is_identified);
+                    }
                 }
-            } else if is_any_running
-                && let Some(frames) = running_holders.get(awaited)
-                && let [.., entry, _] = &frames.list[..]
-                && let Some(entry) = self.code.entry_name(entry.function.outline.code.start)
-            {
-                sweep.add_running_holder(&self.code, awaited, entry, frames);
+                None => self.add_running_holder(sweep, &contended.awaited, all),
             }
+            self.contended.retain(|(_, earlier)| earlier.awaited != contended.awaited);
+            remembered.push((now, contended));
+        }
+        remembered.append(&mut self.contended);
+        remembered.retain(|(time, _)| now - *time <= CONTENTION_MEMORY);
+        remembered.truncate(MAX_CONTENDED);
+        self.contended = remembered;
+    }
+
+    /// It is a goroutine that is running now, and that began in the same function as the sampled one.
+    fn add_running_holder(&self, sweep: &mut Sweep, of: &Awaited, all: &[Arc<Reading>]) {
+        let Some((_, frames)) = self.running_holders.get(of) else { return };
+        let [.., entry, _] = &frames.list[..] else { return };
+        let alike = all.iter().filter(|reading| {
+            let start = self.code.link_address(reading.goroutine.entry);
+            reading.wait.state == TaskState::Running && start == entry.function.outline.code.start
+        });
+        let was_sampled = |reading: &Reading| {
+            (reading.goroutine.stack_low..reading.goroutine.stack_high).contains(&entry.sp)
+        };
+        if let Some(running) = alike.max_by_key(|reading| was_sampled(reading)) {
+            sweep.add_running_holder(&self.code, of, running, frames, was_sampled(running));
         }
     }
 
@@ -130,7 +175,7 @@ impl Reader {
             }
         }
         let mut queues: Vec<_> = waiters.into_iter().collect();
-        // Goroutines that have leaked wait for ever, and must not crowd out those that have just come.
+        // Among equals, those that have just come go before those that have leaked.
         queues.sort_by_key(|(_, waiters)| {
             Reverse((waiters.len(), waiters.iter().map(|waiter| waiter.time).max()))
         });
@@ -152,9 +197,10 @@ impl Reader {
         if frames.list.iter().any(|frame| frame.function.role == Role::SystemCall) {
             return;
         }
-        for contended in &self.contended {
+        for (_, contended) in &self.contended {
             if contended.evidence(&mut self.code, search, &frames.list).is_some() {
-                self.running_holders.insert(contended.awaited.clone(), frames.clone());
+                self.running_holders
+                    .insert(contended.awaited.clone(), (self.last_sweep, frames.clone()));
             }
         }
     }

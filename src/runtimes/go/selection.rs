@@ -19,9 +19,11 @@ const MAX_WATCHED: usize = 512;
 /// There is this much more room for those that are unlike their neighbours.
 const ROOM_FOR_RARE: usize = 256;
 /// A goroutine is rare if no more than this many in its part of the survey look like it.
-const RARE_COUNT: usize = 8;
+const RARE_COUNT: usize = 32;
 const SURVEYED_PER_SWEEP: usize = 2048;
 const CROWD_SAMPLES: usize = 64;
+/// Before the first sweep, the survey gets a start of this many parts.
+const PARTS_AT_START: usize = 64;
 /// A goroutine stays watched for this many sweeps after the survey should have come by again.
 const GRACE_SWEEPS: u64 = 100;
 
@@ -43,6 +45,12 @@ pub struct Choice {
 }
 
 impl Selection {
+    /// How many parts of a list of this length to survey at once, so that the first sweeps already
+    /// watch the right goroutines.
+    pub fn parts_at_start(length: usize) -> usize {
+        length.div_ceil(SURVEYED_PER_SWEEP).min(PARTS_AT_START)
+    }
+
     /// The part of a list of this length that is to be surveyed now.
     pub fn next_survey(&mut self, length: usize) -> Range<usize> {
         if length <= MAX_WATCHED {

@@ -20,6 +20,16 @@ pub struct Calls {
     pub whole: bool,
 }
 
+/// How closely a goroutine is followed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Coverage {
+    /// The sweep before has read it too.
+    Watched,
+    NewlyWatched,
+    /// It stands for this many.
+    OneOf(u32),
+}
+
 #[derive(PartialEq, Eq, Hash)]
 struct Likeness {
     entry: u64,
@@ -47,8 +57,11 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// `stands_for` is `None` for a goroutine that is read in every sweep.
-    pub fn add(&mut self, code: &Code, reading: &Reading, stands_for: Option<u32>) {
+    pub fn add(&mut self, code: &Code, reading: &Reading, coverage: Coverage) {
+        let stands_for = match coverage {
+            Coverage::Watched | Coverage::NewlyWatched => None,
+            Coverage::OneOf(count) => Some(count),
+        };
         let sample = TaskSample {
             id: Some(reading.goroutine.id),
             count: stands_for.unwrap_or(1),
@@ -56,7 +69,7 @@ impl Sweep {
             state: reading.wait.state,
             stack: self.stack_index(&reading.frames),
             resource: reading.wait.awaited.as_ref().map(|each| self.resource_index(code, each)),
-            since: stands_for.is_none().then_some(reading.time),
+            since: (coverage == Coverage::Watched).then_some(reading.time),
         };
         let TaskSample { state, stack, resource, .. } = sample;
         let likeness = Likeness { entry: reading.goroutine.entry, state, stack, resource };
@@ -93,10 +106,22 @@ impl Sweep {
         self.resources[held].holders.push(holder);
     }
 
-    pub fn add_running_holder(&mut self, code: &Code, of: &Awaited, entry: Arc<str>, at: &Frames) {
-        let stack = self.stack_index(at);
-        let holder =
-            TaskHolder { id: None, entry, state: TaskState::Running, stack, resource: None };
+    /// `at` are the frames of an on-CPU sample, which is of this very goroutine if `is_identified`.
+    pub fn add_running_holder(
+        &mut self,
+        code: &Code,
+        of: &Awaited,
+        running: &Reading,
+        at: &Frames,
+        is_identified: bool,
+    ) {
+        let holder = TaskHolder {
+            id: is_identified.then_some(running.goroutine.id),
+            entry: Arc::clone(&running.entry),
+            state: TaskState::Running,
+            stack: self.stack_index(at),
+            resource: None,
+        };
         let held = self.resource_index(code, of);
         self.resources[held].holders.push(holder);
     }

@@ -37,7 +37,7 @@ impl GoroutineWatcher {
     fn start_reader(&mut self, look: &Look<'_>) -> Option<Reader> {
         let binary = &self.loaded.binary;
         let path = &binary.path;
-        let Some(reader) = Reader::new(Box::new(self.loaded.clone()), look.memory) else {
+        let Some(reader) = Reader::new(Box::new(self.loaded.clone()), look.uncached) else {
             self.failed_attempts += 1;
             self.covered_until = Some(look.now);
             let has_exited = look.memory.u8(self.first_byte()).is_none();

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::stack_names::function_names;
 use crate::known_frames::place_of;
-use crate::model::{Nanos, Stack, Tid};
+use crate::model::{Nanos, Pid, Stack, TaskKind, Tid};
 
 /// Threads that do the same job.
 #[derive(Clone, Debug, Serialize)]
@@ -18,6 +18,10 @@ pub struct GroupAccount {
     pub function: Option<String>,
     pub threads: usize,
     pub tids: Vec<Tid>,
+    /// Set if it consists of a runtime's tasks. Then `threads` is their average number, and all its
+    /// figures come from samples.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<SampledTasks>,
     #[serde(rename = "idle_ns")]
     pub idle: Nanos,
     #[serde(rename = "working_ns")]
@@ -30,6 +34,12 @@ pub struct GroupAccount {
     pub periods: PeriodSummary,
     /// They add up to the working time. The largest comes first.
     pub parts: Vec<AccountPart>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct SampledTasks {
+    pub kind: TaskKind,
+    pub pid: Pid,
 }
 
 /// The lengths of the times from a wakeup for work until the next wait for work.

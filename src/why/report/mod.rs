@@ -13,7 +13,9 @@ pub mod words;
 
 use std::sync::Arc;
 
-pub use self::account::{AccountPart, GroupAccount, IdlePlaces, PartReason, PeriodSummary};
+pub use self::account::{
+    AccountPart, GroupAccount, IdlePlaces, PartReason, PeriodSummary, SampledTasks,
+};
 pub use self::finding::{EvidenceLine, Finding, FindingKey, Loss, Related, Severity, Summary};
 pub use self::heat_map::HeatMap;
 pub use self::lock::{Deadlock, LockSummary};

@@ -11,6 +11,7 @@ use crate::why::classify::WaitReason;
 use crate::why::report::{ActivitySummary, Deadlock, Loss, ThreadShare};
 use crate::why::scope::Scope;
 use crate::why::summarize::{ContendedLock, ThreadGroup, thread_share, usual_stack};
+use crate::why::tasks::TaskAccount;
 use crate::why::timeline::{ThreadKey, Timeline};
 
 /// A loss matters from this share of a thread's time.
@@ -29,6 +30,8 @@ pub struct Facts<'a> {
     pub work: &'a WorkTotals,
     /// The one with the most working time comes first.
     pub groups: &'a [ThreadGroup],
+    /// There is one for each process whose runtime schedules tasks itself.
+    pub tasks: &'a [TaskAccount<'a>],
     pub times: &'a FxHashMap<ThreadKey, TimeSpent>,
     /// The longest waited for comes first.
     pub locks: &'a [ContendedLock],

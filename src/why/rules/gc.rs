@@ -79,7 +79,7 @@ fn finding(facts: &Facts, pid: Pid, pauses: &PauseTotals) -> Finding {
 }
 
 /// `7 pauses, 1.05 s; p50 148 ms, p95 160 ms, worst 161 ms`
-fn in_words(pauses: &Distribution) -> String {
+pub(super) fn in_words(pauses: &Distribution) -> String {
     let [p50, p95] = pauses.quantiles([0.5, 0.95]).map(Option::unwrap_or_default);
     let worst = pauses.max().unwrap_or_default();
     let count = counted(pauses.count, "pause");
@@ -107,7 +107,7 @@ fn details(pauses: &PauseTotals) -> Value {
     object
 }
 
-fn figures(pauses: &Distribution) -> Value {
+pub(super) fn figures(pauses: &Distribution) -> Value {
     let [p50, p95] = pauses.quantiles([0.5, 0.95]);
     json!({
         "count": pauses.count,

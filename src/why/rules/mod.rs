@@ -30,6 +30,7 @@ mod stall;
 mod stolen;
 mod stopped;
 mod suspects;
+mod tasks;
 
 pub use self::facts::Facts;
 use self::facts::key_of;
@@ -71,5 +72,6 @@ pub fn findings(facts: &Facts) -> Vec<Finding> {
             finding.severity = Severity::Background;
         }
     }
+    findings.extend(tasks::findings(facts));
     rank::rank(findings)
 }

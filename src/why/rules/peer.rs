@@ -79,6 +79,11 @@ fn slow_upstreams<'a>(facts: &Facts<'a>) -> Vec<Waiting<'a>> {
             by_peer.entry(peer).or_default().push(part);
         }
     }
+    // The tasks that wait for an answer tell more than the poller that gets it for them.
+    by_peer.retain(|&peer, _| {
+        let name = facts.timeline.objects.get(peer).map(|peer| &*peer.name);
+        !name.is_some_and(|name| facts.tasks.iter().any(|tasks| tasks.await_answers_of(name)))
+    });
     by_peer.into_iter().filter_map(|(peer, parts)| slow_upstream(facts, peer, &parts)).collect()
 }
 

@@ -136,6 +136,7 @@ fn group(
         function: None,
         threads: threads.len(),
         tids: threads.iter().map(|thread| thread.tid).collect(),
+        tasks: None,
         idle: divisions.iter().map(|division| division.idle).sum(),
         working,
         undecided: divisions.iter().map(|division| division.undecided).sum(),

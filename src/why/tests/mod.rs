@@ -15,6 +15,7 @@ mod peers;
 mod pools;
 mod samples;
 mod stuck_locks;
+mod tasks;
 mod windows;
 
 pub use self::builder::{TraceBuilder, futex, socket};

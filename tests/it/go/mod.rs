@@ -1,6 +1,7 @@
 //! Goroutines, on tests/workloads/goroutines.go. `make test-go` repeats these for more builds.
 
 mod offcpu;
+mod why;
 
 use std::env;
 use std::path::{Path, PathBuf};

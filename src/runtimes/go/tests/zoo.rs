@@ -119,6 +119,7 @@ fn a_goroutine_that_has_not_moved_stays_in_its_wait() {
         let later = zoo.reader.sweep(&zoo.process.memory, Timestamp(2), 0).unwrap();
         let mut parked = later.samples.iter().filter(|sample| sample.state.is_off_thread());
         assert!(parked.all(|sample| sample.since == Some(Timestamp(1))), "{}", zoo.name);
+        assert!(zoo.sweep.samples.iter().all(|sample| sample.since.is_none()));
         assert_eq!(later.samples.len(), zoo.sweep.samples.len());
     }
 }

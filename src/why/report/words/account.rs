@@ -3,7 +3,7 @@
 use super::lines::line_at;
 use super::phrases::percent;
 use crate::model::Nanos;
-use crate::model::text::printable;
+use crate::model::text::{counted, printable};
 use crate::why::report::account::{AccountPart, GroupAccount, PartReason};
 use crate::why::report::finding::EvidenceLine;
 
@@ -25,6 +25,9 @@ pub struct PartLine {
 
 /// `worker-* (8)`, or `server in flush_log`.
 pub fn group_name(group: &GroupAccount) -> String {
+    if let Some(tasks) = group.tasks {
+        return format!("{} ({}, sampled)", group.name, counted(group.threads, tasks.kind.noun()));
+    }
     let count = if group.threads > 1 { format!(" ({})", group.threads) } else { String::new() };
     let function = group.function.as_ref().map(|function| format!(" in {function}"));
     format!("{}{count}{}", group.name, function.unwrap_or_default())
@@ -75,10 +78,20 @@ pub fn part_name(part: &AccountPart) -> String {
     match (part.reason, detail) {
         (PartReason::Running, Some(when)) => format!("running, in {when}"),
         (PartReason::Stolen, Some(thief)) => format!("stolen by {thief}"),
-        (PartReason::Lock | PartReason::Peer, Some(name)) => format!("waiting for {name}"),
+        (
+            PartReason::Lock
+            | PartReason::Peer
+            | PartReason::Cpu
+            | PartReason::Pool
+            | PartReason::Thread,
+            Some(name),
+        ) => format!("waiting for {name}"),
         (PartReason::Disk, Some(path)) => format!("waiting for the disk, {}", last_part(&path)),
         (PartReason::Kernel, Some(function)) => format!("in the kernel's {function}"),
-        (PartReason::Memory | PartReason::Stopped, Some(words)) => words.into(),
+        (
+            PartReason::Memory | PartReason::Stopped | PartReason::Gc | PartReason::Other,
+            Some(words),
+        ) => words.into(),
         (reason, _) => reason_name(reason).into(),
     }
 }

@@ -18,6 +18,7 @@ pub fn name(thread: &Thread) -> String {
     match thread.tid {
         Tid::IDLE => "the idle task".into(),
         Tid::UNKNOWN => "unknown tasks".into(),
+        Tid::OF_TASK => thread_names([thread]),
         tid => format!("{} [{tid}]", printable(&thread.comm)),
     }
 }
