@@ -38,8 +38,16 @@ fn is_library(frame: &Frame) -> bool {
 /// application can be told from the libraries.
 pub fn split_at_application(stack: &Stack) -> (&[Arc<Frame>], &[Arc<Frame>]) {
     let (_, user) = split_layers(&stack.frames);
-    let first_own = user.iter().position(|frame| !is_library(frame));
-    let is_launcher = |&index: &usize| LAUNCHERS.contains(&&*user[index].name);
+    // A runtime brings native libraries of its own, which may be installed anywhere.
+    let has_language = user.iter().any(|frame| frame.layer == Layer::Managed);
+    let is_brought = |frame: &Frame| {
+        let file_name = frame.module.rsplit('/').next().unwrap_or_default();
+        has_language && file_name.starts_with("lib") && file_name.contains(".so")
+    };
+    let first_own = user.iter().position(|frame| !is_library(frame) && !is_brought(frame));
+    // In a stripped program, the outermost frame has no name.
+    let is_entry = |index: usize| stack.whole && index + 1 == user.len() && !user[index].named;
+    let is_launcher = |&index: &usize| LAUNCHERS.contains(&&*user[index].name) || is_entry(index);
     user.split_at(first_own.filter(|index| !is_launcher(index)).unwrap_or(0))
 }
 

@@ -32,8 +32,18 @@ const HOTSPOT: [&str; 13] = [
     "Threads::destroy_vm",
 ];
 
+/// The threads on which V8 collects and compiles, its timer, and the one that awaits a debugger.
+const NODE: [&str; 3] = [
+    "node::(anonymous namespace)::PlatformWorkerThread",
+    "node::WorkerThreadsTaskRunner::DelayedTaskScheduler::",
+    "node::inspector::(anonymous namespace)::StartIoThreadMain",
+];
+
 /// Whether a waiting thread belongs to a runtime, and so waits for no request's sake.
 pub fn is_runtime_at_rest(stack: &Stack) -> bool {
+    if stack.frames.iter().any(|frame| NODE.iter().any(|name| frame.name.starts_with(name))) {
+        return true;
+    }
     let mut native = stack.frames.iter().filter(|frame| frame.layer == Layer::Native);
     java::is_at_rest(stack)
         || native.any(|frame| {

@@ -2,3 +2,4 @@
 
 mod frames;
 mod pauses;
+mod stalls;
