@@ -76,24 +76,31 @@ bench: tools $(if $(PEEKA),,build)
 	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) \
 	    $(CARGO) bench --locked --profile dev --bench suite $(AS_ROOT) -- $(ONLY)
 
-# ONLY="words" picks cases by name, and TOPIC="names" by topic. RUNS=n stages each n times.
-# PEEKA=path scores another binary, and KEEP=directory saves the reports there.
 INCIDENTS := $(TARGET_DIR)/incidents
-score: tools java-and-node $(if $(PEEKA),,build)
+incident-programs: tools java-and-node $(if $(PEEKA),,build)
 	@scripts/install-packages score
 	@scripts/fetch-libcs
 	@mkdir -p $(INCIDENTS)
 	@$(MAKE) --silent --directory incidents \
 	    BUILD="$$(realpath $(INCIDENTS))" LIBCS="$$(realpath $(TARGET_DIR)/libcs)"
+
+# ONLY="words" picks cases by name, and TOPIC="names" by topic. RUNS=n stages each n times.
+# PEEKA=path scores another binary, and KEEP=directory saves the reports there.
+score: incident-programs
 	@scripts/as-root incidents/score.py --peeka $(or $(PEEKA),$(RELEASE)) --programs $(INCIDENTS) \
 	    --runs $(or $(RUNS),1) $(if $(KEEP),--keep $(KEEP)) --topic $(TOPIC) --only $(ONLY)
+
+# KEEP=directory saves the recordings there, and uses those that it has already.
+score-diff: incident-programs
+	@scripts/as-root incidents/compare.py --peeka $(or $(PEEKA),$(RELEASE)) --programs $(INCIDENTS) \
+	    $(if $(KEEP),--keep $(KEEP))
 
 # Java and Node often come from elsewhere than the distribution.
 java-and-node:
 	@command -v javac >/dev/null || scripts/install-packages java
 	@command -v node >/dev/null || scripts/install-packages node
 
-.PHONY: score java-and-node
+.PHONY: score score-diff incident-programs java-and-node
 
 dist: tools
 	@scripts/build-static

@@ -1,5 +1,6 @@
 // loadgen PORT SECONDS PATH:CONNECTIONS:THINK_MS... is an HTTP client for 127.0.0.1. Each
-// connection thinks, asks, and waits for the answer, over and over.
+// connection thinks, asks, and waits for the answer, over and over. LOAD_FACTOR, if it is set,
+// multiplies the connections.
 //
 // The services start it as a child. At the end it prints the latency that their users saw.
 #include <algorithm>
@@ -105,6 +106,8 @@ int main(int argc, char **argv) {
         if (sscanf(argv[argument], "%98[^:]:%d:%d", path, &connections, &think_ms) != 3)
             exit_with_usage();
         routes.push_back({path, think_ms, {}});
+        if (const char *factor = getenv("LOAD_FACTOR"))
+            connections *= atoi(factor);
         for (int i = 0; i < connections; i++)
             std::thread(client, port, &routes.back(), seed++, measure_from).detach();
     }

@@ -248,7 +248,7 @@ pub fn parse_positive_duration(text: &str) -> Result<Nanos, String> {
         .ok_or_else(|| "give a time above zero, such as 5s".into())
 }
 
-fn parse_window(text: &str) -> Result<Window, String> {
+pub fn parse_window(text: &str) -> Result<Window, String> {
     let (start, end) = text.split_once(',').unwrap_or((text, ""));
     let or = |text: &str, open| {
         if text.trim().is_empty() { Ok(open) } else { text.trim().parse::<Timestamp>() }

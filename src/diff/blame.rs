@@ -9,6 +9,8 @@ use super::noise::{Bar, Difference};
 use super::pair::{Pair, PairedStack, sum};
 use super::profile::{FunctionId, Origin};
 use super::report::{Change, Direction, Subject, Unit};
+use crate::model::text::printable;
+use crate::why::report::EvidenceLine;
 
 const MAX_FUNCTIONS: usize = 30;
 /// A callee with this share of its caller's change is named in its place.
@@ -42,7 +44,9 @@ impl Blamed<'_> {
             change.direction = Direction::of_change(self.difference.change());
         }
         change.stack = pair.names(&self.stack.calls);
-        change.shown_calls = pair.names(&self.shown_calls(pair));
+        let calls = pair.names(&self.shown_calls(pair));
+        let calls = calls.iter().map(|call| printable(call).into_owned()).collect();
+        change.evidence.push(EvidenceLine { calls, ..EvidenceLine::default() });
         change
     }
 
@@ -68,7 +72,7 @@ pub fn blame<'a>(pair: &Pair, mut stacks: Vec<&'a PairedStack>, bar: &Bar) -> Ve
                 *candidates.entry(function).or_default() += &stack.difference;
             }
         }
-        candidates.retain(|_, difference| bar.is_cleared_by(difference));
+        candidates.retain(|&id, difference| pair.is_function(id) && bar.is_cleared_by(difference));
         let Some(next) = most_striking(pair, &stacks, &candidates) else { break };
         stacks.retain(|stack| !stack.calls.contains(&next.function));
         blamed.push(next);

@@ -43,6 +43,7 @@ pub fn rows(pair: &Pair, bar: &Bar) -> Vec<FunctionRow> {
             sums.entry(function).or_default().total.add(stack);
         }
     }
+    sums.retain(|&function, _| pair.is_function(function));
     let row = |(function, Sums { own, total })| FunctionRow {
         name: pair.functions.get(function).name.to_string(),
         own: own.figures(),

@@ -3,11 +3,12 @@
 use anyhow::{Result, bail, ensure};
 
 use super::noise::Bar;
+use super::options::Options;
 use super::pair::{Pair, sum};
 use super::profile::Profile;
 use super::report::{Change, Diff, Side};
 use super::scale::{self, Scaling};
-use super::{Options, blame, flame, functions};
+use super::{blame, flame, functions};
 use crate::model::text::counted;
 
 /// A smaller change, as a share of the whole profile, is not reported.
@@ -38,6 +39,7 @@ pub fn compare_profiles(before: &Profile, after: &Profile, options: Options) -> 
     let side = |profile: &Profile| Side {
         length: profile.length,
         total: profile.stacks.total(),
+        delays: None,
         capture: None,
     };
     Ok(Diff {
@@ -47,6 +49,8 @@ pub fn compare_profiles(before: &Profile, after: &Profile, options: Options) -> 
         scale,
         allowances: allowance.into_iter().collect(),
         changes,
+        loads: Vec::new(),
+        reasons: Vec::new(),
         functions: functions::rows(&pair, &bar),
         flame: flame::boxes(&pair, &bar),
         notices,

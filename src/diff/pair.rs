@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::noise::Difference;
-use super::profile::{FunctionId, Functions, Stacks};
+use super::profile::{FunctionId, Functions, Origin, Stacks};
 
 /// One stack, on both sides.
 #[derive(Clone, Debug)]
@@ -24,6 +24,10 @@ impl PairedStack {
         functions.sort_unstable();
         functions.dedup();
         functions
+    }
+
+    pub fn root(&self) -> FunctionId {
+        *self.calls.last().expect("no stack is empty")
     }
 
     pub fn scale_before(&mut self, factor: f64) {
@@ -68,8 +72,14 @@ impl Pair {
         Self { functions, stacks: differences.into_iter().map(paired).collect() }
     }
 
+    pub fn is_function(&self, id: FunctionId) -> bool {
+        self.functions.get(id).origin != Origin::Label
+    }
+
+    /// Labels are left out.
     pub fn names(&self, calls: &[FunctionId]) -> Vec<String> {
-        calls.iter().map(|&id| self.functions.get(id).name.to_string()).collect()
+        let functions = calls.iter().filter(|&&id| self.is_function(id));
+        functions.map(|&id| self.functions.get(id).name.to_string()).collect()
     }
 }
 

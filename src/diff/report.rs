@@ -8,6 +8,7 @@ use super::noise::Difference;
 pub use super::profile::{Measure, Unit};
 use crate::model::text::printable;
 use crate::model::{Capture, Nanos};
+use crate::why::report::{EvidenceLine, Finding, PartReason};
 
 /// From this ratio on, "12 times" reads better than "+1100%".
 const MANY_TIMES: f64 = 3.0;
@@ -23,6 +24,8 @@ pub struct Diff {
     pub allowances: Vec<String>,
     /// What got worse comes first, and then what got better.
     pub changes: Vec<Change>,
+    pub loads: Vec<Load>,
+    pub reasons: Vec<ReasonRow>,
     pub functions: Vec<FunctionRow>,
     pub flame: Vec<FlameBox>,
     /// What the comparison cannot tell, one sentence each.
@@ -40,8 +43,39 @@ pub struct Side {
     pub length: Option<Nanos>,
     /// This is as it was measured.
     pub total: f64,
-    /// A profile has none.
+    /// A profile has neither of these.
+    pub delays: Option<Delays>,
     pub capture: Option<Capture>,
+}
+
+/// The single delays for a CPU.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Delays {
+    pub count: u64,
+    #[serde(rename = "p50_ns")]
+    pub p50: Option<Nanos>,
+    #[serde(rename = "p99_ns")]
+    pub p99: Option<Nanos>,
+    #[serde(rename = "max_ns")]
+    pub worst: Option<Nanos>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Load {
+    pub group: String,
+    /// AFTER has this many times as many busy periods a second.
+    pub ratio: f64,
+}
+
+/// A group's working time for one reason.
+#[derive(Debug)]
+pub struct ReasonRow {
+    pub group: String,
+    pub reason: PartReason,
+    /// This is scaled.
+    pub before: f64,
+    pub after: f64,
+    pub has_changed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -86,6 +120,11 @@ impl Direction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
+    Finding,
+    /// A group's working time for one reason.
+    Reason,
+    /// A group's time in a run queue.
+    Delay,
     Function,
 }
 
@@ -102,8 +141,10 @@ pub struct Change {
     pub after: f64,
     /// The leaf comes first. It is empty if no stack is known.
     pub stack: Vec<String>,
-    /// These are the frames of the stack that tell most.
-    pub shown_calls: Vec<String>,
+    /// A finding has its own evidence instead.
+    pub(super) evidence: Vec<EvidenceLine>,
+    /// This is as AFTER has it, or as BEFORE had it if it is gone.
+    pub finding: Option<Finding>,
 }
 
 impl Change {
@@ -123,8 +164,13 @@ impl Change {
             before,
             after,
             stack: Vec::new(),
-            shown_calls: Vec::new(),
+            evidence: Vec::new(),
+            finding: None,
         }
+    }
+
+    pub fn evidence(&self) -> &[EvidenceLine] {
+        self.finding.as_ref().map_or(&self.evidence, |finding| &finding.evidence)
     }
 
     pub(super) fn size(&self) -> f64 {

@@ -126,6 +126,23 @@ pub fn replay(
     replay_from(input, Origin::default(), request, time)
 }
 
+/// Gives `read` the bytes of a file that is no capture, unpacked if they are compressed. It must
+/// have its own limit on how much it reads.
+pub fn read_unpacked<T>(
+    stream: Box<dyn Read>,
+    read: impl FnOnce(&mut dyn Read) -> Result<T>,
+) -> Result<T> {
+    let input = Input::of_stream(stream)?;
+    let Some(compression) = Compression::of(&input.head) else {
+        return read(&mut input.into_stream());
+    };
+    let (input, unpacking) = unpack::unpack(input, compression)?;
+    unpacking.allow_any_expansion();
+    let result = read(&mut input.into_stream());
+    ensure!(!unpacking.is_cut_short(), CUT_SHORT);
+    result
+}
+
 fn replay_from(
     file: impl Read + Seek + 'static,
     origin: Origin,

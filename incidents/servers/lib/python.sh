@@ -13,7 +13,7 @@ start_app() {
 
 # start_clients http|redis PORT THREADS PAUSE_SECONDS
 start_clients() {
-    start load "$PYTHON" "$APPS/client.py" "$@"
+    start load "$PYTHON" "$APPS/client.py" "$1" "$2" $(($3 * ${LOAD_FACTOR:-1})) "$4"
 }
 
 # start_gunicorn WORKERS SECONDS_PER_REQUEST: sets GUNICORN_PID and GUNICORN_PORT.

@@ -59,8 +59,8 @@ pub fn read(input: impl Read) -> Result<Profile> {
             MAX_FILE_BYTES >> 30
         );
         let text = String::from_utf8_lossy(&line);
-        if !is_blank_or_comment(&text) {
-            match split(&text) {
+        for text in text.split('\r').filter(|text| !is_blank_or_comment(text)) {
+            match split(text) {
                 Some((path, weight)) => add(&mut stacks, path, weight)?,
                 None => unread_lines += 1,
             }
@@ -141,7 +141,7 @@ mod tests {
 
     #[test]
     fn lines_without_a_weight_are_counted() {
-        let text = "\u{feff}a;b 2\r\n\na;b\t3\na;c\na;d -1\na;e NaN\n";
+        let text = "\u{feff}a;b 2\r\n\na;b\t3\ra;c\na;d -1\na;e NaN\n";
         let profile = read(text.as_bytes()).unwrap();
         assert_eq!(profile.stacks.amounts.len(), 1);
         assert_eq!((profile.stacks.total(), profile.unread_lines), (5.0, 3));

@@ -21,6 +21,8 @@ pub enum Origin {
     /// The C library, or a language's runtime.
     Runtime,
     Kernel,
+    /// It is no function, but the name of a group of threads or of what they do.
+    Label,
 }
 
 impl Origin {

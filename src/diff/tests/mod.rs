@@ -1,11 +1,13 @@
 //! Comparisons of made-up profiles and captures.
 
+mod captures;
 mod profiles;
 
 use super::profile::Format;
 use super::report::Diff;
 use super::{Options, Scaling, compare_profiles};
 
+const NONE: [&str; 0] = [];
 const USUAL: Options = Options { scaling: Scaling::LengthAndLoad, threshold: 0.25 };
 
 /// Compares two folded profiles, whose lines are separated by commas.

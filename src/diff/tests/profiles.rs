@@ -1,6 +1,5 @@
 use super::*;
 
-const NONE: [&str; 0] = [];
 const SERVICE: &str = "main;serve;parse 400, main;serve;query 300, main;serve;reply 300";
 
 fn changes(before: &str, after: &str) -> Vec<String> {

@@ -3,20 +3,20 @@
 use std::io::{self, Write};
 
 use super::flame;
-use super::words::{Comparison, FUNCTION_COLUMNS, NO_CHANGE, stack_line};
+use super::words::{Comparison, FUNCTION_COLUMNS, NO_CHANGE, REASON_COLUMNS};
 use crate::diff::report::Change;
 use crate::model::text::counted;
 use crate::render::text::markup;
+use crate::render::why::html::write_line;
 
 const DEFAULT_FUNCTIONS: usize = 100;
-const STACK_COLUMNS: usize = 400;
 
 /// This is added to the style of the page of `why`.
 const STYLE: &str = "\
 section.worse { border-color: #c8402f }
 section.better { border-color: #3f7fc8 }
-.functions td { padding-right: 1em; text-align: right; white-space: nowrap }
-.functions tr > :last-child { text-align: left; white-space: normal; overflow-wrap: anywhere }";
+.figures td { padding-right: 1em; text-align: right; white-space: nowrap }
+.figures tr > :last-child { text-align: left; white-space: normal; overflow-wrap: anywhere }";
 
 pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     let names = markup(&format!("{} and {}", comparison.before_name, comparison.after_name));
@@ -47,6 +47,7 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
     for change in changes.iter().take(comparison.top.unwrap_or(usize::MAX)) {
         write_change(out, change)?;
     }
+    write_reasons(out, comparison)?;
     if !comparison.diff.flame.is_empty() {
         writeln!(out, "<h2>Flame graph</h2>")?;
         flame::write_between(out, comparison, &[], &[])?;
@@ -59,8 +60,23 @@ fn write_change(out: &mut dyn Write, change: &Change) -> io::Result<()> {
     let class = if change.direction.is_worse() { "worse" } else { "better" };
     let (label, summary) = (change.direction.label(), markup(&change.summary));
     writeln!(out, r#"<section class="{class}"><h3><mark>{label}</mark> {summary}</h3>"#)?;
-    let stack = markup(&stack_line(&change.shown_calls, STACK_COLUMNS));
-    writeln!(out, "<code>{stack}</code></section>")
+    writeln!(out, "<table>")?;
+    change.evidence().iter().try_for_each(|line| write_line(out, line))?;
+    writeln!(out, "</table></section>")
+}
+
+fn write_reasons(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
+    let reasons = comparison.listed_reasons();
+    if reasons.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, r#"<h2>Working time</h2><table class="figures">"#)?;
+    writeln!(out, "<tr><th>{}<th>threads and reason", REASON_COLUMNS.join("<th>"))?;
+    for (cells, name) in reasons {
+        writeln!(out, "<tr><td>{}<td>{}", cells.join("<td>"), markup(&name))?;
+    }
+    writeln!(out, "</table>")?;
+    comparison.delays().iter().try_for_each(|line| writeln!(out, "<p>{line}</p>"))
 }
 
 fn write_functions(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
@@ -69,7 +85,7 @@ fn write_functions(out: &mut dyn Write, comparison: &Comparison) -> io::Result<(
         return Ok(());
     }
     let rows = comparison.top.unwrap_or(DEFAULT_FUNCTIONS);
-    writeln!(out, r#"<h2>Functions</h2><table class="functions">"#)?;
+    writeln!(out, r#"<h2>Functions</h2><table class="figures">"#)?;
     writeln!(out, "<tr><th>{}<th>function", FUNCTION_COLUMNS.join("<th>"))?;
     for row in functions.iter().take(rows) {
         let cells = comparison.cells(row).join("<td>");

@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::words::Comparison;
-use crate::diff::report::{Change, Direction, FunctionRow, Measure, Side, Subject};
+use crate::diff::report::{Change, Delays, Direction, FunctionRow, Load, Measure, ReasonRow};
+use crate::diff::report::{Side, Subject};
 use crate::model::{Capture, Nanos};
 use crate::render::json;
+use crate::why::report::{Finding, PartReason};
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -18,6 +20,8 @@ struct Body<'a> {
     scale: f64,
     worse: bool,
     changes: Vec<ChangeObject<'a>>,
+    loads: &'a [Load],
+    reasons: Vec<ReasonObject<'a>>,
     functions: Vec<FunctionObject<'a>>,
     notices: &'a [String],
 }
@@ -27,6 +31,7 @@ struct SideObject<'a> {
     file: &'a str,
     length_ns: Option<Nanos>,
     total_ns: i64,
+    delays: Option<Delays>,
     capture: Option<&'a Capture>,
 }
 
@@ -39,6 +44,16 @@ struct ChangeObject<'a> {
     before_ns: i64,
     after_ns: i64,
     stack: Option<&'a [String]>,
+    finding: Option<&'a Finding>,
+}
+
+#[derive(Serialize)]
+struct ReasonObject<'a> {
+    group: &'a str,
+    reason: PartReason,
+    changed: bool,
+    before_ns: i64,
+    after_ns: i64,
 }
 
 #[derive(Serialize)]
@@ -63,6 +78,8 @@ pub fn write(out: &mut dyn Write, comparison: &Comparison) -> io::Result<()> {
         scale: diff.scale,
         worse: diff.has_worse(),
         changes: diff.changes.iter().take(top).map(change).collect(),
+        loads: &diff.loads,
+        reasons: diff.reasons.iter().take(top).map(reason).collect(),
         functions: diff.functions.iter().take(top).map(function).collect(),
         notices: &diff.notices,
     };
@@ -74,6 +91,7 @@ fn side<'a>(file: &'a str, side: &'a Side) -> SideObject<'a> {
         file,
         length_ns: side.length,
         total_ns: rounded(side.total),
+        delays: side.delays,
         capture: side.capture.as_ref(),
     }
 }
@@ -87,6 +105,17 @@ fn change(change: &Change) -> ChangeObject<'_> {
         before_ns: rounded(change.before),
         after_ns: rounded(change.after),
         stack: Some(&change.stack[..]).filter(|stack| !stack.is_empty()),
+        finding: change.finding.as_ref(),
+    }
+}
+
+fn reason(row: &ReasonRow) -> ReasonObject<'_> {
+    ReasonObject {
+        group: &row.group,
+        reason: row.reason,
+        changed: row.has_changed,
+        before_ns: rounded(row.before),
+        after_ns: rounded(row.after),
     }
 }
 

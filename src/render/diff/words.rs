@@ -1,12 +1,16 @@
 //! The sentences and figures that the formats of `diff` share.
 
-use crate::diff::report::{Diff, FunctionRow, Side, Unit};
+use crate::diff::report::{Diff, Figures, FunctionRow, ReasonRow, Side, Unit};
 use crate::model::text::printable;
 use crate::render::text::warnings;
+use crate::why::report::words::reason_name;
 
 pub const NO_CHANGE: &str = "No change: nothing differs by more than noise.";
 pub const FUNCTION_COLUMNS: [&str; 6] =
     ["own before", "after", "change", "total before", "after", "change"];
+pub const REASON_COLUMNS: [&str; 3] = ["before", "after", "change"];
+/// A table leaves out a reason with a smaller share of the working time.
+const SMALLEST_REASON: f64 = 0.01;
 
 /// A comparison, with the names of what was compared.
 pub struct Comparison<'a> {
@@ -44,6 +48,29 @@ impl Comparison<'_> {
         lines
     }
 
+    /// `Run-queue delay: p50 4.10 µs to 1.20 ms, p99 30.0 µs to 8.00 ms, worst 1.10 ms to 12.0 ms.`
+    pub(super) fn delays(&self) -> Option<String> {
+        let (before, after) = (self.diff.before.delays?, self.diff.after.delays?);
+        Some(format!(
+            "Run-queue delay: p50 {} to {}, p99 {} to {}, worst {} to {}.",
+            before.p50?, after.p50?, before.p99?, after.p99?, before.worst?, after.worst?
+        ))
+    }
+
+    /// The reasons that a table may list, each with its cells under [`REASON_COLUMNS`] and its name.
+    pub(super) fn listed_reasons(&self) -> Vec<(Vec<String>, String)> {
+        let diff = self.diff;
+        if diff.changes.is_empty() && self.top.is_none() {
+            return Vec::new();
+        }
+        let smallest = SMALLEST_REASON * diff.after.total.max(diff.before.total * diff.scale);
+        let row = |row: &ReasonRow| {
+            let cells = three_cells(diff.measure.unit, row.before, row.after);
+            (cells.into(), format!("{} {}", row.group, reason_name(row.reason)))
+        };
+        diff.reasons.iter().filter(|row| row.before.max(row.after) >= smallest).map(row).collect()
+    }
+
     /// The functions that a table may list.
     pub(super) fn listed_functions(&self) -> Vec<&FunctionRow> {
         let has_changes = !self.diff.changes.is_empty();
@@ -53,18 +80,10 @@ impl Comparison<'_> {
 
     /// A function's cells under [`FUNCTION_COLUMNS`]. BEFORE is scaled, so that they add up.
     pub(super) fn cells(&self, row: &FunctionRow) -> Vec<String> {
-        let unit = self.diff.measure.unit;
-        let mut cells = Vec::new();
-        for figures in [row.own, row.total] {
-            cells.push(cell(unit, "", figures.after - figures.change));
-            cells.push(cell(unit, "", figures.after));
-            cells.push(cell(
-                unit,
-                if figures.change < 0.0 { "-" } else { "+" },
-                figures.change.abs(),
-            ));
-        }
-        cells
+        let cells = |figures: Figures| {
+            three_cells(self.diff.measure.unit, figures.after - figures.change, figures.after)
+        };
+        [cells(row.own), cells(row.total)].concat()
     }
 
     fn describe(&self, label: &str, name: &str, side: &Side) -> String {
@@ -81,23 +100,11 @@ impl Comparison<'_> {
     }
 }
 
-fn cell(unit: Unit, sign: &str, amount: f64) -> String {
-    if amount < 0.5 { "0".into() } else { format!("{sign}{}", unit.show(amount)) }
+fn three_cells(unit: Unit, before: f64, after: f64) -> [String; 3] {
+    let sign = if after < before { "-" } else { "+" };
+    [cell(unit, "", before), cell(unit, "", after), cell(unit, sign, (after - before).abs())]
 }
 
-/// `leaf < caller < main`, in at most `room` characters.
-pub fn stack_line(calls: &[String], room: usize) -> String {
-    let mut line = String::new();
-    for call in calls {
-        let call = crate::model::names::shortened(call, room * 2 / 3);
-        if line.is_empty() {
-            line = call;
-        } else if line.chars().count() + call.chars().count() + " <  < …".chars().count() <= room
-        {
-            line += &format!(" < {call}");
-        } else {
-            return line + " < …";
-        }
-    }
-    line
+fn cell(unit: Unit, sign: &str, amount: f64) -> String {
+    if amount < 0.5 { "0".into() } else { format!("{sign}{}", unit.show(amount)) }
 }

@@ -26,7 +26,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(super) fn write_lines(
+    pub fn write_lines(
         &self,
         out: &mut dyn Write,
         indent: usize,
@@ -66,7 +66,7 @@ pub(super) fn width_of(text: &str) -> usize {
 }
 
 /// As many calls as fit in the room, leaf first.
-pub(super) fn stack_within(calls: &[String], room: usize) -> String {
+pub fn stack_within(calls: &[String], room: usize) -> String {
     let mut text = String::new();
     for (index, call) in calls.iter().enumerate() {
         let call = shortened(call, MAX_CALL_WIDTH);

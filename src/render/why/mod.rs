@@ -8,4 +8,4 @@ pub mod locks;
 mod single_wait;
 pub mod text;
 
-pub use self::layout::Layout;
+pub use self::layout::{Layout, stack_within};

@@ -1,5 +1,6 @@
 //! `peeka diff`
 
+mod captures;
 mod profiles;
 
 use std::path::Path;

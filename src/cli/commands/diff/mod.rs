@@ -5,31 +5,44 @@ mod input;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 
-use self::input::Input;
+use self::input::{CaptureFile, Input, name_of};
+use crate::cli::args::{TargetArgs, parse_window};
 use crate::cli::files::FileId;
+use crate::cli::messages::usage;
 use crate::cli::output::{Format, Output, OutputArgs};
-use crate::diff::{self, Options, Scaling};
+use crate::cli::waits;
+use crate::diff::capture::compare_captures;
+use crate::diff::report::Diff;
+use crate::diff::{Options, Scaling, compare_profiles};
+use crate::model::Window;
 use crate::render::diff::{Comparison, flame, html, json, text};
+use crate::why::Scope;
 
 const STATUS_IF_WORSE: u8 = 3;
 
 const EXAMPLES: &str = "\
 Examples:
-  peeka diff old.pb.gz new.pb.gz -o diff.svg    a differential flame graph of two profiles
-  peeka diff main.folded branch.folded --check  a gate for CI";
+  peeka diff monday.data tuesday.data              two of `peeka sched record -g`
+  peeka diff app.data --time ,86400 --time 86400,  two parts of one
+  peeka diff old.pb.gz new.pb.gz -o diff.svg       a differential flame graph of two profiles
+  peeka diff main.folded branch.folded --check     a gate for CI";
 
-/// What got worse or better between two profiles
+/// What got worse or better between two captures or profiles
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("all", |arg| arg.help("All that the files have")))]
 pub struct Args {
-    /// A folded or pprof profile (- for stdin)
+    /// A recording, a perf.data, a text trace, or a folded or pprof profile (- for stdin)
     before: PathBuf,
-    /// Another of the same kind
-    after: PathBuf,
+    /// Another of the same kind [default: BEFORE again, with two of --time]
+    after: Option<PathBuf>,
+    /// Only this part, in seconds; give it twice, for BEFORE and for AFTER
+    #[arg(long, value_name = "START,END", value_parser = parse_window)]
+    time: Vec<Window>,
     /// Exit with status 3 if something got worse
     #[arg(long)]
     check: bool,
@@ -42,6 +55,8 @@ pub struct Args {
     /// The first N changes and functions, changed or not [default: 10 changed ones as text]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    #[command(flatten)]
+    target: TargetArgs,
     #[command(flatten)]
     output: OutputArgs<DiffFormat>,
 }
@@ -76,13 +91,11 @@ impl Format for DiffFormat {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    let times = args.times()?;
     let out = args.open_output()?;
-    let before = Input::open(&args.before)?;
-    let after = Input::open(&args.after)?;
-    let (before_name, after_name) = (&before.name.clone(), &after.name.clone());
-    let diff =
-        &diff::compare_profiles(&before.read_profile()?, &after.read_profile()?, args.options())?;
+    let diff = &compare(&args, times)?;
 
+    let (before_name, after_name) = (&name_of(&args.before), &name_of(args.after()));
     let comparison = Comparison { diff, before_name, after_name, top: args.top };
     let written = write(out, args.output.format(), &comparison);
     // A reader that has left early, as `head` does, must not open the gate.
@@ -92,10 +105,47 @@ pub fn run(args: Args) -> Result<ExitCode> {
     written.map(|()| ExitCode::SUCCESS)
 }
 
+fn compare(args: &Args, times: [Window; 2]) -> Result<Diff> {
+    let before = Input::open(&args.before)?;
+    let after = args.after.as_deref().filter(|&after| after != args.before);
+    let after = after.map(Input::open).transpose()?;
+    match (&before, after.as_ref().unwrap_or(&before)) {
+        (Input::Capture(before), Input::Capture(after)) => {
+            compare_files(args, [before, after], times)
+        }
+        (Input::Profile(before), Input::Profile(after)) => {
+            if args.target.is_given() || !args.time.is_empty() {
+                return Err(usage(
+                    "a profile has no threads or times to choose; leave those flags out",
+                ));
+            }
+            compare_profiles(before, after, args.options())
+        }
+        (Input::Capture(file), _) | (_, Input::Capture(file)) => {
+            // It may be no capture either, which is the more useful thing to say.
+            file.analyse(&Scope::default(), Window::default())?;
+            bail!(
+                "one file is a capture, and the other a profile; make a profile of the capture \
+                 with `peeka top --input FILE -o FILE.pprof`, or likewise with offcpu"
+            )
+        }
+    }
+}
+
+fn compare_files(args: &Args, files: [&CaptureFile; 2], times: [Window; 2]) -> Result<Diff> {
+    let scope = &Scope::of(args.target.target(false), None);
+    let (before, after) = thread::scope(|threads| {
+        let before = threads.spawn(|| files[0].analyse(scope, times[0]));
+        let after = files[1].analyse(scope, times[1]);
+        (before.join().expect("the analysis does not panic"), after)
+    });
+    compare_captures(before?, after?, args.options())
+}
+
 fn write(mut out: Output, format: DiffFormat, comparison: &Comparison) -> Result<()> {
-    let palette = out.palette;
+    let layout = waits::layout(&out, usize::MAX);
     match format {
-        DiffFormat::Text => text::write(&mut out, palette, comparison)?,
+        DiffFormat::Text => text::write(&mut out, &layout, comparison)?,
         DiffFormat::Json => json::write(&mut out, comparison)?,
         DiffFormat::Svg => flame::write(&mut out, comparison)?,
         DiffFormat::Html => html::write(&mut out, comparison)?,
@@ -108,6 +158,21 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 }
 
 impl Args {
+    fn after(&self) -> &Path {
+        self.after.as_deref().unwrap_or(&self.before)
+    }
+
+    fn times(&self) -> Result<[Window; 2]> {
+        match self.time[..] {
+            [before, after] => Ok([before, after]),
+            [] if self.after.is_some() => Ok([Window::ALWAYS; 2]),
+            [] => Err(usage("give a second file, or two parts of this one with two of --time")),
+            _ => Err(usage(
+                "give --time twice, for BEFORE and for AFTER; `--time ,` is a whole file",
+            )),
+        }
+    }
+
     fn options(&self) -> Options {
         let scaling = match self.scale {
             ScaleArg::Load => Scaling::LengthAndLoad,
@@ -122,7 +187,7 @@ impl Args {
         let named = self.output.output.as_deref().filter(|&path| path != Path::new("-"));
         let destination = named.map_or_else(|| FileId::of_open(io::stdout()), FileId::of_input);
         let is_before = destination.is_some() && destination == FileId::of_input(&self.before);
-        self.output.open(Some(if is_before { &self.before } else { &self.after }))
+        self.output.open(Some(if is_before { &self.before } else { self.after() }))
     }
 }
 

@@ -107,7 +107,7 @@ impl Page<'_> {
     }
 }
 
-fn write_line(out: &mut dyn Write, line: &EvidenceLine) -> io::Result<()> {
+pub fn write_line(out: &mut dyn Write, line: &EvidenceLine) -> io::Result<()> {
     let stack = markup(&stack_within(&line.calls, STACK_COLUMNS));
     writeln!(out, "<tr><th>{}<td>{} <code>{stack}</code>", line.label, markup(&line.text))
 }
