@@ -1,4 +1,4 @@
-//! Compiles the BPF object and generates its skeleton.
+//! Compiles the BPF objects and generates their skeletons.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
@@ -20,14 +20,16 @@ fn main() {
     }
 
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let built = SkeletonBuilder::new()
-        .source("bpf/peeka.bpf.c")
-        .obj(out_dir.join("peeka.bpf.o"))
-        .clang(Path::new(&clang))
-        .clang_args(["-Wall", "-Werror", "-mcpu=v2"])
-        .build_and_generate(out_dir.join("peeka.skel.rs"));
-    if let Err(error) = built {
-        eprintln!("{error:?}");
-        exit(1);
+    for name in ["peeka", "releases"] {
+        let built = SkeletonBuilder::new()
+            .source(format!("bpf/{name}.bpf.c"))
+            .obj(out_dir.join(format!("{name}.bpf.o")))
+            .clang(Path::new(&clang))
+            .clang_args(["-Wall", "-Werror", "-mcpu=v2"])
+            .build_and_generate(out_dir.join(format!("{name}.skel.rs")));
+        if let Err(error) = built {
+            eprintln!("{error:?}");
+            exit(1);
+        }
     }
 }

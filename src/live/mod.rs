@@ -6,6 +6,7 @@ mod feed;
 pub mod health;
 mod host;
 mod inspect;
+mod lock_meter;
 mod pacing;
 mod perf;
 mod stacks;
@@ -16,6 +17,7 @@ pub use host::now;
 pub use host::privilege::check as check_privilege;
 pub use host::targets::{check_process, has_exited, process_of};
 pub use host::untraced_children::UntracedChildren;
+pub use lock_meter::LockMeter;
 pub use perf::counters;
 
 /// How to capture, as against what.

@@ -10,6 +10,7 @@ mod file;
 #[cfg(test)]
 pub mod fixtures;
 mod frame_filter;
+mod lock_readings;
 pub mod names;
 mod observation;
 mod pause;
@@ -30,6 +31,7 @@ pub use event::*;
 pub use feed::*;
 pub use file::*;
 pub use frame_filter::*;
+pub use lock_readings::*;
 pub use observation::*;
 pub use pause::*;
 pub use perf_event::*;

@@ -5,16 +5,21 @@
 
 use std::sync::Arc;
 
-use super::probe::Probe;
+use super::probe::{LockFunctions, Probe};
 use super::threads::ThreadReader;
 use super::watch::Watcher;
 use crate::model::{Contents, Pid};
-use crate::symbols::{Cursor, LoadedBinary, Memory, Process, Snapshot, Step, UserStack};
+use crate::symbols::{Binary, Cursor, LoadedBinary, Memory, Process, Snapshot, Step, UserStack};
 
 pub trait Runtime: Sync {
     /// Recognises the runtime in a binary that a process has mapped. This is asked of every binary,
     /// so it must say no quickly.
     fn detect(&self, loaded: &LoadedBinary) -> Option<Arc<dyn RuntimeProcess>>;
+
+    /// Where to count the acquisitions of its own locks, if this binary is the runtime.
+    fn lock_functions(&self, _binary: &Binary) -> LockFunctions {
+        LockFunctions::default()
+    }
 
     /// The maps of its header in bpf/runtimes. They stay tiny unless stacks are taken.
     fn kernel_maps(&self) -> &[KernelMap] {

@@ -1,6 +1,8 @@
-//! Describes a uprobe on a runtime's garbage collector.
+//! Describes uprobes on a runtime's garbage collector and on its locks.
 
 use std::path::PathBuf;
+
+use crate::symbols::LinkAddress;
 
 /// The names of each register, in the order of the kernel's `pt_regs`.
 #[cfg(target_arch = "x86_64")]
@@ -45,6 +47,13 @@ pub struct Probe {
     pub address: u64,
     /// The offset of the counter that enables it, or 0.
     pub semaphore: u64,
+}
+
+/// The functions of a runtime whose first argument is one of its lock objects.
+#[derive(Debug, Default)]
+pub struct LockFunctions {
+    pub releasing: Vec<LinkAddress>,
+    pub freeing: Vec<LinkAddress>,
 }
 
 impl Argument {

@@ -13,7 +13,7 @@ use self::signals::Signals;
 use self::traced_command::TracedCommand;
 use crate::cli::args::{LiveArgs, SourceArgs};
 use crate::cli::messages::warn;
-use crate::live::{self, LiveFeed, UntracedChildren};
+use crate::live::{self, LiveFeed, LockMeter, UntracedChildren};
 use crate::model::{Batch, Capture, Event, Feed, Header, Nanos, Next, Request, Target};
 use crate::model::{Timestamp, Window};
 use crate::trace;
@@ -28,6 +28,7 @@ pub struct Run {
     live: Option<Live>,
     /// `None` for a file.
     children: Option<UntracedChildren>,
+    meter: Option<LockMeter>,
     batch: Batch,
     finished: bool,
 }
@@ -51,6 +52,16 @@ impl Run {
         request: &Request,
         default_duration: Option<Nanos>,
     ) -> Result<Self> {
+        Self::start_with(source, request, default_duration, None)
+    }
+
+    /// The same, with a meter that measures over the window of a live capture.
+    pub fn start_with(
+        source: &SourceArgs,
+        request: &Request,
+        default_duration: Option<Nanos>,
+        mut meter: Option<LockMeter>,
+    ) -> Result<Self> {
         // The request's target may be wider than what the user named.
         let children = source.input.input.is_none().then(|| UntracedChildren::of(&source.target()));
         let (feed, live): (Box<dyn Feed>, _) = match &source.input.input {
@@ -61,11 +72,13 @@ impl Run {
                 let signals = Signals::install()?;
                 let feed = LiveFeed::start(request, &source.live.options())?;
                 let (target, start) = (&request.target, feed.header().start);
-                let live = Live::begin(&source.live, signals, target, start, default_duration)?;
+                meter.iter().for_each(LockMeter::open_window);
+                let (args, meter) = (&source.live, meter.as_mut());
+                let live = Live::begin_with(args, signals, target, start, default_duration, meter)?;
                 (Box::new(feed), Some(live))
             }
         };
-        Ok(Self { feed, live, children, batch: Batch::default(), finished: false })
+        Ok(Self { feed, live, children, meter, batch: Batch::default(), finished: false })
     }
 
     /// For a command that prints to the terminal as it goes.
@@ -106,6 +119,9 @@ impl Run {
         loop {
             self.batch.clear();
             let next = self.feed.poll(&mut self.batch)?;
+            if let Some(meter) = &mut self.meter {
+                meter.follow(&self.batch.events);
+            }
             let checkpoint = fold(&mut self.batch)?;
             let Next::After(pause) = next else { break };
             let Some(live) = &mut self.live else { continue };
@@ -118,6 +134,7 @@ impl Run {
             }
         }
         self.finished = true;
+        self.meter.iter().for_each(LockMeter::close_window);
         self.report(Feed::finish, fold)
     }
 
@@ -153,6 +170,10 @@ impl Run {
         self.children.as_ref()?.notice()
     }
 
+    pub fn take_meter(&mut self) -> Option<LockMeter> {
+        self.meter.take()
+    }
+
     /// The command's status if it failed by itself.
     pub fn exit_code(&self) -> ExitCode {
         self.live.as_ref().map_or(ExitCode::SUCCESS, Live::exit_code)
@@ -168,10 +189,21 @@ impl Live {
         start: Timestamp,
         default_duration: Option<Nanos>,
     ) -> Result<Self> {
+        Self::begin_with(args, signals, target, start, default_duration, None)
+    }
+
+    fn begin_with(
+        args: &LiveArgs,
+        signals: Signals,
+        target: &Target,
+        start: Timestamp,
+        default_duration: Option<Nanos>,
+        meter: Option<&mut LockMeter>,
+    ) -> Result<Self> {
         if args.verbose {
             warn(format!("tracing from {start}"));
         }
-        let command = TracedCommand::start(&args.command)?;
+        let command = TracedCommand::start(&args.command, meter)?;
         Ok(Self {
             signals,
             target: target.clone(),

@@ -1,10 +1,12 @@
 //! The COMMAND that a capture starts.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::LazyLock;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -13,6 +15,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::cli::messages::warn;
+use crate::live::LockMeter;
+use crate::model;
 
 /// How long a command gets to obey SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
@@ -48,13 +52,22 @@ pub struct TracedCommand {
 
 impl TracedCommand {
     /// `None` for no words.
-    pub fn start(words: &[OsString]) -> Result<Option<Self>> {
+    pub fn start(words: &[OsString], meter: Option<&mut LockMeter>) -> Result<Option<Self>> {
         let Some((program, arguments)) = words.split_first() else { return Ok(None) };
-        // Setting them in the child would take a fork, whose cost would count as the command's.
-        let raised = limits();
-        set_limits(*GIVEN_LIMITS)?;
-        let spawned = Command::new(program).args(arguments).spawn();
-        set_limits(raised)?;
+        let mut command = Command::new(program);
+        command.args(arguments);
+        let spawned = match meter.filter(|meter| meter.counts_acquisitions()) {
+            Some(meter) => spawn_after(command, |pid| meter.prepare_for_exec(pid, program)),
+            None => {
+                // Setting them in the child would take a fork, whose cost would count as the
+                // command's.
+                let raised = limits();
+                set_limits(*GIVEN_LIMITS)?;
+                let spawned = command.spawn();
+                set_limits(raised)?;
+                spawned
+            }
+        };
         let child = spawned.map_err(|error| {
             anyhow!("cannot start {program:?}: {error}; check its path and that it is executable")
         })?;
@@ -73,6 +86,32 @@ impl TracedCommand {
             .and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal)));
         ExitCode::from(code.unwrap_or(0) as u8)
     }
+}
+
+/// Holds the child back between its fork and its exec, until `prepare` has returned.
+fn spawn_after(mut command: Command, prepare: impl FnOnce(model::Pid) + Send) -> io::Result<Child> {
+    let (mut our_end, mut childs_end) = UnixStream::pair()?;
+    let given_limits = *GIVEN_LIMITS;
+    let announce_and_wait = move || {
+        set_limits(given_limits)?;
+        childs_end.write_all(&std::process::id().to_ne_bytes())?;
+        childs_end.read_exact(&mut [0])
+    };
+    // SAFETY: The closure only makes system calls. It neither allocates nor takes a lock.
+    unsafe { command.pre_exec(announce_and_wait) };
+    // `spawn` returns only after the exec, so another thread must answer the child.
+    thread::scope(|scope| {
+        scope.spawn(move || -> io::Result<()> {
+            let mut pid = [0; 4];
+            our_end.read_exact(&mut pid)?;
+            prepare(model::Pid(i32::from_ne_bytes(pid)));
+            our_end.write_all(&[0])
+        });
+        let spawned = command.spawn();
+        // If the fork has failed, this ends that thread's wait.
+        drop(command);
+        spawned
+    })
 }
 
 impl Drop for TracedCommand {

@@ -214,7 +214,7 @@ fn shared_mappings(pid: Pid) -> Option<Vec<Mapping>> {
     Some(mappings.filter_map(|(mapping, access)| access.shared.then_some(mapping)).collect())
 }
 
-fn place_in(mappings: &[Mapping], Address(address): Address) -> Option<SharedPlace> {
+pub fn place_in(mappings: &[Mapping], Address(address): Address) -> Option<SharedPlace> {
     let mapping = mappings.iter().find(|mapping| mapping.range.contains(&address))?;
     let FileId { device: (major, minor), inode } = mapping.file;
     let offset = mapping.offset + (address - mapping.range.start);

@@ -24,12 +24,14 @@ const BEST_NICE: libc::c_int = -20;
 const CALLING_THREAD: Tid = Tid(0);
 
 /// Whether peeka was started with the usual priority. If the user chose another, it stays.
-static IS_OURS_TO_SET: LazyLock<bool> = LazyLock::new(|| {
+static IS_OURS_TO_SET: LazyLock<bool> = LazyLock::new(has_usual_priority);
+
+fn has_usual_priority() -> bool {
     // SAFETY: neither call touches memory.
     let (policy, nice) =
         unsafe { (libc::sched_getscheduler(0), libc::getpriority(libc::PRIO_PROCESS, 0)) };
     policy & !libc::SCHED_RESET_ON_FORK == libc::SCHED_OTHER && nice == 0
-});
+}
 
 /// The priorities among which peeka chooses by itself, from the lowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +62,13 @@ pub fn set_level(level: Level) {
             // Without any privilege this fails too, and peeka makes do with its fair share.
             _ = set_nice(thread, best_unprivileged_nice());
         }
+    }
+}
+
+/// Lets the calling thread run as soon as it wakes, if the system permits. It must do little work.
+pub fn make_thread_punctual() {
+    if has_usual_priority() && is_real_time_safe() {
+        _ = set_policy_alone(CALLING_THREAD, libc::SCHED_RR, LOWEST_REAL_TIME);
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::json;
 
+use super::lock_rows::LockRow;
 use super::single_wait;
 use crate::model::Capture;
 use crate::render::json::report as write_report;
@@ -44,12 +45,13 @@ pub fn locks(
     out: &mut dyn Write,
     capture: &Capture,
     report: &Report,
+    rows: &[LockRow],
     top: usize,
     with_idle: bool,
 ) -> io::Result<()> {
-    let mut locks: Vec<_> = report.locks.iter().filter(|lock| !lock.is_idle).take(top).collect();
+    let mut locks: Vec<_> = rows.iter().filter(|row| !row.summary.is_idle).take(top).collect();
     if with_idle {
-        locks.extend(report.locks.iter().filter(|lock| lock.is_idle).take(top));
+        locks.extend(rows.iter().filter(|row| row.summary.is_idle).take(top));
     }
     write_report(out, "locks", capture, json!({"locks": locks, "deadlocks": report.deadlocks}))
 }

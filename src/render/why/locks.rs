@@ -1,9 +1,10 @@
 //! `locks` as text.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use super::layout::Layout;
+use super::lock_rows::LockRow;
+use crate::model::Precision;
 use crate::model::text::{counted, printable};
 use crate::render::text::{OrDash, Style};
 use crate::why::report::words::{self, labelled};
@@ -14,6 +15,7 @@ pub fn write(
     out: &mut dyn Write,
     layout: &Layout,
     report: &Report,
+    rows: &[LockRow],
     with_idle: bool,
 ) -> io::Result<()> {
     for deadlock in &report.deadlocks {
@@ -21,7 +23,7 @@ pub fn write(
         layout.write_lines(out, 2, &words::cycle(deadlock))?;
         writeln!(out)?;
     }
-    let (idle, locks): (Vec<_>, Vec<_>) = report.locks.iter().partition(|lock| lock.is_idle);
+    let (idle, locks): (Vec<_>, Vec<_>) = rows.iter().partition(|row| row.summary.is_idle);
     if locks.is_empty() {
         writeln!(out, "No thread waited for a lock.")?;
     } else {
@@ -45,24 +47,51 @@ pub fn waiters_and_holders(lock: &LockSummary) -> Vec<EvidenceLine> {
     lines
 }
 
+/// `taken    2 acquisitions, 0 waits`
+fn acquisitions(row: &LockRow) -> Option<EvidenceLine> {
+    let count = counted(row.acquisitions?, "acquisition");
+    let count = match row.precision? {
+        Precision::Exact => count,
+        Precision::Estimate => format!("about {count} (an estimate)"),
+        Precision::AtLeast => format!("at least {count} (a low estimate)"),
+    };
+    let text = format!("{count}, {}", counted(row.summary.waits, "wait"));
+    Some(EvidenceLine { label: "taken", ..words::line(text) })
+}
+
 fn write_table(
     out: &mut dyn Write,
     layout: &Layout,
     noun: &str,
-    locks: &[&Arc<LockSummary>],
+    locks: &[&LockRow],
 ) -> io::Result<()> {
-    let heads =
-        format!("{:>9}{:>9}{:>10}{:>10}{:>10}  {noun}", "waited", "waits", "p50", "p99", "max");
+    // A file does not tell for how long a lock was held.
+    let has_held = locks.iter().any(|row| row.held_share.is_some());
+    let held_cell = |text: &str| if has_held { format!("{text:>7}") } else { String::new() };
+    let held = held_cell("held");
+    let heads = format!(
+        "{:>9}{:>9}{:>10}{:>10}{:>10}{held}  {noun}",
+        "waited", "waits", "p50", "p99", "max"
+    );
     writeln!(out, "{}", layout.palette.paint(Style::Bold, heads))?;
-    for lock in locks.iter().take(layout.top) {
+    for row in locks.iter().take(layout.top) {
+        let lock = &row.summary;
+        let held =
+            held_cell(&row.held_share.map_or("-".into(), |share| format!("{:.0}%", 100.0 * share)));
         let about = if lock.is_estimated { "~" } else { "" };
         let waiting = format!("{about}{}", lock.waiting);
         let waits = format!("{about}{}", lock.waits);
         let [p50, p99, worst] = [lock.p50, lock.p99, lock.worst].map(OrDash);
         let name = layout.palette.paint(Style::Bold, printable(&lock.name));
         let kind = lock.kind.in_words();
-        writeln!(out, "{waiting:>9}{waits:>9}{p50:>10}{p99:>10}{worst:>10}  {name} ({kind})")?;
-        layout.write_lines(out, 4, &waiters_and_holders(lock))?;
+        writeln!(
+            out,
+            "{waiting:>9}{waits:>9}{p50:>10}{p99:>10}{worst:>10}{held}  {name} ({kind})"
+        )?;
+        layout.write_lines(out, 4, acquisitions(row).as_slice())?;
+        if !lock.waiters.is_empty() {
+            layout.write_lines(out, 4, &waiters_and_holders(lock))?;
+        }
     }
     if locks.len() > layout.top {
         let lesser = counted(locks.len() - layout.top, &format!("lesser {noun}"));

@@ -4,6 +4,7 @@ pub mod account;
 pub mod html;
 pub mod json;
 mod layout;
+pub mod lock_rows;
 pub mod locks;
 mod single_wait;
 pub mod text;

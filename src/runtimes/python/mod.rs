@@ -9,6 +9,7 @@ mod gil;
 mod kernel;
 mod layout;
 mod layouts;
+mod lock_methods;
 mod process;
 
 use std::sync::{Arc, Once};
@@ -16,7 +17,7 @@ use std::sync::{Arc, Once};
 use self::build::PythonBuild;
 use self::process::PythonProcess;
 use super::interface::{KernelMap, KernelSettings, Runtime, RuntimeProcess};
-use super::probe::Probe;
+use super::probe::{LockFunctions, Probe};
 use crate::symbols::{Binary, LoadedBinary, Memory, Snapshot, UserStack};
 
 /// The interpreter's function that runs Python code.
@@ -34,6 +35,13 @@ impl Runtime for Python {
             }
             PythonBuild::Unknown => Arc::new(Unreadable { binary, notice: Once::new() }),
         })
+    }
+
+    fn lock_functions(&self, binary: &Binary) -> LockFunctions {
+        match (PythonBuild::of(binary), binary.elf()) {
+            (Some(PythonBuild::Known { .. }), Some(elf)) => lock_methods::find(elf),
+            _ => LockFunctions::default(),
+        }
     }
 
     fn kernel_maps(&self) -> &[KernelMap] {

@@ -1,5 +1,6 @@
 //! `locks` and `why`, against workloads whose faults are known.
 
+mod acquisitions;
 mod demo;
 mod giving_way;
 mod held_up;
