@@ -54,6 +54,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let scope = Scope { native: args.native.shown, ..waits::scope(&args.source) };
     let mut request = scope.request();
     (request.events.kernel_locks, request.events.collections) = (args.kernel, false);
+    request.events.tasks = false;
     let mut out = args.output.open(args.source.input.input.as_deref())?;
     let mut run = Run::start_with(&args.source, &request, DEFAULT_DURATION, meter(&args)?)?;
     let contents = run.header().contents;
