@@ -6,10 +6,10 @@ pub mod account;
 pub mod known_frames;
 #[path = "../../src/model/mod.rs"]
 pub mod model;
-#[path = "../../src/diff/profile/mod.rs"]
-pub mod profile;
 #[path = "../../src/perfetto_schema.rs"]
 pub mod perfetto_schema;
+#[path = "../../src/diff/profile/mod.rs"]
+pub mod profile;
 #[path = "../../src/runtimes/mod.rs"]
 pub mod runtimes;
 #[path = "../../src/symbols/mod.rs"]
