@@ -1,7 +1,8 @@
 // broker SECONDS
 //
 // A message broker with one thread, which polls its publisher and writes each message to every
-// subscriber. The process "archiver" reads only four times a second, so the broker blocks in fan_out.
+// subscriber. The process "archiver" reads only four times a second, so the broker blocks in
+// fan_out.
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
