@@ -119,6 +119,7 @@ fn write_findings(
     if count == 0 {
         let mut sentences = report.without_finding.split_inclusive(". ").map(str::trim_end);
         writeln!(out, "{}", palette.paint(Style::Bold, sentences.next().unwrap_or_default()))?;
+        write_scope_notice(out, palette, scope_notice)?;
         sentences.try_for_each(|sentence| writeln!(out, "  {sentence}"))?;
     }
     for (rank, finding) in report.findings.iter().take(extent.findings).enumerate() {
@@ -142,7 +143,7 @@ fn write_findings(
     } else if lacks_evidence {
         writeln!(out, "--top {count} shows the evidence for each.")?;
     }
-    write_scope_notice(out, palette, scope_notice)?;
+    write_scope_notice(out, palette, scope_notice.filter(|_| count > 0))?;
     if let Some(idle) = words::idle_signals(&report.locks) {
         writeln!(out, "{}", palette.paint(Style::Dim, idle))?;
     }

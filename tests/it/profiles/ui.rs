@@ -80,7 +80,8 @@ fn a_picked_process_is_shown_in_every_view() {
     tmux.shows(&["Processes", "the whole machine"]);
     tmux.press(&format!("/ {seconds} Enter Enter"));
     tmux.shows(&[&format!("pl-main ({})", workload.pid()), "live", "samples of 10.0 ms"]);
-    tmux.shows(&["On CPU", "Off CPU", "pool_park_forever"]);
+    tmux.shows(&["LOCK g_account_lock"]);
+    tmux.press("0").shows(&["On CPU", "Off CPU", "pool_park_forever"]);
     tmux.press("1").shows(&["Run-queue delay of 12 threads", "▾Max", "█"]);
     tmux.press("s").shows(&["▾Avg"]);
     tmux.press("2 / balance Enter").shows(&["pthread_mutex_lock < read_balance", "locks.c:"]);
@@ -104,7 +105,8 @@ fn a_deadlock_has_its_stacks_while_the_capture_goes_on() {
     let workload = planted("deadlock", 60.0);
     let tmux = Tmux::running(&["top", "--pid", &workload.pid().to_string()]);
     let stuck = ["live", "transfer_left_to_right", "transfer_right_to_left"];
-    tmux.shows(&stuck).press("4").shows(&[&stuck[..], &["DEADLOCK"]].concat());
+    tmux.shows(&stuck).press("4").shows(&["Press c"]);
+    tmux.press("c").shows(&[&stuck[..], &["DEADLOCK"]].concat());
 }
 
 #[test]
