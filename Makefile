@@ -7,7 +7,7 @@ run_through = --config 'target."cfg(all())".runner=["$(CURDIR)/scripts/$(1)"]'
 # Cargo builds as the user; only the finished program runs as root.
 AS_ROOT := $(call run_through,as-root)
 
-.PHONY: build run test test-unit pythons test-go test-kernels stress bench fuzz lint tools
+.PHONY: build run test test-unit pythons test-go test-kernels stress soak bench fuzz lint tools
 
 build: tools
 	$(CARGO) build --release --locked
@@ -67,6 +67,12 @@ stress: tools
 	@scripts/install-packages test
 	PEEKA_STRESS_SECONDS=$(STRESS_SECONDS) $(CARGO) test --locked --test it $(AS_ROOT) -- \
 	    --include-ignored --nocapture --test-threads=1 $(or $(ONLY),stress:: limits:: identity::)
+
+# SOAK_SECONDS sets how long `watch` stays beside a healthy service.
+SOAK_SECONDS ?= 1800
+soak: tools $(if $(PEEKA),,build)
+	PEEKA=$(abspath $(or $(PEEKA),$(RELEASE))) PEEKA_SOAK_SECONDS=$(SOAK_SECONDS) \
+	    $(CARGO) test --locked --test it $(AS_ROOT) -- --ignored --nocapture watch::soak::
 
 # ONLY=part runs one part, and PEEKA=path measures another binary.
 bench: tools $(if $(PEEKA),,build)

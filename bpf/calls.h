@@ -261,7 +261,7 @@ INLINE bool emit_blocking(const struct moment *moment, struct event event, struc
     if (slot->role == ROLE_TARGET) {
         demand_stack_of_new_site(moment, slot, &call, event.detail);
         if (watches_polls_on_demand && call.shape != SHAPE_EPOLL)
-            check_absence_from_loop(index, moment->now, call.number == SYS_FUTEX);
+            check_absence_from_loop(slot, index, moment->now, call.number == SYS_FUTEX);
     }
 
     struct examined *examined = has_file ? examined_at(AT_BLOCK) : 0;

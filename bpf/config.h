@@ -29,6 +29,7 @@ const volatile bool streams_switches;
 const volatile bool streams_wakeups;
 const volatile bool streams_wakings;
 const volatile bool takes_stacks;
+const volatile bool can_pause;
 const volatile u64 slice_min_wait;
 const volatile u64 slice_min_delay;
 
@@ -49,6 +50,8 @@ const volatile bool traces_interrupts;       /* as the preempt count cannot be f
 /* Events outside the window change no clock and reach no ring. */
 u64 window_start = ~0ULL;
 u64 window_end = ~0ULL;
+/* In a pause the clocks go on, but only the births, names and exits of threads reach a ring. */
+bool is_running = true;
 
 /* Makes the skeleton define the enums, which no struct uses by name. */
 const volatile struct {
@@ -72,6 +75,10 @@ const volatile struct {
 
 INLINE bool in_window(u64 now) {
     return now >= window_start && now <= window_end;
+}
+
+INLINE bool is_paused(void) {
+    return can_pause && !is_running;
 }
 
 INLINE bool filter_can_change(void) {

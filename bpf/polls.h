@@ -9,6 +9,7 @@
 
 #include "files.h"
 #include "registers.h"
+#include "runtimes/all.h"
 #include "slots.h"
 
 /* A loop that does not sleep is reported this often. A longer iteration is reported by itself. */
@@ -104,13 +105,14 @@ __noinline u32 emit_readiness(u64 task, u32 index, u32 awaited, s32 tid, u64 now
 }
 
 /* The task of this slot is running, or is about to block somewhere else than in its loop. */
-INLINE void check_absence_from_loop(u32 index, u64 now, bool parks) {
+INLINE void check_absence_from_loop(const struct slot *slot, u32 index, u64 now, bool parks) {
     struct watcher *watcher = bpf_map_lookup_elem(&watchers, &index);
     if (!watcher || LIKELY(!watcher->polled_at))
         return;
     if (parks)
         watcher->is_parked = true;
-    else if (!watcher->is_parked && now - watcher->polled_at >= SUSPICIOUS_ABSENCE_NS)
+    else if (!watcher->is_parked && now - watcher->polled_at >= SUSPICIOUS_ABSENCE_NS &&
+             !runtime_shares_its_poll(slot->identity.pid))
         loop_suspected_at = now;
 }
 

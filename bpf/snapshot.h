@@ -86,7 +86,8 @@ INLINE u64 stack_end(const struct sample *sample) {
 INLINE void copy_user_stack(struct sample *sample) {
     u64 sp = sample->registers[REGISTER_SP], known_end = stack_end(sample);
     u64 end = known_end ? known_end : sp + OPEN_ENDED_SPAN, fp = sample->registers[REGISTER_FP];
-    if (!copy_range(sample, sp - RED_ZONE, end) || !known_end)
+    if (!copy_range(sample, sp - RED_ZONE, end) || !known_end ||
+        runtime_switches_stacks(sample->pid))
         sample->head.count += copy_frame_chain(sample->head.cpu, sample->head.sample_kind, fp);
 }
 

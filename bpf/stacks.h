@@ -65,7 +65,7 @@ INLINE void describe_wait(struct sample *sample, const struct interval *wait, u6
 }
 
 INLINE void on_resume(void *context, struct slot *slot) {
-    if (!slot || slot->role != ROLE_TARGET)
+    if (!slot || slot->role != ROLE_TARGET || is_paused())
         return;
 
     struct interval wait = slot->last_wait;
@@ -157,13 +157,13 @@ SEC("perf_event")
 int on_cpu_sample(void *context) {
     u32 index;
     struct slot *slot = current_slot(&index);
-    if (!slot || slot->role != ROLE_TARGET)
+    if (!slot || slot->role != ROLE_TARGET || is_paused())
         return 0;
     u64 now = bpf_ktime_get_ns();
     if (!in_window(now) || (!samples_own_threads && bpf_get_current_pid_tgid() >> 32 == own_tgid))
         return 0;
     if (watches_polls_on_demand)
-        check_absence_from_loop(index, now, false);
+        check_absence_from_loop(slot, index, now, false);
     struct sample *sample = begin_sample(SAMPLE_CPU, now);
     if (sample)
         finish_sample(context, sample, slot);

@@ -21,6 +21,7 @@ INLINE void count_stolen_time(const struct moment *moment, struct task_struct *t
     bool has_start = state->on_cpu;
     state->hypervisor_time = hypervisor;
     state->interrupt_time = interrupts;
-    if (UNLIKELY(stolen.word[0] + stolen.word[1] >= LEAST_STOLEN_NS) && leaving && has_start)
+    if (UNLIKELY(stolen.word[0] + stolen.word[1] >= LEAST_STOLEN_NS) && leaving && has_start &&
+        !is_paused())
         emit(moment, (struct event){.kind = EVENT_STOLEN, .tid = leaving->tid}, &stolen);
 }

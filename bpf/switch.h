@@ -163,7 +163,8 @@ int on_switch(u64 *arguments) {
 
         bool blocks = streams_calls && is_traced(leaving) &&
                       prev_state(&moment) >= STATE_SLEEPING && !is_final(&moment);
-        if (streams_switches && (is_traced(leaving) || is_traced(entering))) {
+        bool is_streamed = streams_switches && (!is_paused() || is_final(&moment));
+        if (is_streamed && (is_traced(leaving) || is_traced(entering))) {
             struct event event = switch_event(&moment, prev, leaving, next, entering);
             if (!blocks || !emit_blocking(&moment, event, prev, leaving, prev_index))
                 emit(&moment, event, 0);

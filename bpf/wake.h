@@ -54,7 +54,7 @@ INLINE void wake(struct task_struct *task, enum event_kind kind, bool is_ready, 
     bool throttled = is_throttled(task);
     if (slot && runs_clocks && is_ready && !runs_since_start(slot))
         clock_wake(&slot->clock, moment.now, throttled);
-    if (!is_streamed)
+    if (!is_streamed || is_paused())
         return;
     if (slot && filter_can_change() && UNLIKELY(identity_changed(&slot->identity, task)))
         identify(slot, task);
@@ -124,7 +124,7 @@ int on_migration(u64 *arguments) {
     struct task_struct *task = (void *)arguments[0];
     MOMENT(moment);
     u32 index;
-    if (begin(&moment) && in_window(moment.now))
+    if (!is_paused() && begin(&moment) && in_window(moment.now))
         emit_about(&moment, running(), task, find_slot(task, &index),
                    (struct event){.kind = EVENT_MIGRATION, .new_cpu = arguments[1]});
     return 0;

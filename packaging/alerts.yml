@@ -1,4 +1,4 @@
-# Alert rules for `peeka serve`. The thresholds suit services that answer in milliseconds.
+# Alert rules for `peeka serve` and `peeka watch`. The thresholds suit services that answer in milliseconds.
 groups:
   - name: peeka
     rules:
@@ -51,3 +51,39 @@ groups:
         annotations:
           summary: "{{ $value }} cgroups on {{ $labels.instance }} have no series of their own"
           description: "Raise --max-cgroups, or narrow the target with --cgroup."
+
+  # Only `peeka watch` has the metrics for these.
+  - name: peeka-watch
+    rules:
+      - alert: PeekaIncident
+        # A new cgroup's first incident may come before its first scrape.
+        expr: |
+          increase(peeka_cgroup_incidents_total[10m]) > 0
+            or (peeka_cgroup_incidents_total > 0 unless peeka_cgroup_incidents_total offset 10m)
+        labels: {severity: info}
+        annotations:
+          summary: "{{ or $labels.pod $labels.name }} on {{ $labels.instance }} had an incident of the kind {{ $labels.kind }}"
+          description: "The log of `peeka watch` on that host has the cause, and the path of its recording."
+
+      - alert: PeekaCgroupHeldUp
+        # Waiting for a peer, a thread or a timer may be a service's ordinary work.
+        expr: rate(peeka_cgroup_lost_seconds_total{reason=~"lock|gc|pool|memory|stopped"}[5m]) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.pod $labels.name }} on {{ $labels.instance }} loses {{ $value | humanize }} threads' time to {{ $labels.reason }}"
+          description: "`sudo peeka why --cgroup {{ $labels.cgroup }}` on that host names the cause."
+
+      - alert: PeekaWatchIsBlind
+        expr: rate(peeka_blind_seconds_total[15m]) > 0.25
+        labels: {severity: info}
+        annotations:
+          summary: "peeka on {{ $labels.instance }} notices no incident for {{ $value | humanizePercentage }} of the time"
+          description: "Its log says why. For a budget, raise --max-cpu or --max-memory, or narrow the target."
+
+      - alert: PeekaCannotSave
+        expr: increase(peeka_unsaved_incidents_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "peeka on {{ $labels.instance }} could not save an incident's recording"
+          description: "Its log says why. Most often the disk of --dir is full."

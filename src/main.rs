@@ -14,6 +14,7 @@ mod runtimes;
 mod symbols;
 mod trace;
 mod tui;
+mod watch;
 mod why;
 
 fn main() -> std::process::ExitCode {

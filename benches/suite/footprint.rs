@@ -11,7 +11,7 @@ use crate::support::planted;
 use crate::tracer::*;
 use crate::{Options, usage};
 
-const COMMANDS: &[Tracer] = &[LAT, TIMEHIST, RECORD, OFFCPU, WHY, SERVE];
+const COMMANDS: &[Tracer] = &[LAT, TIMEHIST, RECORD, OFFCPU, WHY, WATCH, SERVE];
 
 fn commands(options: &Options) -> impl Iterator<Item = &Tracer> {
     COMMANDS.iter().filter(|tracer| tracer.is_usable(options))

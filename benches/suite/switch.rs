@@ -24,6 +24,7 @@ const ROWS: &[(Tracer, &[Tracer])] = &[
     (TIMEHIST, PERFS),
     (RECORD, PERFS),
     (WHY, PERFS),
+    (WATCH, RUNQLATS),
     (OFFCPUTIMES[0], &[]),
     (OFFCPUTIMES[1], &[]),
     (OFFCPU, OFFCPUTIMES),
@@ -44,7 +45,7 @@ pub fn run(options: &Options) {
             for ((tracer, _), added) in rows.iter().zip(&mut added) {
                 let before = ring.sample();
                 let tracing = tracer.start(ring.pid());
-                if OFFCPUTIMES.contains(tracer) || [OFFCPU, WHY].contains(tracer) {
+                if OFFCPUTIMES.contains(tracer) || [OFFCPU, WHY, WATCH].contains(tracer) {
                     ring.pass(SETTLING_HOPS);
                 }
                 let traced = ring.sample();

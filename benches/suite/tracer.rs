@@ -36,6 +36,9 @@ pub const RECORD: Tracer = Tracer::Peeka("sched record");
 pub const FLIGHT: Tracer = Tracer::Peeka("sched record --last 10s --trigger-delay 1m");
 pub const OFFCPU: Tracer = Tracer::Peeka("offcpu -d 600 --pid PID");
 pub const WHY: Tracer = Tracer::Peeka("why -d 600 --children --pid PID");
+/// With its usual budget it would rest under a benchmark's load, and so look cheaper.
+pub const WATCH: Tracer =
+    Tracer::Peeka("watch --dir . --max-cpu 1000% --max-memory 4G --children --pid PID");
 pub const TOP: Tracer = Tracer::Peeka("top --pid PID");
 pub const SERVE: Tracer = Tracer::Peeka("serve --listen 127.0.0.1:0");
 
@@ -79,6 +82,23 @@ impl Tracer {
     /// Returns once tracing has begun.
     pub fn start(self, workload: u32) -> Tracing {
         self.start_from(Path::new(""), workload)
+    }
+
+    /// Runs a command of peeka's or perf's that ends by itself, just as a user would.
+    pub fn run_to_its_end(self, workload: u32) {
+        let fill = |words: &str| words.replace("PID", &workload.to_string());
+        let mut command = match self {
+            Self::Peeka(words) => peeka(&fill(words)).command(),
+            Self::Perf(words) => {
+                let mut command = Command::new("perf");
+                // Otherwise perf copies every program that it has seen into the home directory.
+                command.args(fill(words).replace(" -- ", " --no-buildid-cache -- ").split(' '));
+                command
+            }
+            _ => unreachable!("the others run until they are stopped"),
+        };
+        let directory = scratch();
+        run(command.current_dir(&directory)).success();
     }
 
     /// A peer's program is in `programs`, or on PATH if that is empty.

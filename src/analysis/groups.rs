@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::model::{Pid, Serial, Thread, ThreadTotals, Tid, Totals};
+use crate::model::{Container, Pid, Serial, Thread, ThreadTotals, Tid, Totals};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GroupBy {
@@ -35,6 +35,8 @@ pub struct Members {
     pub threads: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Arc<Container>>,
 }
 
 #[derive(Clone, Debug)]
@@ -88,8 +90,9 @@ fn key(by: GroupBy, serial: Serial, thread: &Thread) -> Key {
 
 impl Group {
     fn of(by: GroupBy, thread: Arc<Thread>, totals: Totals) -> Self {
-        let Thread { comm, tid, pid, cgroup, .. } = Arc::unwrap_or_clone(thread);
+        let Thread { comm, tid, pid, cgroup, container, .. } = Arc::unwrap_or_clone(thread);
         let cgroup = cgroup.filter(|_| by == GroupBy::Cgroup);
+        let container = container.filter(|_| by == GroupBy::Cgroup);
         let comm = match (by, &cgroup) {
             (GroupBy::Cgroup, Some(cgroup)) => cgroup.short_name(),
             (GroupBy::Cgroup, None) => "<unknown cgroup>".into(),
@@ -97,7 +100,7 @@ impl Group {
         };
         let cgroup = cgroup.map(|cgroup| cgroup.path.clone());
         Self {
-            members: Members { by, comm, tid: Some(tid), pid, threads: 1, cgroup },
+            members: Members { by, comm, tid: Some(tid), pid, threads: 1, cgroup, container },
             totals,
             worst: tid,
         }

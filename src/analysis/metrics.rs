@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Activity, Batch, Capture, Cgroup, Nanos, Ready, Timestamp, Totals};
+use crate::model::{Activity, Batch, Capture, Cgroup, Container, Nanos, Ready, Thread};
+use crate::model::{Timestamp, Totals};
 
 /// The buckets end at these powers of two of nanoseconds, 1 µs to 4.3 s, as the bars of `sched
 /// hist` do. One more holds the rest.
@@ -27,6 +28,9 @@ pub struct Counters {
     pub involuntary: u64,
     pub delay: Duration,
     pub delays: [u64; DELAY_BUCKETS],
+    /// Only `watch` counts these two: working time by the reason that it was lost to, and incidents by kind.
+    pub lost: BTreeMap<&'static str, Duration>,
+    pub incidents: BTreeMap<&'static str, u64>,
 }
 
 impl Counters {
@@ -49,8 +53,16 @@ impl Counters {
 pub struct CgroupCounters {
     /// Holding it also keeps its name known to the feed after it is removed.
     pub cgroup: Arc<Cgroup>,
+    pub container: Option<Arc<Container>>,
     pub counters: Counters,
     had_threads: Timestamp,
+}
+
+/// Every reason and every kind has its series from the start, so that its first rise can be seen.
+#[derive(Clone, Debug, Default)]
+pub struct WatchLabels {
+    pub reasons: Vec<&'static str>,
+    pub kinds: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,20 +80,37 @@ pub struct Metrics {
     pub lost_events: u64,
     pub unknown_slices: u64,
     pub untracked_tasks: u64,
+    /// Only `watch` has these three.
+    pub watch_labels: Option<WatchLabels>,
+    /// The time in which no incident could be noticed.
+    pub blind: Duration,
+    pub unsaved_incidents: u64,
+}
+
+/// What a cgroup has gained since the last checkpoint.
+struct Gain {
+    cgroup: Arc<Cgroup>,
+    container: Option<Arc<Container>>,
+    totals: Totals,
 }
 
 /// Folds a feed's totals into [`Metrics`].
 pub struct Meter {
     metrics: Metrics,
     max_cgroups: usize,
-    /// What each cgroup has gained since the last checkpoint.
-    gains: BTreeMap<String, (Arc<Cgroup>, Totals)>,
+    /// By path.
+    gains: BTreeMap<String, Gain>,
 }
 
 impl Meter {
     pub fn new(ready: Ready, max_cgroups: usize) -> Self {
         let metrics = Metrics { ready, ..Metrics::default() };
         Self { metrics, max_cgroups, gains: BTreeMap::new() }
+    }
+
+    pub fn with_watch(mut self, labels: WatchLabels) -> Self {
+        self.metrics.watch_labels = Some(labels);
+        self
     }
 
     /// They are consistent right after [`Self::settle`].
@@ -96,9 +125,37 @@ impl Meter {
                 self.metrics.unknown.add(&thread.totals);
                 continue;
             };
-            let new = || (Arc::clone(cgroup), Totals::default());
-            self.gains.entry(cgroup.path.clone()).or_insert_with(new).1.merge(&thread.totals);
+            let new =
+                || Gain { cgroup: Arc::clone(cgroup), container: None, totals: Totals::default() };
+            let gain = self.gains.entry(cgroup.path.clone()).or_insert_with(new);
+            gain.container.clone_from(&thread.thread.container);
+            gain.totals.merge(&thread.totals);
         }
+    }
+
+    pub fn add_lost_time(&mut self, thread: &Thread, reason: &'static str, time: Nanos) {
+        *self.metrics.host.lost.entry(reason).or_default() += Duration::from(time);
+        *self.metrics.of_cgroup(thread).lost.entry(reason).or_default() += Duration::from(time);
+    }
+
+    /// It counts once for the host, and once for the cgroup of each of these threads.
+    pub fn add_incident<'a>(
+        &mut self,
+        threads: impl Iterator<Item = &'a Thread>,
+        kind: &'static str,
+    ) {
+        *self.metrics.host.incidents.entry(kind).or_default() += 1;
+        for thread in threads {
+            *self.metrics.of_cgroup(thread).incidents.entry(kind).or_default() += 1;
+        }
+    }
+
+    pub fn add_blind_time(&mut self, time: Nanos) {
+        self.metrics.blind += Duration::from(time);
+    }
+
+    pub fn set_unsaved_incidents(&mut self, count: u64) {
+        self.metrics.unsaved_incidents = count;
     }
 
     /// Ends a checkpoint. A cgroup keeps its series while it has threads. New ones get what room
@@ -111,15 +168,17 @@ impl Meter {
         metrics.other_cgroups = 0;
 
         let mut gains: Vec<_> = std::mem::take(&mut self.gains).into_iter().collect();
-        gains.sort_by_key(|(path, (_, totals))| {
+        gains.sort_by_key(|(path, Gain { totals, .. })| {
             (!metrics.cgroups.contains_key(path), Reverse(totals.time[Activity::Running]))
         });
-        for (path, (cgroup, totals)) in gains {
+        for (path, Gain { cgroup, container, totals }) in gains {
             let known = metrics.cgroups.remove(&path);
             if metrics.cgroups.len() < self.max_cgroups || metrics.drop_longest_empty(now) {
                 let mut counters = known.map(|known| known.counters).unwrap_or_default();
                 counters.add(&totals);
-                metrics.cgroups.insert(path, CgroupCounters { cgroup, counters, had_threads: now });
+                metrics
+                    .cgroups
+                    .insert(path, CgroupCounters { cgroup, container, counters, had_threads: now });
             } else {
                 metrics.other.add(&totals);
                 metrics.other_cgroups += 1;
@@ -130,6 +189,11 @@ impl Meter {
 }
 
 impl Metrics {
+    fn of_cgroup(&mut self, thread: &Thread) -> &mut Counters {
+        let Some(cgroup) = &thread.cgroup else { return &mut self.unknown };
+        self.cgroups.get_mut(&cgroup.path).map_or(&mut self.other, |known| &mut known.counters)
+    }
+
     /// Tells whether there was an empty cgroup. Even a sleeping thread gains time at every
     /// checkpoint, so one that gained nothing has none.
     fn drop_longest_empty(&mut self, now: Timestamp) -> bool {
@@ -142,7 +206,7 @@ impl Metrics {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Serial, Thread, ThreadTotals, Window};
+    use crate::model::{Serial, ThreadTotals, Window};
 
     /// A checkpoint at which a thread in each of these cgroups has run for so many milliseconds.
     fn checkpoint(meter: &mut Meter, second: u64, runs: &[(&str, u64)]) -> Vec<(String, u128)> {

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::messages::usage;
 use crate::live::Options;
-use crate::model::{Cpu, Nanos, Pid, Ready, Target, Tid, Timestamp, Window};
+use crate::model::{ContainerFilter, Cpu, Nanos, Pid, Ready, Target, Tid, Timestamp, Window};
 
 /// Which threads to report on. With none of these, the whole machine.
 #[derive(Args, Clone, Debug, Default)]
@@ -28,11 +28,17 @@ pub struct TargetArgs {
     /// Threads in this cgroup or below it
     #[arg(long, value_name = "PATH")]
     pub cgroup: Option<PathBuf>,
+    /// Threads in this Kubernetes pod on this node: NAME, NAMESPACE/NAME or its uid
+    #[arg(long, value_name = "NAME", conflicts_with = "cgroup")]
+    pod: Option<String>,
+    /// Threads in this container, by its name or its id
+    #[arg(long, value_name = "NAME", conflicts_with = "cgroup")]
+    container: Option<String>,
     /// What happens on these CPUs, such as 0,2-5
     #[arg(short = 'C', long, value_name = "LIST", value_parser = parse_cpus)]
     pub cpu: Option<CpuList>,
     /// The whole machine, even with a COMMAND
-    #[arg(short, long, conflicts_with_all = ["pid", "tid", "comm", "cgroup"])]
+    #[arg(short, long, conflicts_with_all = ["pid", "tid", "comm", "cgroup", "pod", "container"])]
     pub all: bool,
 }
 
@@ -67,6 +73,8 @@ impl TargetArgs {
 
     /// A command is the target unless another is named.
     pub fn target(&self, has_command: bool) -> Target {
+        let container =
+            ContainerFilter { pod: self.pod.clone(), container: self.container.clone() };
         let named = Target {
             pids: IdList::join(&self.pid),
             tids: self.tids(),
@@ -74,6 +82,7 @@ impl TargetArgs {
             command: false,
             comm: self.comm.clone(),
             cgroup: self.cgroup.clone(),
+            container: Some(container).filter(|filter| *filter != ContainerFilter::default()),
             cpus: self.cpu.clone().map_or_else(Vec::new, |list| list.0),
             all: self.all,
         };

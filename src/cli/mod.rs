@@ -7,7 +7,9 @@ mod args;
 mod capture;
 mod commands;
 mod debuginfod;
+mod exporter;
 mod files;
+mod http;
 mod messages;
 mod output;
 mod profile;
@@ -24,7 +26,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::commands::{
     attach, completions, demo, diff, doctor, events, export, hist, lat, locks, manual, map, offcpu,
-    record, script, serve, stat, timehist, top, ui, why,
+    record, script, serve, stat, timehist, top, ui, watch, why,
 };
 use self::messages::warn;
 
@@ -54,6 +56,7 @@ enum Command {
     Offcpu(offcpu::Args),
     Locks(locks::Args),
     Why(why::Args),
+    Watch(watch::Args),
     Diff(diff::Args),
     Top(top::Args),
     Attach(attach::Args),
@@ -101,6 +104,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Some(Command::Offcpu(args)) => offcpu::run(args),
         Some(Command::Locks(args)) => locks::run(args),
         Some(Command::Why(args)) => why::run(args),
+        Some(Command::Watch(args)) => watch::run(args),
         Some(Command::Diff(args)) => diff::run(args),
         Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Top(args)) => top::run(args),

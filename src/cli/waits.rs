@@ -1,22 +1,36 @@
-//! What `locks` and `why` share.
+//! What `locks`, `why` and `watch` share.
 
 use std::io;
 
 use super::args::SourceArgs;
 use super::output::Output;
 use crate::live;
-use crate::model::{Capture, Pid};
+use crate::model::{Capture, Contents, Nanos, Pid, Request, Target};
 use crate::render::why::Layout;
 use crate::why::report::Report;
 use crate::why::{Analyzer, Scope};
 
 /// Off a terminal.
 const WIDTH: usize = 120;
+/// A run of 25 ms, which is a finding by itself, still holds a sample. A rate near 50 Hz would keep
+/// in step with the turns at Python's GIL, and see only one of its holders.
+const SPARSE_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 41);
 
 pub fn scope(source: &SourceArgs) -> Scope {
-    let is_live = source.input.input.is_none();
-    let scope = Scope::of(source.target(), is_live.then_some(live::process_of));
-    Scope { own: is_live.then(Pid::own), ..scope }
+    match source.input.input {
+        Some(_) => Scope::of(source.target(), None),
+        None => live_scope(source.target()),
+    }
+}
+
+pub fn live_scope(target: Target) -> Scope {
+    Scope { own: Some(Pid::own()), ..Scope::of(target, Some(live::process_of)) }
+}
+
+/// Cuts a live request down to what findings and the account need.
+pub fn sparing(request: Request) -> Request {
+    let events = Contents { cpu_sample_interval: Some(SPARSE_SAMPLE_INTERVAL), ..request.events };
+    Request { spares_stacks: true, totals: None, events, ..request }
 }
 
 /// Draws the report, and adds to the capture what that could not tell.

@@ -13,10 +13,12 @@ mod stacks;
 mod totals;
 
 pub use feed::LiveFeed;
+pub use host::heap::trim as give_back_memory;
 pub use host::now;
 pub use host::privilege::check as check_privilege;
-pub use host::targets::{check_process, has_exited, process_of};
+pub use host::targets::{TargetCgroup, check_process, has_exited, process_of, without_exited};
 pub use host::untraced_children::UntracedChildren;
+pub use host::usage::{own_cpu_time, own_memory};
 pub use lock_meter::LockMeter;
 pub use perf::counters;
 

@@ -63,6 +63,17 @@ impl Contents {
         }
     }
 
+    /// Leaves out all that needs a process's memory or its binaries.
+    pub fn without_stacks(self) -> Self {
+        Self {
+            wait_samples: false,
+            cpu_sample_interval: None,
+            collections: false,
+            tasks: false,
+            ..self
+        }
+    }
+
     /// The preferred wake event if it is there, else the other.
     pub fn ready(&self, preferred: Ready) -> Option<Ready> {
         match (self.wakeups, self.wakings) {

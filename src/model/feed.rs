@@ -21,6 +21,8 @@ pub struct Request {
     pub gives_way: bool,
     /// After the first burst, a live feed takes fewer stacks of waits.
     pub spares_stacks: bool,
+    /// A live feed can stop its events for a while, at a small cost for each.
+    pub can_pause: bool,
     /// Threads outside the target are traced too, as [`super::Role::Context`].
     pub context: bool,
     /// Threads come with their cgroups.
@@ -114,8 +116,16 @@ impl Batch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     After(Nanos),
-    /// The file has ended.
+    /// The file has ended, or the live feed that was stopped.
     Never,
+}
+
+/// Which of the waits that are under way get a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpenWaits {
+    All,
+    /// Those that have begun since the last time.
+    New,
 }
 
 /// A running capture, or the replay of one.
@@ -131,8 +141,14 @@ pub trait Feed {
 
     /// Delivers the events up to now. Returns samples of the waits that are still under way, for a
     /// report that cannot await their ends: their real samples follow. A file has none.
-    fn open_waits(&mut self, _batch: &mut Batch) -> Result<Vec<Event>> {
+    fn open_waits(&mut self, _which: OpenWaits, _batch: &mut Batch) -> Result<Vec<Event>> {
         Ok(Vec::new())
+    }
+
+    /// Ends a live capture's window. Polls then deliver what is left of it, until they say
+    /// [`Next::Never`]. That takes less memory than leaving a backlog to [`Self::finish`].
+    fn stop(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// The last checkpoint: ends the capture, and delivers the remaining events too.

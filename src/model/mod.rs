@@ -3,6 +3,7 @@
 mod activity;
 mod blocking;
 mod capture;
+mod container;
 mod distribution;
 mod event;
 mod feed;
@@ -26,6 +27,7 @@ mod totals;
 pub use activity::*;
 pub use blocking::*;
 pub use capture::*;
+pub use container::*;
 pub use distribution::*;
 pub use event::*;
 pub use feed::*;

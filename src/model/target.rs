@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Cpu, Pid, Tid};
+use super::{ContainerFilter, Cpu, Pid, Tid};
 
 /// A thread is a target if `pids` or `tids` lists it (or both are empty), and while it meets
 /// every other condition.
@@ -18,6 +18,8 @@ pub struct Target {
     pub comm: Option<String>,
     /// A cgroup, with its descendants.
     pub cgroup: Option<PathBuf>,
+    /// A pod or a container. It is never given along with `cgroup`.
+    pub container: Option<ContainerFilter>,
     /// Only what happens on these; empty for all.
     pub cpus: Vec<Cpu>,
     /// The whole machine was asked for, and so not the target that a recording remembers.
@@ -42,7 +44,12 @@ impl Target {
     }
 
     pub fn selects_threads(&self) -> bool {
-        self.all || self.lists_ids() || self.comm.is_some() || self.cgroup.is_some()
+        self.all || self.lists_ids() || self.comm.is_some() || self.names_cgroup()
+    }
+
+    /// A pod and a container are cgroups too.
+    pub fn names_cgroup(&self) -> bool {
+        self.cgroup.is_some() || self.container.is_some()
     }
 
     pub fn lists_ids(&self) -> bool {

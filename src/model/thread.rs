@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 
-use super::Nanos;
+use super::{Container, Nanos, container_id_in};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($number:ty)) => {
@@ -161,6 +161,8 @@ pub struct Thread {
     pub allowed_cpus: Option<u16>,
     #[serde(skip)]
     pub cgroup: Option<Arc<Cgroup>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Arc<Container>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -175,10 +177,8 @@ impl Cgroup {
     /// A container's short id or a systemd unit's name, whichever is innermost; else the path.
     pub fn short_name(&self) -> String {
         let name_of = |part: &str| {
-            let stem = part.strip_suffix(".scope").unwrap_or(part);
-            let (runtime, id) = stem.rsplit_once('-').unwrap_or(("container", stem));
-            if id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-                return Some(format!("{runtime}-{}", &id[..12]));
+            if let Some((runtime, id)) = container_id_in(part) {
+                return Some(format!("{}-{}", runtime.unwrap_or("container"), &id[..12]));
             }
             (part.ends_with(".service") || part.ends_with(".scope"))
                 .then(|| part.replace("\\x2d", "-"))

@@ -19,7 +19,8 @@ const NAMED: usize = 5;
 
 /// `name:tid` for one thread and `name:(20)` for twenty, as in perf.
 pub fn label(members: &Members) -> String {
-    let name = printable(&members.comm);
+    let container = members.container.as_ref().and_then(|container| container.path_of_names());
+    let name = printable(container.as_ref().unwrap_or(&members.comm));
     match (members.by, members.tid, members.pid) {
         (GroupBy::Process, _, Some(pid)) => format!("{name}:{pid}"),
         (GroupBy::Cgroup, ..) | (_, None, _) => format!("{name}:({})", members.threads),

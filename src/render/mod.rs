@@ -4,6 +4,7 @@ pub mod counts;
 pub mod diff;
 mod flame_layout;
 pub mod histogram;
+pub mod incident;
 pub mod json;
 pub mod latency;
 pub mod map;

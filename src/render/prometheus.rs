@@ -1,4 +1,4 @@
-//! The page of `serve`, in Prometheus's text format. docs/serve.md lists the metrics.
+//! The page of `serve` and `watch`, in Prometheus's text format. docs/serve.md lists the metrics.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use prometheus_client::metrics::{MetricType, counter::ConstCounter};
 use prometheus_client::registry::Registry;
 pub use prometheus_text::CONTENT_TYPE;
 
-use crate::analysis::metrics::{Counters, DELAY_BOUNDS, Metrics};
+use crate::analysis::metrics::{CgroupCounters, Counters, DELAY_BOUNDS, Metrics, WatchLabels};
 use crate::model::text::printable;
 use crate::model::{Nanos, Ready};
 
@@ -33,17 +33,23 @@ pub fn page(metrics: &Metrics) -> String {
 
 impl Collector for Metrics {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
-        let labels = |path: &str, name: &str| {
-            vec![("cgroup", printable(path).into()), ("name", printable(name).into())]
-        };
-        let named = (self.cgroups.iter())
-            .map(|(path, of)| (labels(path, &of.cgroup.short_name()), &of.counters));
+        let named = self.cgroups.values().map(|of| (labels_of(of), &of.counters));
         // No path can be mistaken for these, as every path starts with a slash.
         let rest = [("other", &self.other), ("unknown", &self.unknown)];
-        let cgroups: Vec<_> =
-            named.chain(rest.map(|(name, of)| (labels(name, name), of))).collect();
-        encode_counters(&mut out, "", &[(Labels::new(), &self.host)])?;
-        encode_counters(&mut out, "cgroup_", &cgroups)?;
+        let cgroups: Vec<_> = named
+            .chain(
+                rest.map(|(name, of)| (vec![("cgroup", name.into()), ("name", name.into())], of)),
+            )
+            .collect();
+        for (scope, series) in [("", &[(Labels::new(), &self.host)][..]), ("cgroup_", &cgroups)] {
+            encode_counters(&mut out, scope, series)?;
+            if let Some(labels) = &self.watch_labels {
+                encode_causes(&mut out, scope, series, labels)?;
+            }
+        }
+        if self.watch_labels.is_some() {
+            encode_health_of_watch(&mut out, self)?;
+        }
 
         for (name, help, count) in [
             ("lost_events", "Delays that are missing from the histograms.", self.lost_events),
@@ -62,6 +68,21 @@ impl Collector for Metrics {
         out.encode_descriptor("build", help, None, MetricType::Info)?
             .encode_info(&[("version", env!("CARGO_PKG_VERSION")), ("ready", ready)])
     }
+}
+
+fn labels_of(of: &CgroupCounters) -> Labels {
+    let mut labels = vec![("cgroup", of.cgroup.path.clone()), ("name", of.cgroup.short_name())];
+    if let Some(container) = &of.container {
+        labels.extend(container.name.clone().map(|name| ("container", name)));
+        if let Some(pod) = &container.pod {
+            labels.extend([("namespace", pod.namespace.clone()), ("pod", pod.name.clone())]);
+        }
+    }
+    labels.into_iter().map(|(label, value)| (label, printable(&value).into())).collect()
+}
+
+fn with_label(labels: &Labels, label: &'static str, value: &str) -> Labels {
+    [labels.as_slice(), &[(label, value.into())]].concat()
 }
 
 fn encode_counters(
@@ -91,9 +112,46 @@ fn encode_counters(
     let mut family = out.encode_descriptor(&name, help, None, MetricType::Counter)?;
     for (labels, of) in series {
         for (kind, count) in [("voluntary", of.voluntary), ("involuntary", of.involuntary)] {
-            let labels = [labels.as_slice(), &[("kind", kind.into())]].concat();
+            let labels = with_label(labels, "kind", kind);
             ConstCounter::new(count).encode(family.encode_family(&labels)?)?;
         }
     }
     Ok(())
+}
+
+fn encode_causes(
+    out: &mut DescriptorEncoder<'_>,
+    scope: &str,
+    series: &[(Labels, &Counters)],
+    WatchLabels { reasons, kinds }: &WatchLabels,
+) -> fmt::Result {
+    let name = format!("{scope}lost_seconds");
+    let help = "Time that threads waited in the middle of their work.";
+    let mut family = out.encode_descriptor(&name, help, None, MetricType::Counter)?;
+    for (labels, of) in series {
+        for reason in reasons {
+            let lost = ConstCounter::new(of.lost.get(reason).map_or(0.0, Duration::as_secs_f64));
+            lost.encode(family.encode_family(&with_label(labels, "reason", reason))?)?;
+        }
+    }
+
+    let (name, help) = (format!("{scope}incidents"), "Incidents, by the kind of their cause.");
+    let mut family = out.encode_descriptor(&name, help, None, MetricType::Counter)?;
+    for (labels, of) in series {
+        for kind in kinds {
+            let count = ConstCounter::new(of.incidents.get(kind).copied().unwrap_or(0));
+            count.encode(family.encode_family(&with_label(labels, "kind", kind))?)?;
+        }
+    }
+    Ok(())
+}
+
+fn encode_health_of_watch(out: &mut DescriptorEncoder<'_>, metrics: &Metrics) -> fmt::Result {
+    let help = "Time in which watch could notice no incident.";
+    let encoder = out.encode_descriptor("blind_seconds", help, None, MetricType::Counter)?;
+    ConstCounter::new(metrics.blind.as_secs_f64()).encode(encoder)?;
+
+    let help = "Incidents whose recording could not be saved.";
+    let encoder = out.encode_descriptor("unsaved_incidents", help, None, MetricType::Counter)?;
+    ConstCounter::new(metrics.unsaved_incidents).encode(encoder)
 }

@@ -3,15 +3,18 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::account::{Interval, Observer, Tracked, Tracker};
 use crate::model::{
-    Activity, Address, Blocking, Event, EventKind, Inode, Pid, Ready, Role, Switch, Timestamp,
+    Activity, Address, Blocking, Event, EventKind, Inode, Nanos, Pid, Ready, Role, Switch,
+    Timestamp,
 };
 
 /// As many as a live feed remembers. It names any other again when that is next waited on.
 const KEPT_NAMES: usize = 1 << 16;
+/// The kernel names a file that is in use again after 8.6 s, in bpf/files.h.
+const FILE_NAME_LIFE: Nanos = Nanos::millis(10_000);
 
 pub struct Scene {
     /// With the call in which each thread is blocked.
@@ -51,6 +54,18 @@ impl Scene {
         {
             self.loss = Some((until, event.clone()));
         }
+    }
+
+    /// Forgets the names that nothing after `now` can need: those of dead processes' futexes, and of
+    /// files that no thread waits for and that a live feed would have named again by now.
+    pub fn forget_unused_names(&mut self, now: Timestamp) {
+        let threads = || self.tracker.threads();
+        let alive: FxHashSet<Pid> = threads().filter_map(|tracked| tracked.thread.pid).collect();
+        let awaited: FxHashSet<Inode> =
+            threads().filter_map(|tracked| Some(tracked.data?.file?.inode)).collect();
+        self.futex_names.retain(|(pid, _), _| alive.contains(pid));
+        self.file_names
+            .retain(|inode, name| now - name.time < FILE_NAME_LIFE || awaited.contains(inode));
     }
 
     /// Introduces every live thread and tells what it is doing, as the start of a capture does.

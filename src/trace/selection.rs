@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::model::{Pid, Request, Role, Target, Thread, Tid};
+use crate::model::{ContainerFilter, Pid, Request, Role, Target, Thread, Tid};
 
 /// Where cgroup hierarchies are mounted. A file's paths lack this part.
 const CGROUP_MOUNTS: [&str; 3] = ["/sys/fs/cgroup/unified", "/sys/fs/cgroup", "/"];
@@ -62,7 +62,7 @@ impl Selection {
 
     pub fn notices(&self) -> impl Iterator<Item = &'static str> {
         let no_pids = !self.target.pids.is_empty() && !self.saw_pids;
-        let no_cgroups = self.target.cgroup.is_some() && !self.saw_cgroups;
+        let no_cgroups = self.target.names_cgroup() && !self.saw_cgroups;
         [
             (no_pids, "This file has no process ids, so --pid matches thread ids."),
             (no_cgroups, "This file has no cgroups; `peeka sched record` saves them."),
@@ -85,9 +85,13 @@ impl Selection {
             let cgroup = thread.cgroup.as_ref();
             cgroup.is_some_and(|own| unmounted(Path::new(&own.path)).starts_with(unmounted(wanted)))
         };
+        let in_container = |wanted: &ContainerFilter| {
+            thread.container.as_ref().is_some_and(|own| wanted.passes(own))
+        };
         (!target.lists_ids() || self.pids.contains(&pid) || target.tids.contains(&thread.tid))
             && target.has_comm(&thread.comm)
             && target.cgroup.as_deref().is_none_or(in_cgroup)
+            && target.container.as_ref().is_none_or(in_container)
     }
 }
 

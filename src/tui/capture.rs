@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Plan;
 use super::report::{Analyses, End, Report};
 use crate::live::{self, LiveFeed, UntracedChildren};
-use crate::model::{Batch, Feed, Nanos, Next, Timestamp};
+use crate::model::{Batch, Feed, Nanos, Next, OpenWaits, Timestamp};
 use crate::trace;
 
 const FIRST_REPORT: Nanos = Nanos::millis(250);
@@ -67,7 +67,7 @@ fn capture(plan: &Plan, orders: &Receiver<Order>, send: impl Fn(Report)) -> Resu
             capture.notices.extend(children_notice.clone());
             analyses.take(&mut batch);
             analyses.merge_exited();
-            let open_waits = feed.open_waits(&mut batch)?;
+            let open_waits = feed.open_waits(OpenWaits::All, &mut batch)?;
             analyses.take(&mut batch);
             send(analyses.report(capture, &open_waits, None));
         }

@@ -9,7 +9,7 @@ use super::rules::{self, Facts};
 use super::scope::Scope;
 use super::summarize::{self, PartReader, ThreadGroup, TimeDivision};
 use super::tasks::{self, Purpose, TaskAccount};
-use super::timeline::{ThreadKey, Timeline, Wait};
+use super::timeline::{LockId, ThreadKey, Timeline, Wait};
 use super::window::WindowTotals;
 use super::{homes, silence};
 use crate::model::{Activity, Contents, Event, EventKind, Header, Nanos, Serial, TimeSpent};
@@ -88,12 +88,33 @@ impl Analyzer {
     /// waits first, unless the feed has ended and has sent them itself.
     pub fn take_window(&mut self, end: Timestamp) -> Report {
         self.prepare_to_conclude(end);
+        let recent_locks = self.recent_locks();
         let window = std::mem::replace(&mut self.window, WindowTotals::new(end, &self.scope));
-        let mut recent_locks = self.timeline.awaited_locks();
-        recent_locks.extend(window.totals.locks.keys());
         let report = self.conclude(window, end);
         self.timeline.start_window(end, recent_locks);
         report
+    }
+
+    /// Drops the window without a report, and starts the next at `start`.
+    pub fn start_window(&mut self, start: Timestamp) {
+        self.add_what_has_ended();
+        self.timeline.start_window(start, self.recent_locks());
+        self.window = WindowTotals::new(start, &self.scope);
+    }
+
+    /// Whether a thread is still in a run, or a wait within its work, that began in some window. It
+    /// goes by the sites that the report up to `now` has found.
+    pub fn has_step_under_way(&self, now: Timestamp, began: Window) -> bool {
+        let mut steps = self.timeline.steps_under_way(now);
+        steps.any(|(thread, start)| {
+            began.start < start && start <= began.end && self.scope.covers(thread)
+        })
+    }
+
+    fn recent_locks(&self) -> FxHashSet<LockId> {
+        let mut locks = self.timeline.awaited_locks();
+        locks.extend(self.window.totals.locks.keys());
+        locks
     }
 
     fn prepare_to_conclude(&mut self, end: Timestamp) {

@@ -18,9 +18,13 @@ const MAY_IMPORT: &[(&str, &[&str])] = &[
     ("analysis", &["account", "known_frames"]),
     ("why", &["account", "known_frames"]),
     ("diff", &["analysis", "known_frames", "why"]),
-    ("render", &["analysis", "known_frames", "perfetto_schema", "why", "diff"]),
+    ("watch", &["why"]),
+    ("render", &["analysis", "known_frames", "perfetto_schema", "why", "diff", "watch"]),
     ("tui", &["live", "trace", "analysis", "why", "render"]),
-    ("cli", &["symbols", "live", "trace", "analysis", "why", "diff", "render", "tui", "demo"]),
+    (
+        "cli",
+        &["symbols", "live", "trace", "analysis", "why", "diff", "watch", "render", "tui", "demo"],
+    ),
 ];
 
 /// Each of these parts of `why` may import only those before it.
@@ -130,9 +134,9 @@ fn modules_import_only_what_they_may() {
 }
 
 #[test]
-fn renderers_see_only_the_reports_of_why_and_diff() {
+fn renderers_see_only_the_reports_of_why_diff_and_watch() {
     for (module, path) in imports() {
-        if module[0] == "render" && ["why", "diff"].contains(&&*path[0]) {
+        if module[0] == "render" && ["why", "diff", "watch"].contains(&&*path[0]) {
             assert_eq!(path[1], "report", "in {}", module.join("::"));
         }
     }

@@ -15,7 +15,7 @@ use crate::cli::args::{LiveArgs, SourceArgs};
 use crate::cli::messages::warn;
 use crate::live::{self, LiveFeed, LockMeter, UntracedChildren};
 use crate::model::{Batch, Capture, Event, Feed, Header, Nanos, Next, Request, Target};
-use crate::model::{Timestamp, Window};
+use crate::model::{OpenWaits, Timestamp, Window};
 use crate::trace;
 
 /// How long a one-report command captures unless told otherwise.
@@ -83,9 +83,7 @@ impl Run {
 
     /// For a command that prints to the terminal as it goes.
     pub fn hide_progress(&mut self) {
-        if let Some(live) = &mut self.live {
-            live.progress = Progress::new(false);
-        }
+        self.live.iter_mut().for_each(Live::hide_progress);
     }
 
     pub fn header(&self) -> &Header {
@@ -124,24 +122,24 @@ impl Run {
             }
             let checkpoint = fold(&mut self.batch)?;
             let Next::After(pause) = next else { break };
-            let Some(live) = &mut self.live else { continue };
+            let Some(live) = self.live.as_mut().filter(|_| !self.finished) else { continue };
 
             if !live.pause(pause.min(checkpoint - live::now())) {
-                break;
-            }
-            if live::now() >= checkpoint {
+                self.finished = true;
+                self.meter.iter().for_each(LockMeter::close_window);
+                self.feed.stop()?;
+            } else if live::now() >= checkpoint {
                 return self.report(Feed::checkpoint, fold);
             }
         }
         self.finished = true;
-        self.meter.iter().for_each(LockMeter::close_window);
         self.report(Feed::finish, fold)
     }
 
     /// See [`Feed::open_waits`].
     pub fn open_waits(&mut self, fold: impl FnOnce(&mut Batch)) -> Result<Vec<Event>> {
         self.batch.clear();
-        let open = self.feed.open_waits(&mut self.batch)?;
+        let open = self.feed.open_waits(OpenWaits::All, &mut self.batch)?;
         fold(&mut self.batch);
         Ok(open)
     }
@@ -214,6 +212,20 @@ impl Live {
             progress: Progress::new(command.is_none()),
             command,
         })
+    }
+
+    pub fn hide_progress(&mut self) {
+        self.progress = Progress::new(false);
+    }
+
+    /// The target, for a capture that starts when the command is already running.
+    pub fn target_from_now_on(&self) -> Target {
+        match self.command.as_ref().filter(|_| self.target.command) {
+            Some(command) => {
+                Target { pids: vec![command.pid()], children: true, ..Target::default() }
+            }
+            None => self.target.clone(),
+        }
     }
 
     pub fn wait_for_end(&mut self) {

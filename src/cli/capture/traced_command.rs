@@ -74,6 +74,10 @@ impl TracedCommand {
         Ok(Some(Self { child, status: None }))
     }
 
+    pub fn pid(&self) -> model::Pid {
+        model::Pid(self.child.id().cast_signed())
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.status = self.status.or_else(|| self.child.try_wait().ok()?);
         self.status.is_some()

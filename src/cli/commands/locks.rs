@@ -108,7 +108,7 @@ fn meter(args: &Args) -> Result<Option<LockMeter>> {
     let mut meter = LockMeter::start();
     if args.acquisitions {
         let target = args.source.target();
-        let is_narrowed = target.comm.is_some() || target.cgroup.is_some();
+        let is_narrowed = target.comm.is_some() || target.names_cgroup();
         let names_processes = !target.pids.is_empty() || target.command;
         if !names_processes || is_narrowed || !target.tids.is_empty() || !target.cpus.is_empty() {
             return Err(usage(

@@ -20,4 +20,5 @@ pub mod stat;
 pub mod timehist;
 pub mod top;
 pub mod ui;
+pub mod watch;
 pub mod why;

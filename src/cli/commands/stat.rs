@@ -47,8 +47,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     args.live.refuse_stray_id()?;
     let target = args.target.target(!args.live.command.is_empty());
-    if target.cgroup.is_some() {
-        return Err(usage("stat does not count by cgroup; use --pid with --children"));
+    if target.names_cgroup() {
+        return Err(usage(
+            "stat does not count by cgroup, pod or container; use --pid with --children",
+        ));
     }
     if !target.cpus.is_empty() && (target.lists_ids() || target.comm.is_some()) {
         return Err(usage(

@@ -11,7 +11,7 @@ use crate::cli::capture::{DEFAULT_DURATION, Run};
 use crate::cli::messages::usage;
 use crate::cli::output::{Format, OutputArgs};
 use crate::cli::waits;
-use crate::model::{Header, Nanos, Timestamp};
+use crate::model::{Header, Timestamp};
 use crate::render;
 use crate::render::why::html::Page;
 use crate::render::why::text;
@@ -19,9 +19,6 @@ use crate::why::{Analyzer, RULES, Scope, SingleWaits};
 
 const DEFAULT_TOP: usize = 5;
 const WAITS_ON_A_PAGE: usize = 3;
-/// A run of 25 ms, which is a finding by itself, still holds a sample. A rate near 50 Hz would keep
-/// in step with the turns at Python's GIL, and see only one of its holders.
-const SPARSE_SAMPLE_INTERVAL: Nanos = Nanos(1_000_000_000 / 41);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -103,9 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut request = scope.request();
     if args.source.input.input.is_none() && matches!(scope.single_waits, SingleWaits::None) {
         // Only single waits and a page's flame graphs need all that.
-        request.spares_stacks = true;
-        request.totals = None;
-        request.events.cpu_sample_interval = Some(SPARSE_SAMPLE_INTERVAL);
+        request = waits::sparing(request);
     }
     let mut run = Run::start(&args.source, &request, DEFAULT_DURATION)?;
     let header = run.header().clone();

@@ -5,6 +5,7 @@
 //! cannot be made again, so nothing ever replaces one: a report refuses, and a new capture moves
 //! the old one aside.
 
+mod archive;
 mod captures;
 mod draft;
 mod extensions;
@@ -14,6 +15,7 @@ mod report;
 
 use nix::unistd::geteuid;
 
+pub use self::archive::Archive;
 pub use self::captures::{check_stream, keep_as_old};
 pub use self::draft::Draft;
 pub use self::extensions::{refuse_other_formats, unwritten_format};

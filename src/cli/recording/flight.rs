@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use rustc_hash::FxHashMap;
 
+use super::open_waits::still_open;
 use super::recorder::{Destination, size};
 use crate::analysis::trigger::{Schedule, Spike, Trigger};
 use crate::cli::args::{SourceArgs, parse_duration, parse_positive_duration};
@@ -15,7 +15,7 @@ use crate::cli::messages::{usage, warn};
 use crate::cli::output;
 use crate::live;
 use crate::model::text::counted;
-use crate::model::{Batch, Capture, Event, EventKind, Nanos, Request, Timestamp, Window};
+use crate::model::{Batch, Capture, Event, Nanos, Request, Timestamp, Window};
 use crate::render::text::shell_word;
 use crate::trace::recording::Flight;
 
@@ -130,7 +130,8 @@ impl FlightRecorder<'_> {
         let open_waits = run.open_waits(|batch| std::mem::swap(batch, &mut late))?;
         let end = self.complete_until.max(late.complete_until);
         let capture = Capture { window: Window::new(capture.window.start, end), ..capture.clone() };
-        self.save_next(&ending(&late.events, open_waits, end), &capture);
+        let open_waits = still_open(open_waits, &late.events, end);
+        self.save_next(&[&late.events[..], &open_waits].concat(), &capture);
         self.write(&late).map(drop)
     }
 
@@ -179,21 +180,4 @@ impl FlightRecorder<'_> {
         warn(format!("saved {path:?} ({}) for {cause}", size(bytes)));
         Ok(path)
     }
-}
-
-/// A file's last events: `late`, and the samples of the waits that outlast them, drawn out to `end`.
-fn ending(late: &[Event], open_waits: Vec<Event>, end: Timestamp) -> Vec<Event> {
-    let resumed: FxHashMap<_, _> = (late.iter())
-        .filter_map(|event| match &event.kind {
-            EventKind::Switch(switch) => Some((switch.next, event.time)),
-            _ => None,
-        })
-        .collect();
-    let still_open = open_waits.into_iter().filter_map(|mut event| {
-        let EventKind::WaitSample(sample) = &mut event.kind else { return None };
-        let sampled = std::mem::replace(&mut event.time, end);
-        sample.prolong(end - sampled);
-        resumed.get(&sample.tid).is_none_or(|&time| time < sampled).then_some(event)
-    });
-    late.iter().cloned().chain(still_open).collect()
 }

@@ -72,6 +72,15 @@ impl Futexes {
         pids
     }
 
+    /// Forgets what it has read of the processes and threads that have exited.
+    pub fn trim(&mut self) {
+        let (alive, targets) = (self.target_processes(), &self.targets);
+        self.processes.retain(|pid, known| {
+            known.numbering.value.tids.retain(|_, ours| targets.contains_key(ours));
+            alive.binary_search(pid).is_ok()
+        });
+    }
+
     /// Goes through `events[from..]`, and puts a name before the first wait on each address.
     pub fn complete(
         &mut self,

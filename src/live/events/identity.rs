@@ -4,18 +4,20 @@ use std::sync::Arc;
 
 use crate::live::bpf::abi::{self, types};
 use crate::live::host::cgroups::Cgroups;
+use crate::live::host::containers::Containers;
 use crate::live::stacks::ThreadReaders;
 use crate::model::{Pid, Role, Thread, Tid};
 
 pub struct Describer {
     cgroups: Option<Cgroups>,
+    containers: Containers,
     /// Only a capture that takes stacks knows of runtimes.
     pub runtimes: Option<ThreadReaders>,
 }
 
 impl Describer {
     pub fn new(with_cgroups: bool, runtimes: Option<ThreadReaders>) -> Self {
-        Self { cgroups: with_cgroups.then(Cgroups::new), runtimes }
+        Self { cgroups: with_cgroups.then(Cgroups::new), containers: Containers::new(), runtimes }
     }
 
     pub fn slot(&mut self, slot: &types::slot) -> Arc<Thread> {
@@ -29,6 +31,7 @@ impl Describer {
         let runtimes = self.runtimes.as_mut().filter(|_| abi::role(role) == Role::Target);
         let whole_name = runtimes.and_then(|all| all.name(Pid(identity.pid), tid, &comm));
         let cgroups = self.cgroups.as_mut();
+        let cgroup = cgroups.and_then(|all| all.describe(identity.cgroup, identity.cpu_cgroup));
         Arc::new(Thread {
             comm: whole_name.unwrap_or(comm),
             tid,
@@ -38,11 +41,13 @@ impl Describer {
             role: abi::role(role),
             in_kernel: identity.in_kernel != 0,
             allowed_cpus: Some(identity.allowed_cpus),
-            cgroup: cgroups.and_then(|all| all.describe(identity.cgroup, identity.cpu_cgroup)),
+            container: cgroup.as_ref().and_then(|cgroup| self.containers.holding(&cgroup.path)),
+            cgroup,
         })
     }
 
     pub fn trim(&mut self) {
         self.cgroups.iter_mut().for_each(Cgroups::trim);
+        self.containers.trim();
     }
 }

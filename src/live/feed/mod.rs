@@ -1,32 +1,31 @@
 //! A running capture.
 
+mod listings;
 mod programs;
 mod recovery;
 
-use std::sync::Arc;
-
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use self::listings::copy_watch_lists;
 use self::programs::{Admit, Programs};
 use super::Options;
-use super::bpf::abi::{self, types};
+use super::bpf::abi::types;
 use super::bpf::kernel::Kernel;
 use super::bpf::shared::read_global;
 use super::events::futexes::Futexes;
 use super::events::identity::Describer;
 use super::events::rings::{Rings, SETTLING};
-use super::events::{calls, files};
 use super::host::{self, BlindSpots, now};
 use super::host::{heap, privilege, targets};
-use super::inspect::{Inspector, LongWait};
+use super::inspect::Inspector;
 use super::pacing::courtesy::Courtesy;
 use super::pacing::pressure::{Backlog, Pressure};
 use super::pacing::priority;
 use super::stacks::Stacks;
 use super::totals::table::Table;
-use crate::model::{Address, Ready, Recovery, Request, Role, Thread, Tid, Timestamp, Window};
-use crate::model::{Batch, Capture, Contents, Cpu, Event, EventKind, Feed, Header, Nanos, Next};
+use crate::model::{Address, OpenWaits, Ready, Request, Timestamp, Window};
+use crate::model::{Batch, Capture, Contents, Event, EventKind, Feed, Header, Nanos, Next};
 
 const POLL_MAPS: Nanos = Nanos::millis(100);
 /// While tasks exit so fast that slots are freed at least once in `POLL_MAPS`.
@@ -59,6 +58,13 @@ struct Misses {
     untracked_tasks: u64,
 }
 
+/// The end of the window, and the tasks as they were then.
+struct Ending {
+    time: Timestamp,
+    listings: Vec<types::listing>,
+    events: Vec<Event>,
+}
+
 pub struct LiveFeed {
     programs: Programs,
     table: Table,
@@ -88,6 +94,7 @@ pub struct LiveFeed {
     crowded_at: Timestamp,
     shrunk_at: Timestamp,
     checkpoint: (Timestamp, Misses),
+    ending: Option<Ending>,
 }
 
 impl LiveFeed {
@@ -155,32 +162,11 @@ impl LiveFeed {
             crowded_at: Timestamp(0),
             shrunk_at: start,
             checkpoint: (start, Misses::default()),
+            ending: None,
         };
         feed.backdate(&mut listings);
         feed.opening = feed.introduce(&listings, start);
         Ok(feed)
-    }
-
-    /// Corrects a listing just taken for the threads that have moved on since the start.
-    fn backdate(&mut self, listings: &mut [types::listing]) {
-        if !self.streams {
-            return;
-        }
-        let fullness = self.rings.poll(&mut self.describer);
-        self.review_pressure(fullness);
-        let ran: FxHashSet<Tid> = self.rings.first_to_leave(&mut self.describer).collect();
-        let is_queued = |activity| abi::activity(activity).is_queued();
-        for listing in listings {
-            let Some(slot) = self.table.listed(listing) else { continue };
-            // The kernel's clock kept an earlier listing, if a switch came before this one.
-            let kept = slot.clock.listed;
-            listing.activity = match ran.contains(&Tid(slot.tid)) {
-                true => types::activity::ACTIVITY_RUNNING.0 as u8,
-                false if is_queued(kept) || is_queued(listing.activity) => kept,
-                false => continue,
-            };
-            listing.call.number = types::call_number::NO_CALL.0 as u16;
-        }
     }
 
     /// Names the futexes in `events[from..]`, while their processes are still known.
@@ -192,100 +178,6 @@ impl LiveFeed {
             };
             self.futexes.complete(events, from, variable);
         }
-    }
-
-    /// The events that tell of the traced threads in a listing.
-    fn introduce(&mut self, listings: &[types::listing], time: Timestamp) -> Vec<Event> {
-        let mut events = Vec::new();
-        let streams = self.streams;
-        for listing in listings.iter().filter(|_| streams) {
-            let Some(slot) = self.table.listed(listing) else { continue };
-            if abi::role(slot.role) != Role::Bystander {
-                self.table.mark_announced(listing);
-                let listed = EventKind::Listed {
-                    tid: Tid(slot.tid),
-                    activity: abi::activity(listing.activity),
-                };
-                let thread = self.describer.slot(&slot);
-                events.extend(self.tell_of(thread, listed, listing, time));
-            }
-        }
-        events
-    }
-
-    /// The events that describe a listed thread, its state, and the call that it is blocked in.
-    fn tell_of(
-        &mut self,
-        thread: Arc<Thread>,
-        state: EventKind,
-        listing: &types::listing,
-        time: Timestamp,
-    ) -> impl Iterator<Item = Event> + use<> {
-        let gil_around = |at| self.stacks.as_ref()?.gil_around(thread.pid?, thread.tid, at);
-        let mut blocking = calls::listed(&thread, listing, gil_around);
-        if let (Some(blocking), Some(runtimes)) = (&mut blocking, &mut self.describer.runtimes) {
-            runtimes.explain_present(blocking);
-        }
-        let blocking = blocking.map(EventKind::Blocking);
-        let name = (listing.has_name != 0 && blocking.is_some())
-            .then(|| EventKind::FileName(Arc::new(files::name(thread.tid, &listing.name))));
-        let cpu = Cpu(listing.cpu);
-        let kinds = [EventKind::Thread(thread), state].into_iter().chain(name).chain(blocking);
-        kinds.map(move |kind| Event { time, cpu, kind })
-    }
-
-    /// Lists the tasks again, if events have been lost.
-    fn recover_from_loss(&mut self) -> Result<()> {
-        let lost_events = self.rings.lost_events();
-        let listed_at = now();
-        if self.header.contents.switches && self.recoveries.is_due(lost_events, listed_at) {
-            let listings = self.programs.list_tasks(Admit::Nobody)?;
-            let events = self.recover(&listings, listed_at, listed_at);
-            self.rings.add_others(events);
-            self.recoveries.note_listing(lost_events, listed_at, now());
-        }
-        Ok(())
-    }
-
-    /// The events at `time` that recover the traced threads of a listing begun at `listed_at`.
-    fn recover(
-        &mut self,
-        listings: &[types::listing],
-        listed_at: Timestamp,
-        time: Timestamp,
-    ) -> Vec<Event> {
-        let mut events = Vec::new();
-        for listing in listings {
-            let Some(slot) = self.table.listed(listing) else { continue };
-            if abi::role(slot.role) == Role::Bystander {
-                continue;
-            }
-            let tid = Tid(slot.tid);
-            let activity = abi::activity(listing.activity);
-            let found = if recovery::has_clocks(self.programs.skeleton()) {
-                abi::clock(&slot.clock, self.header.start)
-                    .and_then(|clock| recovery::from_clock(tid, &clock, activity, listed_at))
-            } else {
-                Some(Recovery { tid, activity, since: listed_at, since_switch: false })
-            };
-            if let Some(found) = found {
-                let thread = self.describer.slot(&slot);
-                events.extend(self.tell_of(thread, EventKind::Recovery(found), listing, time));
-            }
-        }
-        events
-    }
-
-    /// Looks up who is behind the waits of a listing that have lasted long, for events at `time`.
-    fn inspect(&mut self, listings: &[types::listing], time: Timestamp) -> Vec<Event> {
-        let Some(inspector) = &mut self.inspector else { return Vec::new() };
-        let start = self.header.start;
-        let waits = listings.iter().filter_map(|listing| {
-            let slot = self.table.listed(listing)?;
-            let open = abi::clock(&slot.clock, start)?.open(time);
-            LongWait::of(&slot, listing, open.split - open.start)
-        });
-        inspector.explain(waits.collect(), self.futexes.target_processes(), time)
     }
 
     /// Readies the events that are complete, and returns how full the rings were.
@@ -367,15 +259,6 @@ impl LiveFeed {
         });
     }
 
-    /// Lets the next listing see the files of the targets that are in a poll or select now.
-    fn refresh_watch_lists(&mut self) -> Result<()> {
-        if self.header.contents.calls {
-            let listings = self.programs.list_tasks(Admit::Nobody)?;
-            copy_watch_lists(&self.programs, &self.table, &listings);
-        }
-        Ok(())
-    }
-
     fn stacks_until(&mut self) -> Result<Timestamp> {
         self.stacks.as_mut().map_or(Ok(Timestamp::MAX), Stacks::complete_until)
     }
@@ -387,6 +270,7 @@ impl LiveFeed {
     }
 
     fn shrink(&mut self, batch: &mut Batch) {
+        self.futexes.trim();
         self.rings.shrink_queues();
         batch.events.shrink_to_fit();
         batch.threads.shrink_to_fit();
@@ -427,6 +311,12 @@ impl Feed for LiveFeed {
     }
 
     fn poll(&mut self, batch: &mut Batch) -> Result<Next> {
+        if let Some(ending) = &self.ending {
+            // What bears the time of the end must come in one batch with the last listing.
+            self.ready_until = Some(ending.time - Nanos(1));
+            self.deliver_ready(MANY_EVENTS, batch);
+            return Ok(self.ready_until.map_or(Next::Never, |_| Next::After(Nanos::ZERO)));
+        }
         let is_caught_up = self.ready_until.is_none();
         if is_caught_up || now() >= self.poll_due {
             let pause = self.poll_kernel(batch)?;
@@ -450,9 +340,9 @@ impl Feed for LiveFeed {
         Ok(self.capture_until(window.end))
     }
 
-    fn open_waits(&mut self, batch: &mut Batch) -> Result<Vec<Event>> {
-        let Some(stacks) = &self.stacks else { return Ok(Vec::new()) };
-        stacks.sample_open_waits(|| self.programs.list_open_waits())?;
+    fn open_waits(&mut self, which: OpenWaits, batch: &mut Batch) -> Result<Vec<Event>> {
+        let Some(stacks) = &mut self.stacks else { return Ok(Vec::new()) };
+        stacks.sample_open_waits(which, || self.programs.list_open_waits())?;
         let (first, sampled) = (batch.events.len(), now());
         while batch.complete_until < sampled {
             std::thread::sleep(POLL_BUSY_RINGS.into());
@@ -472,7 +362,10 @@ impl Feed for LiveFeed {
         Ok(open)
     }
 
-    fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {
+    fn stop(&mut self) -> Result<()> {
+        if self.ending.is_some() {
+            return Ok(());
+        }
         self.refresh_watch_lists()?;
         // Listed first: what it says matters for the threads that have no event from then on.
         let (listed_at, mut listings) = (now(), self.programs.list_tasks(Admit::Nobody)?);
@@ -491,6 +384,16 @@ impl Feed for LiveFeed {
             let recoveries = self.recover(&listings, listed_at, end);
             closing.splice(..0, recoveries);
         }
+        self.gather_events()?;
+        self.ending = Some(Ending { time: end, listings, events: closing });
+        Ok(())
+    }
+
+    fn finish(&mut self, batch: &mut Batch) -> Result<Capture> {
+        self.stop()?;
+        let Ending { time: end, listings, events: mut closing } =
+            self.ending.take().expect("it has stopped");
+        self.shrink(batch);
         self.deliver_events(batch)?;
         self.complete_futexes(&mut closing, 0);
         closing.extend(self.inspect(&listings, end));
@@ -500,14 +403,6 @@ impl Feed for LiveFeed {
         let window = Window::new(self.header.start, end);
         self.table.deliver_all(window, &listings, false, &mut self.describer, batch)?;
         Ok(self.capture_until(end))
-    }
-}
-
-fn copy_watch_lists(programs: &Programs, table: &Table, listings: &[types::listing]) {
-    for listing in listings {
-        if let Some(slot) = table.listed(listing) {
-            programs.copy_watch_list(Tid(slot.tid), listing);
-        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Configures, loads and attaches the BPF programs that a request needs.
 
-use std::io::Read;
+use std::io::{BufRead, BufReader, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 
@@ -14,12 +14,16 @@ use crate::live::bpf::kernel::Kernel;
 use crate::live::bpf::shared::read_global;
 use crate::live::events::polls::{self, PollCounter};
 use crate::live::events::{calls, ring_sizes};
-use crate::live::host::{cgroups, privilege, remote, targets};
+use crate::live::host::targets::{self, TargetCgroup};
+use crate::live::host::{privilege, remote};
 use crate::live::{Options, host, stacks};
 use crate::model::{Event, Per, Ready, Request, Role, Target, Tid, Timestamp};
 
 /// So many of the threads that are in a poll or select at a listing have their files looked at.
 const LISTED_WATCH_LISTS: u32 = 1024;
+
+/// The kernel gives at most this much of a walk at once.
+const WALK_BUFFER_BYTES: usize = 32 << 10;
 
 /// The loaded BPF object. Dropping it removes everything from the kernel.
 pub struct Programs {
@@ -130,6 +134,10 @@ impl Programs {
         self.window().window_end = end.0;
     }
 
+    pub fn set_paused(&mut self, is_paused: bool) {
+        self.window().is_running = !is_paused;
+    }
+
     fn window(&mut self) -> &mut types::data {
         self.skeleton.maps.data_data.as_deref_mut().expect("the object has a .data")
     }
@@ -162,9 +170,13 @@ fn recursion_misses(program: BorrowedFd<'_>) -> u64 {
 }
 
 fn walk<T: Plain + Default>(iterator: &Link) -> Result<Vec<T>> {
-    let mut bytes = Vec::new();
-    Iter::new(iterator)?.read_to_end(&mut bytes).context("cannot list the tasks")?;
-    Ok(bytes.chunks_exact(size_of::<T>()).map(abi::copy_from).collect())
+    let mut output = BufReader::with_capacity(WALK_BUFFER_BYTES, Iter::new(iterator)?);
+    let (mut bytes, mut items) = (vec![0; size_of::<T>()], Vec::new());
+    while !output.fill_buf().context("cannot list the tasks")?.is_empty() {
+        output.read_exact(&mut bytes)?;
+        items.push(abi::copy_from(&bytes));
+    }
+    Ok(items)
 }
 
 fn explain(error: libbpf_rs::Error, kernel: &Kernel) -> anyhow::Error {
@@ -197,8 +209,7 @@ fn configure_target(open: &mut OpenPeekaSkel<'_>, request: &Request) -> Result<(
         comm.as_flattened_mut()[..name.len()].copy_from_slice(name);
         (config.filters_comm, config.target_comm) = (true, comm.map(u64::from_ne_bytes));
     }
-    if let Some(path) = &target.cgroup {
-        let key = cgroups::find(path)?;
+    if let Some(TargetCgroup { key, .. }) = TargetCgroup::of(target)? {
         (config.target_hierarchy, config.target_cgroup) = (key.hierarchy.try_into()?, key.id);
     }
     Ok(())
@@ -223,6 +234,7 @@ fn configure_output(open: &mut OpenPeekaSkel<'_>, request: &Request, kernel: &Ke
         (config.slice_min_wait, config.slice_min_delay) = (filter.min_wait.0, filter.min_delay.0);
     }
     config.streams = request.streams();
+    config.can_pause = request.can_pause;
     assert!(events.switches || !events.calls, "a call is in the cell of its switch");
     config.streams_switches = events.switches;
     config.streams_wakeups = events.wakeups;

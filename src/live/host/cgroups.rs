@@ -55,22 +55,23 @@ pub fn versions() -> Result<String> {
 }
 
 /// Takes a directory of a cgroup file system, or a path as /proc/PID/cgroup shows it.
-pub fn find(path: &Path) -> Result<CgroupKey> {
+/// Returns the directory too.
+pub fn find(path: &Path) -> Result<(PathBuf, CgroupKey)> {
     let mounts = mounts();
     let relative = path.strip_prefix("/").unwrap_or(path);
     let roots =
         mounts.iter().filter(|m| is_unified(m)).chain(mounts.iter().filter(|m| is_v1_cpu(m)));
-    let candidates =
+    let mut candidates =
         [path.to_owned()].into_iter().chain(roots.map(|m| m.mount_point.join(relative)));
-    let (mount, id) = (candidates.filter_map(|candidate| fs::metadata(candidate).ok()))
-        .filter(|directory| directory.is_dir())
-        .find_map(|directory| {
+    let (found, mount, id) = candidates
+        .find_map(|candidate| {
+            let directory = fs::metadata(&candidate).ok().filter(|found| found.is_dir())?;
             let holds = |m: &&MountInfo| fs::metadata(&m.mount_point).is_ok_and(|m| m.dev() == directory.dev());
-            Some((mounts.iter().find(holds)?, directory.ino()))
+            Some((candidate, mounts.iter().find(holds)?, directory.ino()))
         })
         .with_context(|| format!("{path:?} is not a cgroup; give a directory under /sys/fs/cgroup, or a path from /proc/PID/cgroup"))?;
     if is_unified(mount) {
-        return Ok(CgroupKey { hierarchy: 0, id });
+        return Ok((found, CgroupKey { hierarchy: 0, id }));
     }
     ensure!(
         !mount.super_options.contains_key("name"),
@@ -79,7 +80,16 @@ pub fn find(path: &Path) -> Result<CgroupKey> {
     let hierarchy = (Process::myself()?.cgroups()?.into_iter())
         .find(|own| own.controllers.iter().any(|name| mount.super_options.contains_key(name)))
         .with_context(|| format!("/proc/self/cgroup does not list the hierarchy of {path:?}"))?;
-    Ok(CgroupKey { hierarchy: hierarchy.hierarchy, id })
+    Ok((found, CgroupKey { hierarchy: hierarchy.hierarchy, id }))
+}
+
+/// The directories of all cgroups, for the unified hierarchy and for that of version 1's CPU controller.
+pub fn directories_of_each_hierarchy() -> impl Iterator<Item = Vec<PathBuf>> {
+    let Cgroups { unified, v1_cpu, .. } = Cgroups::new();
+    unified.into_iter().chain(v1_cpu).map(|mut hierarchy| {
+        hierarchy.scan();
+        hierarchy.paths.values().map(|path| hierarchy.root.join(path)).collect()
+    })
 }
 
 /// The directories of one hierarchy, by id.

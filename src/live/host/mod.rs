@@ -1,11 +1,13 @@
 //! Where peeka runs: its namespaces, its CPUs, and its clock.
 
 pub mod cgroups;
+pub mod containers;
 pub mod heap;
 pub mod privilege;
 pub mod remote;
 pub mod targets;
 pub mod untraced_children;
+pub mod usage;
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
-use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::holders::descriptors_of;
+use super::tcp_listeners::{self, Listener};
 use crate::model::{AcceptQueue, Nanos, Pid};
 
 /// No more network namespaces are looked at.
@@ -16,14 +16,6 @@ const MAX_NAMESPACES: usize = 16;
 const MAX_DESCRIPTORS: usize = 256;
 /// The kernel goes through its sockets until it has filled a read, so reads are of about a line.
 const READ_BYTES: usize = 128;
-
-/// A listening socket with a queue.
-#[derive(Debug, PartialEq, Eq)]
-struct Listener {
-    inode: u64,
-    address: String,
-    length: u32,
-}
 
 #[derive(Default)]
 pub struct AcceptQueues {
@@ -61,8 +53,17 @@ impl AcceptQueues {
             let namespace = self.namespaces.entry(pid).or_insert_with(look_up);
             if visited.len() < MAX_NAMESPACES && visited.insert(namespace.clone()) {
                 let table = |name| lines(&format!("/proc/{pid}/net/{name}"));
-                listeners.extend(tcp_listeners(table("tcp")));
-                listeners.extend(tcp_listeners(table("tcp6")));
+                let is_ours = fs::read_link("/proc/self/ns/net").is_ok_and(|own| own == *namespace);
+                let in_tables = || {
+                    ["tcp", "tcp6"]
+                        .into_iter()
+                        .map(table)
+                        .flat_map(tcp_listeners::in_table)
+                        .collect()
+                };
+                listeners.extend(
+                    is_ours.then(tcp_listeners::by_netlink).flatten().unwrap_or_else(in_tables),
+                );
                 listeners.extend(unix_listeners(table("unix")));
             }
         }
@@ -75,35 +76,6 @@ fn lines(path: &str) -> impl Iterator<Item = String> + use<> {
     let reader = File::open(path).map(|file| BufReader::with_capacity(READ_BYTES, file));
     let rows = reader.into_iter().flat_map(|reader| reader.split(b'\n').map_while(Result::ok));
     rows.skip(1).map(|row| String::from_utf8_lossy(&row).into_owned())
-}
-
-/// Listeners come first in the table, so the rest, which may be huge, is not read.
-fn tcp_listeners(rows: impl Iterator<Item = String>) -> Vec<Listener> {
-    let mut listeners = Vec::new();
-    for row in rows {
-        let fields: Vec<&str> = row.split_whitespace().collect();
-        let [_, address, _, "0A", queues, _, _, _, _, inode, ..] = fields[..] else { break };
-        let parse = || {
-            let length = u32::from_str_radix(queues.split_once(':')?.1, 16).ok()?;
-            Some(Listener { inode: inode.parse().ok()?, address: tcp_address(address)?, length })
-        };
-        listeners.extend(parse().filter(|listener| listener.length > 0));
-    }
-    listeners
-}
-
-/// The host is printed as words of 32 bits, each in the machine's own order.
-fn tcp_address(text: &str) -> Option<String> {
-    let (host, port) = text.split_once(':')?;
-    let mut bytes = Vec::new();
-    for start in (0..host.len()).step_by(8) {
-        bytes.extend(u32::from_str_radix(host.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
-    }
-    let host = match <[u8; 4]>::try_from(&bytes[..]) {
-        Ok(version_4) => IpAddr::from(version_4),
-        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical(),
-    };
-    Some(SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?).to_string())
 }
 
 /// A connection that has yet to be accepted is listed under its listener's path, in state 02.

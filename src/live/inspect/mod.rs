@@ -6,6 +6,7 @@
 mod accept_queues;
 mod holders;
 mod memory_limits;
+mod tcp_listeners;
 
 use std::fs;
 use std::sync::Arc;

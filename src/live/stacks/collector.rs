@@ -30,6 +30,8 @@ const CALM_PAUSE: Nanos = Nanos::millis(50);
 const CALM_AFTER: Nanos = Nanos::millis(1000);
 /// More records than this in one pause, whoever caused them, may soon overflow their rings.
 const BUSY_ITEMS: usize = 100;
+/// So many threads share the pages that are read for them. The pages of a stack are needed only once.
+const THREADS_PER_CACHE: usize = 256;
 
 pub type SharedProcesses = Arc<Mutex<Processes>>;
 
@@ -68,7 +70,7 @@ impl Collector {
         request: &Request,
     ) -> Self {
         let target = &request.target;
-        let knows_targets = target.lists_ids() && target.comm.is_none() && target.cgroup.is_none();
+        let knows_targets = target.lists_ids() && target.comm.is_none() && !target.names_cgroup();
         let started = now();
         let starts_calm = request.gives_way && !target.command;
         Self {
@@ -190,7 +192,7 @@ impl Collector {
     ) -> Result<Vec<Unwound>> {
         let mut unwound = self.watchers.last_look(end);
         unwound.extend(self.collect_all());
-        let mut waiting = read_waiting(&self.processes, list)?;
+        let mut waiting = read_waiting(&self.processes, list()?, list)?;
         unwound.extend(self.collect_all());
 
         let resumed: FxHashSet<Tid> = unwound.iter().filter_map(Unwound::open_wait_of).collect();
@@ -200,24 +202,41 @@ impl Collector {
     }
 }
 
-/// Unwinds the threads that `list` finds waiting. A stack that is read from here is valid if a
+/// Tells one wait of one thread from all others.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct WaitId {
+    tid: Tid,
+    switches: u64,
+}
+
+impl WaitId {
+    pub fn of(listed: &types::sample) -> Self {
+        Self { tid: Tid(listed.tid), switches: listed.switches }
+    }
+}
+
+/// Unwinds threads that `list` has found waiting. A stack that is read from here is valid if a
 /// second listing shows that its thread has not run.
 pub fn read_waiting(
     processes: &SharedProcesses,
+    waiting: Vec<types::sample>,
     list: impl Fn() -> Result<Vec<types::sample>>,
 ) -> Result<Vec<Unwound>> {
-    let waiting = list()?;
     let mut read = Vec::new();
-    for threads in waiting.chunk_by(|a, b| a.pid == b.pid) {
+    for threads in
+        waiting.chunk_by(|a, b| a.pid == b.pid).flat_map(|all| all.chunks(THREADS_PER_CACHE))
+    {
         let mut memory = Remote::new(Tid(threads[0].tid));
         for raw in threads {
             memory.tid = Tid(raw.tid);
-            read.push(Unwound::new(raw, &memory, &memory, &mut lock(processes)));
+            read.push(Unwound::new(raw, &memory, &memory, &mut lock(processes)).shrunk());
         }
     }
-    let unmoved: FxHashSet<_> = list()?.iter().map(|raw| (raw.tid, raw.switches)).collect();
-    let checked = |(raw, sample): (&types::sample, Unwound)| {
-        if unmoved.contains(&(raw.tid, raw.switches)) { sample } else { sample.without_stack() }
+    let ids: Vec<WaitId> = waiting.iter().map(WaitId::of).collect();
+    drop(waiting);
+    let unmoved: FxHashSet<_> = list()?.iter().map(WaitId::of).collect();
+    let checked = |(id, sample): (WaitId, Unwound)| {
+        if unmoved.contains(&id) { sample } else { sample.without_stack() }
     };
-    Ok(waiting.iter().zip(read).map(checked).collect())
+    Ok(ids.into_iter().zip(read).map(checked).collect())
 }

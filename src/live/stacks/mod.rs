@@ -20,15 +20,16 @@ mod target_cpus;
 mod thread_readers;
 mod watchers;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow, ensure};
 use libbpf_rs::Link;
+use rustc_hash::FxHashSet;
 
-use self::collector::{Collector, SharedProcesses, lock};
+use self::collector::{Collector, SharedProcesses, WaitId, lock};
 use self::cpus::CpuEvents;
 use self::gaps::Gaps;
 pub use self::hooks::configure;
@@ -44,7 +45,7 @@ use super::bpf::abi::{self, PeekaSkel, types};
 use super::host::now;
 use super::pacing::courtesy::Courtesy;
 use super::perf::pmu;
-use crate::model::{Event, Nanos, Pid, Request, Role, Tid, Timestamp};
+use crate::model::{Event, Nanos, OpenWaits, Pid, Request, Role, Tid, Timestamp};
 use crate::runtimes::{Processes, detect};
 use crate::symbols::{Notices, Symbolizer};
 
@@ -88,6 +89,9 @@ pub struct Stacks {
     released_until: Timestamp,
     /// Tells the collector's thread up to when the feed is done with its events.
     feed_done: Arc<Mark>,
+    is_paused: Arc<AtomicBool>,
+    /// The waits that were under way when those were last sampled.
+    sampled_waits: FxHashSet<WaitId>,
 }
 
 struct Collecting {
@@ -122,7 +126,8 @@ impl Stacks {
         let (mut probes, to_probe) = Probes::new(notices.clone());
         let to_probe = request.events.collections.then_some(to_probe);
         let mut runtimes = RuntimePublisher::new(skeleton, to_probe, notices.clone())?;
-        let mut watchers = Watchers::new(request.events);
+        let is_paused = Arc::new(AtomicBool::new(false));
+        let mut watchers = Watchers::new(request.events, Arc::clone(&is_paused));
         runtimes.publish(&mut lock(&processes), &mut watchers);
         for slot in &targets {
             watchers.add_target(Pid(slot.identity.pid), &lock(&processes));
@@ -150,7 +155,14 @@ impl Stacks {
             complete_until: Timestamp(0),
             released_until: Timestamp(0),
             feed_done,
+            is_paused,
+            sampled_waits: FxHashSet::default(),
         })
+    }
+
+    /// In a pause, no runtime looks at its process.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.is_paused.store(is_paused, Ordering::Relaxed);
     }
 
     /// Probes the collectors of the runtimes that have appeared.
@@ -190,9 +202,17 @@ impl Stacks {
     }
 
     /// Adds samples of the waits that are under way. They are ready once the present is.
-    pub fn sample_open_waits(&self, list: impl Fn() -> Result<Vec<types::sample>>) -> Result<()> {
+    pub fn sample_open_waits(
+        &mut self,
+        which: OpenWaits,
+        list: impl Fn() -> Result<Vec<types::sample>>,
+    ) -> Result<()> {
         let Some(collecting) = &self.collecting else { return Ok(()) };
-        let waiting = collector::read_waiting(&self.processes, list)?;
+        let mut waiting = list()?;
+        let earlier =
+            std::mem::replace(&mut self.sampled_waits, waiting.iter().map(WaitId::of).collect());
+        waiting.retain(|wait| which == OpenWaits::All || !earlier.contains(&WaitId::of(wait)));
+        let waiting = collector::read_waiting(&self.processes, waiting, list)?;
         collecting.to_symbolizer.send((waiting, Timestamp(0))).map_err(|_| anyhow!("naming failed"))
     }
 

@@ -6,7 +6,7 @@
 use anyhow::Result;
 use rustc_hash::FxHashSet;
 
-use super::collector::{SharedProcesses, lock};
+use super::collector::{SharedProcesses, WaitId, lock};
 use super::memory::Remote;
 use super::sample::Unwound;
 use crate::live::bpf::abi::types;
@@ -19,16 +19,10 @@ const LONG_WAIT: Nanos = Nanos::millis(10);
 /// The pause after a round is at least this many times as long as the round.
 const PAUSE_PER_WORK: f64 = 20.0;
 
-#[derive(PartialEq, Eq, Hash)]
-struct Wait {
-    tid: Tid,
-    switches: u64,
-}
-
 pub struct ReadAhead {
     due: Timestamp,
     /// The waits that are under way, and have been read.
-    read: FxHashSet<Wait>,
+    read: FxHashSet<WaitId>,
 }
 
 impl ReadAhead {
@@ -61,8 +55,8 @@ impl ReadAhead {
             if !runtime.is_some_and(|runtime| runtime.remembers_names()) {
                 continue;
             }
-            let wait = Wait { tid: Tid(raw.tid), switches: raw.switches };
-            let memory = Remote::new(wait.tid);
+            let wait = WaitId::of(raw);
+            let memory = Remote::new(Tid(raw.tid));
             // A stack is cut short if the process's newest mappings are not known yet.
             if earlier.contains(&wait)
                 || Unwound::new(raw, &memory, &memory, &mut processes).is_whole()

@@ -85,6 +85,15 @@ impl Unwound {
         self.trace.as_ref().is_some_and(|trace| trace.user.whole)
     }
 
+    /// Frees its spare room, as one of thousands that are held at once should.
+    pub fn shrunk(mut self) -> Self {
+        if let Some(UnnamedStack { user, .. }) = &mut self.trace {
+            user.places.shrink_to_fit();
+            user.stack_pointers.shrink_to_fit();
+        }
+        self
+    }
+
     pub fn without_stack(self) -> Self {
         Self { trace: None, ..self }
     }

@@ -39,7 +39,7 @@ fn cpus_allowed_to(tid: Tid, cpus: &[Cpu]) -> Vec<Cpu> {
 /// Where the threads may run that join a target without inheriting from one of its present ones.
 fn cpus_of_newcomers(target: &Target, cpus: &[Cpu], nohz_full: &BTreeSet<Cpu>) -> Vec<Cpu> {
     let takes_newcomers =
-        !target.lists_ids() || target.command || target.comm.is_some() || target.cgroup.is_some();
+        !target.lists_ids() || target.command || target.comm.is_some() || target.names_cgroup();
     if !takes_newcomers {
         return Vec::new();
     }

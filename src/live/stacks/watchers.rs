@@ -1,5 +1,8 @@
 //! Lets each target's runtime look at its process from time to time.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use nix::time::{ClockId, clock_gettime};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,11 +24,12 @@ pub struct Watchers {
     /// The targets that have a runtime. A child of a target is followed, and may not be one itself.
     targets: FxHashSet<Pid>,
     watched: FxHashMap<Pid, Watched>,
+    is_paused: Arc<AtomicBool>,
 }
 
 impl Watchers {
-    pub fn new(wanted: Contents) -> Self {
-        Self { wanted, targets: FxHashSet::default(), watched: FxHashMap::default() }
+    pub fn new(wanted: Contents, is_paused: Arc<AtomicBool>) -> Self {
+        Self { wanted, targets: FxHashSet::default(), watched: FxHashMap::default(), is_paused }
     }
 
     /// Begins to watch a process that is known to be a target, if its runtime wants that.
@@ -45,7 +49,8 @@ impl Watchers {
     }
 
     pub fn time_until_next_look(&self, now: Timestamp) -> Option<Nanos> {
-        self.watched.values().map(|watched| watched.due - now).min()
+        let next = self.watched.values().map(|watched| watched.due - now).min();
+        next.filter(|_| !self.is_paused.load(Ordering::Relaxed))
     }
 
     /// The capture has ended at this time.
@@ -63,6 +68,9 @@ impl Watchers {
 
     /// Takes the looks that are due by some time.
     pub fn look(&mut self, due_by: Timestamp) -> Vec<Unwound> {
+        if self.is_paused.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
         let mut seen = Vec::new();
         let share_each = CPU_SHARE / self.watched.len() as f64;
         for (pid, watched) in self.watched.iter_mut().filter(|(_, each)| each.due <= due_by) {

@@ -32,10 +32,13 @@ use std::sync::{Arc, Mutex, Weak};
 
 use self::holders::Search;
 use self::watcher::{GoroutineWatcher, SharedReader};
-use super::interface::{Runtime, RuntimeProcess};
+use super::interface::{KernelMap, KernelSettings, Runtime, RuntimeProcess};
 use super::watch::Watcher;
 use crate::model::{Contents, Pid};
-use crate::symbols::{LoadedBinary, Place, Snapshot, UserStack};
+use crate::symbols::{LoadedBinary, Memory, Place, Snapshot, UserStack};
+
+/// The map of bpf/runtimes/go.h.
+const PROCESSES_MAP: KernelMap = KernelMap { name: "go_processes", entries: 4096 };
 
 pub struct Go;
 
@@ -43,6 +46,10 @@ impl Runtime for Go {
     fn detect(&self, loaded: &LoadedBinary) -> Option<Arc<dyn RuntimeProcess>> {
         loaded.binary.elf()?.section(".go.buildinfo")?;
         Some(Arc::new(GoProcess { loaded: loaded.clone(), reader: Mutex::default() }))
+    }
+
+    fn kernel_maps(&self) -> &[KernelMap] {
+        &[PROCESSES_MAP]
     }
 }
 
@@ -71,6 +78,10 @@ impl RuntimeProcess for GoProcess {
             }
         }
         reader.add_thread_sample(&calls, &Search::new(snapshot.memory, snapshot.live_memory));
+    }
+
+    fn kernel_settings(&self, _memory: &dyn Memory) -> Option<KernelSettings> {
+        Some(KernelSettings { map: PROCESSES_MAP.name, value: vec![1] })
     }
 
     fn watcher(&self, pid: Pid, wanted: &Contents) -> Option<Box<dyn Watcher>> {

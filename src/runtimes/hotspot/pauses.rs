@@ -100,8 +100,8 @@ impl PauseFinder {
         }
 
         let time = totals.time - self.settled.time;
-        let time_to_stop = (totals.time_to_stop - self.settled.time_to_stop).min(time);
-        let known = pauses.iter().map(|pause| pause.length).chain([time_to_stop, self.told_early]);
+        let time_to_stop = totals.time_to_stop - self.settled.time_to_stop;
+        let known = pauses.iter().map(|pause| pause.length).chain([self.told_early]);
         let known = Nanos(known.fold(0, |sum, part| part.0.saturating_add(sum)));
         self.told_early = known - time;
         let mut rest = time - known;
@@ -172,8 +172,8 @@ mod tests {
             self.totals.collectors[0].is_running = collects;
         }
 
-        fn resume(&mut self, time_to_stop: u64, work: u64) {
-            self.totals.time += Nanos::millis(time_to_stop + work);
+        fn resume(&mut self, work: u64) {
+            self.totals.time += Nanos::millis(work);
             let young = &mut self.totals.collectors[0];
             if std::mem::take(&mut young.is_running) {
                 young.count += 1;
@@ -184,7 +184,7 @@ mod tests {
 
         fn pause(&mut self, time_to_stop: u64, work: u64, collects: bool) {
             self.stop(time_to_stop, collects);
-            self.resume(time_to_stop, work);
+            self.resume(work);
         }
 
         fn look(&mut self) -> Vec<String> {
@@ -203,7 +203,7 @@ mod tests {
         let mut jvm = Jvm::new();
         jvm.stop(2, true);
         assert_eq!(jvm.look(), [""; 0]);
-        jvm.resume(2, 40);
+        jvm.resume(40);
         assert_eq!(jvm.look(), ["young 2/42"]);
         jvm.totals.last_operation = Some("ThreadDump".into());
         jvm.pause(300, 1, false);
@@ -221,7 +221,7 @@ mod tests {
         jvm.stop(0, true);
         jvm.totals.collectors[0].last_length = None;
         assert_eq!(jvm.look(), ["young 0/3", "young 0/3", "young 0/3", "safepoint 0/7"]);
-        jvm.resume(0, 9);
+        jvm.resume(9);
         jvm.pause(0, 1, true);
         assert_eq!(jvm.look(), ["young 0/9", "young 0/1"]);
     }
@@ -233,7 +233,7 @@ mod tests {
         jvm.look();
         jvm.look();
         assert_eq!(in_words(&jvm.finder.open_pause(&jvm.totals).unwrap()), "young 0/1000");
-        jvm.resume(1, 2000);
+        jvm.resume(2000);
         jvm.look();
         assert_eq!(jvm.finder.open_pause(&jvm.totals), None);
     }

@@ -14,7 +14,7 @@ const MAX_OPERATIONS: u32 = 256;
 pub struct Totals {
     /// With the one that is under way.
     pub safepoints: u64,
-    /// Of those that have ended.
+    /// Of those that have ended, from when all threads had stopped. It leaves out `time_to_stop`.
     pub time: Nanos,
     pub time_to_stop: Nanos,
     pub collectors: Vec<CollectorTotals>,

@@ -98,6 +98,7 @@ impl Flight {
             while reader.read_events(&mut events)? {
                 events.drain(..).for_each(|event| self.scene.apply(&event));
             }
+            self.scene.forget_unused_names(oldest.end);
             (self.header.start, self.cramped) = (oldest.end, !expired);
             self.bytes -= chunk.len();
             self.chunks.pop_front();

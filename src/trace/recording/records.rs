@@ -65,7 +65,8 @@ fields!(Contents {
 fields!(Summary { end, lost_events, untracked_tasks, unread_lines, notices, untimed_losses });
 fields!(Frame { name, named, layer, module, file, line, definition_line, inlined, build_id });
 fields!(
-    Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup }..Thread::default()
+    Thread { tid, comm, pid, parent, role, in_kernel, allowed_cpus, cgroup, container }
+        ..Thread::default()
 );
 fields!(Switch { prev, prev_priority, state, next, next_priority });
 fields!(Wake { tid, priority, target_cpu, throttled, current, context }..ANY_WAKE);
@@ -90,6 +91,8 @@ fields!(TaskSweep { pid, kind, interval, stacks, resources, samples, pauses });
 
 // Parts of records, which may not.
 fields!(Cgroup { path, quota });
+fields!(Container { id, name, pod });
+fields!(Pod { namespace, name, uid });
 fields!(Quota { cgroup, runtime, period });
 fields!(Tid { 0 }, if |tid| (Tid::UNKNOWN..=LAST_TID).contains(tid));
 fields!(Cpu { 0 }, if |&cpu| cpu <= LAST_CPU);

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use super::fields::{Field, Input, Output, fields};
-use crate::model::Target;
+use crate::model::{ContainerFilter, Target};
 
 /// Its kind, among those of `records.rs`.
 pub const TARGET: u8 = 7;
 
-fields!(Target { pids, tids, children, command, comm, cgroup, cpus }..Target::default());
+fields!(Target { pids, tids, children, command, comm, cgroup, cpus, container }..Target::default());
+fields!(ContainerFilter { pod, container });
 
 impl Field for PathBuf {
     fn put(&self, output: &mut Output) {

@@ -45,6 +45,7 @@ fn header() -> Header {
             command: false,
             comm: Some("db".into()),
             cgroup: Some("/a".into()),
+            container: Some(ContainerFilter { pod: Some("api".into()), container: None }),
             cpus: vec![Cpu(3)],
             all: false,
         },
@@ -57,6 +58,7 @@ fn at(time: u64, kind: EventKind) -> Event {
 
 fn thread(tid: i32) -> EventKind {
     let quota = Quota { cgroup: "/a".into(), runtime: Nanos(20), period: Nanos(100) };
+    let pod = Pod { namespace: "shop".into(), name: "api".into(), uid: "12".into() };
     EventKind::Thread(Arc::new(Thread {
         task: None,
         comm: format!("é {tid}"),
@@ -67,6 +69,11 @@ fn thread(tid: i32) -> EventKind {
         in_kernel: true,
         allowed_cpus: Some(2),
         cgroup: Some(Arc::new(Cgroup { path: "/a/b".into(), quota: Some(quota) })),
+        container: Some(Arc::new(Container {
+            id: "ab".into(),
+            name: Some("app".into()),
+            pod: Some(pod),
+        })),
     }))
 }
 

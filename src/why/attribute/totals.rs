@@ -11,7 +11,7 @@ use super::stalls::{StallTotals, stalls_in};
 use super::thread_totals::ThreadTotals;
 use crate::model::{Distribution, Nanos, Pid, Window};
 use crate::why::classify::{self, WaitReason};
-use crate::why::stats::TopK;
+use crate::why::stats::{Allowance, TopK};
 use crate::why::timeline::{
     Absence, Lock, LockId, LoopKey, Pause, ThreadKey, ThreadState, Timeline, Wait,
 };
@@ -56,6 +56,8 @@ pub struct Totals {
     pub locks: FxHashMap<LockId, LockTotals>,
     pub pauses: BTreeMap<Pid, PauseTotals>,
     pub stalls: BTreeMap<LoopKey, StallTotals>,
+    /// For waits that are not known to be in the middle of work, as most waits of a crowd are not.
+    doubtful_lookups: Allowance,
 }
 
 impl Totals {
@@ -85,12 +87,15 @@ impl Totals {
         reason: WaitReason,
     ) {
         let totals = self.threads.entry(thread.clone()).or_default();
+        let mut is_allowed = || reason.is_lost_time() || self.doubtful_lookups.take_one(wait.ready);
         if let Some(lock) = timeline.locks.get(wait.state.blocked_on.lock) {
             let lock_totals = self.locks.entry(lock.id).or_default();
             let factor = waits_represented(lock, wait);
             lock_totals.add_wait(thread, wait, factor);
             lock_totals.is_awaited_within_work |= reason.is_lost_time();
-            if let Some(drawn) = draw_for_holders(timeline, lock, wait, totals) {
+            if let Some(drawn) = draw_for_holders(timeline, lock, wait, totals)
+                && is_allowed()
+            {
                 lock_totals.blame_holders(timeline, thread.tid, wait, factor * drawn);
             }
         }
@@ -110,6 +115,7 @@ impl Totals {
         }
         if reason.starts_a_chain()
             && let Some(factor) = totals.chain_lookups.draw(wait.blocked_window())
+            && is_allowed()
         {
             totals.chains.add(timeline, thread.tid, wait, reason, factor);
         }

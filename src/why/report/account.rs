@@ -90,6 +90,26 @@ pub enum PartReason {
     Other,
 }
 
+impl PartReason {
+    pub const ALL: [Self; 15] = [
+        Self::Running,
+        Self::Stolen,
+        Self::Cpu,
+        Self::Quota,
+        Self::Lock,
+        Self::Gc,
+        Self::Peer,
+        Self::Pool,
+        Self::Thread,
+        Self::Sleep,
+        Self::Disk,
+        Self::Memory,
+        Self::Stopped,
+        Self::Kernel,
+        Self::Other,
+    ];
+}
+
 impl From<PartReason> for &'static str {
     fn from(reason: PartReason) -> Self {
         match reason {

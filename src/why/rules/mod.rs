@@ -6,6 +6,7 @@
 
 mod busy;
 mod chain;
+mod containers;
 mod cpu;
 mod deadlock;
 mod disk;
@@ -73,5 +74,6 @@ pub fn findings(facts: &Facts) -> Vec<Finding> {
         }
     }
     findings.extend(tasks::findings(facts));
+    findings.iter_mut().for_each(containers::name_in);
     rank::rank(findings)
 }

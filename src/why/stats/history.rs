@@ -2,11 +2,16 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{Timestamp, Window};
+use super::lookup_budget::scatter;
+use crate::model::{Nanos, Timestamp, Window};
 
 const EXACT_SPANS: usize = 96;
 /// Thinning many spans at once finds the tiers in the cache.
 const THINNED_AT_ONCE: usize = 16;
+/// A history is brief while it has no more spans than this.
+const BRIEF_SPANS: usize = 16;
+/// So many of those are never merged.
+const BRIEF_EXACT_SPANS: usize = 6;
 const SPANS_PER_TIER: usize = 32;
 /// The grid of each tier, as a power of two: from 66 µs to 4.3 s.
 const GRIDS: [u32; 9] = [16, 18, 20, 22, 24, 26, 28, 30, 32];
@@ -40,6 +45,29 @@ impl<T> History<T> {
         if window.start < window.end {
             self.exact.push_back((window, value));
         }
+    }
+
+    /// If a brief history is full, this is the start of the spans that it keeps exact.
+    pub fn outgrows_briefness_from(&self) -> Option<Timestamp> {
+        (self.exact.len() >= BRIEF_SPANS)
+            .then(|| self.exact[BRIEF_SPANS - BRIEF_EXACT_SPANS].0.start)
+    }
+
+    /// Makes room in a brief history. Of the older spans, the two neighbours that are shortest for their
+    /// age become one. That gets the value of either, by a lot that goes by their lengths.
+    pub fn merge_two(&mut self, now: Timestamp) {
+        let both =
+            |first: usize| Window::new(self.exact[first].0.start, self.exact[first + 1].0.end);
+        let coarseness = |first: &usize| both(*first).length().share_of(now - both(*first).start);
+        let older = 0..self.exact.len().saturating_sub(BRIEF_EXACT_SPANS + 1);
+        let Some(first) = older.min_by(|a, b| coarseness(a).total_cmp(&coarseness(b))) else {
+            return;
+        };
+        let window = both(first);
+        let lot = Nanos(scatter(now.0) % window.length().0);
+        let loser = if lot < self.exact[first].0.length() { first + 1 } else { first };
+        self.exact.remove(loser);
+        self.exact[first].0 = window;
     }
 
     #[cold]
@@ -85,7 +113,6 @@ impl<T> History<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Nanos;
 
     /// A minute of 30 µs at work and 70 µs at rest.
     fn busy_minute() -> (History<bool>, Timestamp) {
@@ -111,6 +138,27 @@ mod tests {
         let window = Window::new(now - Nanos::micros(1_085), now - Nanos::micros(10));
         assert_eq!(time(&history, window, true), Nanos::micros(315));
         assert_eq!(time(&history, window, false), Nanos::micros(760));
+    }
+
+    #[test]
+    fn brief_histories_cover_all_the_past_without_bias() {
+        let work_in_one = |seed: u64| {
+            let (mut history, start) = (History::default(), Timestamp(seed * 1_000_003));
+            let mut now = start;
+            for (works, millis) in [(true, 3), (false, 7)].into_iter().cycle().take(200) {
+                if history.outgrows_briefness_from().is_some() {
+                    history.merge_two(now);
+                }
+                history.push(Window::new(now, now + Nanos::millis(millis)), works);
+                now = now + Nanos::millis(millis);
+            }
+            assert_eq!(history.during(Window::ALWAYS).count(), BRIEF_SPANS);
+            let [work, rest] = [true, false].map(|works| time(&history, Window::ALWAYS, works));
+            assert_eq!(work + rest, now - start);
+            work.share_of(now - start)
+        };
+        let mean = (0..500).map(work_in_one).sum::<f64>() / 500.0;
+        assert!((0.26..0.34).contains(&mean), "{mean}");
     }
 
     #[test]

@@ -36,7 +36,7 @@ impl LookupBudget {
 }
 
 /// A number whose high bits show no pattern from one value to the next.
-fn scatter(value: u64) -> u64 {
+pub(super) fn scatter(value: u64) -> u64 {
     let mixed = value.wrapping_mul(GOLDEN_RATIO);
     (mixed ^ mixed >> 32).wrapping_mul(GOLDEN_RATIO)
 }

@@ -1,5 +1,6 @@
 //! Sums and estimates in bounded memory. These know nothing of threads or locks.
 
+mod allowance;
 mod coverage;
 mod estimate;
 mod groups;
@@ -8,6 +9,7 @@ mod lookup_budget;
 mod samples;
 mod top_k;
 
+pub use self::allowance::Allowance;
 pub use self::coverage::Coverage;
 pub use self::estimate::Estimate;
 pub use self::groups::{Group, group_by};

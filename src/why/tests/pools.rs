@@ -1,7 +1,7 @@
 //! Slots, full queues, and workers that are all taken.
 
 use super::*;
-use crate::model::{AcceptQueue, Layout, Nanos, Observation, Pid};
+use crate::model::{AcceptQueue, Call, Layout, Nanos, Observation, Pid, State};
 
 /// Thread 2 is at `holds_in` for 60 ms, and then signals thread 1, which waits at `waits_in`.
 fn signalled(rests_in: Option<&str>, waits_in: &str, holds_in: &str) -> Report {
@@ -50,6 +50,9 @@ fn a_thread_that_waits_nowhere_else_is_idle_there() {
 fn a_worker_that_never_gets_home_has_work_if_clients_queue() {
     let report = |length| {
         let mut trace = TraceBuilder::new(1);
+        // Workers that accept at the same moment wait for the socket's lock, which is no home.
+        trace.enter_call(1, Call::Accept, None).switch(1, State::Uninterruptible, 0);
+        trace.pass_micros(20).wake(1, 0).at(1, "c:accept < main");
         for _ in 0..5 {
             trace.nap(1, 100, "c:usleep < charge_card < handle < main");
             let queue = AcceptQueue {

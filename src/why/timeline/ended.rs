@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::loops::Absence;
 use super::pauses::Pause;
-use super::thread::{RunSample, ThreadHistory, ThreadKey};
+use super::thread::{LongHistories, RunSample, ThreadHistory, ThreadKey};
 use super::wait::{BlockedOn, Wait};
 use crate::account::{Interval, Observer, Tracked};
 use crate::known_frames::KernelCause;
@@ -54,6 +54,7 @@ pub struct Ended {
     target: Target,
     recently_exited: FxHashMap<Tid, Tracked<ThreadHistory>>,
     exit_order: VecDeque<Tid>,
+    long_histories: LongHistories,
 }
 
 impl Ended {
@@ -67,6 +68,7 @@ impl Ended {
             target: target.clone(),
             recently_exited: FxHashMap::default(),
             exit_order: VecDeque::new(),
+            long_histories: LongHistories::default(),
         }
     }
 
@@ -85,6 +87,11 @@ impl Ended {
         Window::new(self.counted_from, end)
     }
 
+    /// Adds an interval to a thread's history, and to its time.
+    pub(super) fn record(&mut self, history: &mut ThreadHistory, interval: &Interval, cpu: Cpu) {
+        history.record(interval, cpu, self.counted_on(cpu), &mut self.long_histories);
+    }
+
     fn end_wait(&mut self, tracked: &mut Tracked<ThreadHistory>, interval: &Interval) {
         let wait = std::mem::take(&mut tracked.data.wait).with_times(interval, tracked.cpu);
         if tracked.thread.is_target() && self.counts_cpu(tracked.cpu) {
@@ -95,7 +102,7 @@ impl Ended {
 
 impl Observer<ThreadHistory> for Ended {
     fn switched_in(&mut self, tracked: &mut Tracked<ThreadHistory>, wait: &Interval) {
-        tracked.data.record(wait, tracked.cpu, self.counted_on(tracked.cpu));
+        self.record(&mut tracked.data, wait, tracked.cpu);
         self.end_wait(tracked, wait);
     }
 
@@ -105,7 +112,7 @@ impl Observer<ThreadHistory> for Ended {
         run: &Interval,
         switch: &Switch,
     ) {
-        tracked.data.record(run, tracked.cpu, self.counted_on(tracked.cpu));
+        self.record(&mut tracked.data, run, tracked.cpu);
         if run.first.is_blocked() {
             // The switch-in reached no tracer, so the wait before it is still open.
             self.end_wait(tracked, run);
@@ -115,12 +122,13 @@ impl Observer<ThreadHistory> for Ended {
     }
 
     fn skipped(&mut self, tracked: &mut Tracked<ThreadHistory>, gap: &Interval) {
-        tracked.data.record(gap, tracked.cpu, self.counted_on(tracked.cpu));
+        self.record(&mut tracked.data, gap, tracked.cpu);
         tracked.data.wait = Wait::default();
         tracked.data.last_woken = None;
     }
 
     fn retired(&mut self, tracked: Tracked<ThreadHistory>) {
+        self.long_histories.release(&tracked.data);
         if tracked.data.time == TimeSpent::default() {
             return;
         }

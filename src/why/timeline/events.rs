@@ -109,7 +109,7 @@ impl Timeline {
         let Some(moved) = self.threads.get_mut(migration.tid) else { return };
         let open = moved.clock.open(now);
         if open.split < open.end {
-            moved.data.record(&open, migration.from, self.ended.counted_on(migration.from));
+            self.ended.record(&mut moved.data, &open, migration.from);
         }
     }
 

@@ -148,6 +148,17 @@ impl Timeline {
         })
     }
 
+    /// The threads that are not waiting for work, each with the start of its run or wait.
+    pub fn steps_under_way(&self, now: Timestamp) -> impl Iterator<Item = (&Thread, Timestamp)> {
+        self.threads.threads().filter_map(move |tracked| {
+            let open = tracked.clock.open(now);
+            let site =
+                self.sites.get(tracked.data.wait.state.site).filter(|_| open.first.is_blocked());
+            let is_idle = site.is_some_and(|site| site.purpose.is_idle());
+            (!is_idle).then_some((&*tracked.thread, open.start))
+        })
+    }
+
     /// The pauses that are under way, as if they ended at `end`.
     pub fn open_pauses(&self, end: Timestamp) -> impl Iterator<Item = Pause> {
         let open = self.pauses.values().filter_map(|pauses| pauses.under_way.clone());

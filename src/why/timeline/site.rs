@@ -182,7 +182,11 @@ impl WaitSite {
     pub fn awaits_clients(&self) -> bool {
         let is_inbound =
             self.manner.file.is_some_and(FileKind::is_inbound) && !self.manner.awaits_room;
-        is_inbound || self.manner.call == Some(Call::Accept) || self.usage.ended_by_client > 0
+        // Within such a call, a thread may also wait for the socket's lock. No client ends that.
+        self.manner.activity == Activity::Sleep
+            && (is_inbound
+                || self.manner.call == Some(Call::Accept)
+                || self.usage.ended_by_client > 0)
     }
 
     /// Whether only time ends the waits here.

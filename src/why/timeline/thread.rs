@@ -11,7 +11,8 @@ use super::site_table::ThreadSites;
 use super::wait::{BlockedOn, ThreadState, Wait};
 use crate::account::{Interval, Tracked};
 use crate::model::{
-    Cpu, FileUse, Pid, Priority, Serial, Site, Stack, Thread, Tid, TimeSpent, Timestamp, Window,
+    Cpu, FileUse, Nanos, Pid, Priority, Serial, Site, Stack, Thread, Tid, TimeSpent, Timestamp,
+    Window,
 };
 use crate::why::stats::History;
 
@@ -19,6 +20,22 @@ use crate::why::stats::History;
 const KEPT_SAMPLES: usize = 64;
 /// A runtime's thread rests on no more futexes than this.
 const KEPT_IDLE_WAITS: usize = 4;
+
+/// The first so many threads that outgrow a brief history get a long one.
+const LONG_HISTORIES: usize = 1024;
+/// So does any further thread whose brief history would be exact for less than this.
+const LEAST_REACH: Nanos = Nanos::millis(20);
+
+/// Counts the live threads that have a long history. In a larger crowd of threads each switches
+/// seldom, and a brief history tells enough.
+#[derive(Debug, Default)]
+pub struct LongHistories(usize);
+
+impl LongHistories {
+    pub fn release(&mut self, history: &ThreadHistory) {
+        self.0 -= usize::from(history.is_long);
+    }
+}
 
 /// A thread as a key. It stays the same when the thread is renamed, and differs for a later
 /// thread with the same tid.
@@ -122,6 +139,8 @@ pub struct ThreadHistory {
     /// When it last left a CPU.
     pub last_ran: Timestamp,
     samples: VecDeque<RunSample>,
+    /// Its history may grow past a brief one.
+    is_long: bool,
 }
 
 impl ThreadHistory {
@@ -137,14 +156,34 @@ impl ThreadHistory {
     }
 
     /// Adds an interval to the thread's states, and what of it lies in `counted` to its time.
-    pub fn record(&mut self, interval: &Interval, cpu: Cpu, counted: Window) {
+    pub fn record(
+        &mut self,
+        interval: &Interval,
+        cpu: Cpu,
+        counted: Window,
+        long: &mut LongHistories,
+    ) {
         for (activity, part) in interval.parts() {
             if let Some(part) = self.unrecorded_part(part) {
                 self.time[activity] += part.clip(counted).length();
+                self.make_room(part.end, long);
                 self.states.push(part, self.wait.state_while(activity, cpu));
             }
         }
         self.recorded_until = self.recorded_until.max(interval.end);
+    }
+
+    fn make_room(&mut self, now: Timestamp, long: &mut LongHistories) {
+        let Some(kept_from) = self.states.outgrows_briefness_from().filter(|_| !self.is_long)
+        else {
+            return;
+        };
+        self.is_long = long.0 < LONG_HISTORIES || now - kept_from < LEAST_REACH;
+        if self.is_long {
+            long.0 += 1;
+        } else {
+            self.states.merge_two(now);
+        }
     }
 
     fn unrecorded_part(&self, part: Window) -> Option<Window> {
@@ -175,5 +214,30 @@ impl ThreadHistory {
     pub fn add_runtime_idle_wait(&mut self, blocked_on: BlockedOn) {
         self.runtime_idle_waits.truncate(KEPT_IDLE_WAITS - 1);
         self.runtime_idle_waits.insert(0, blocked_on);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::account::{Clock, Phase};
+    use crate::model::Activity;
+
+    /// How many states are kept of a thread that has had 50 of this length.
+    fn kept_states(length: Nanos, long: &mut LongHistories) -> usize {
+        let mut history = ThreadHistory::default();
+        for start in (0..50).map(|step| Timestamp(length.0 * step)) {
+            let sleep = Clock::new(Phase::Off, start, Activity::Sleep).open(start + length);
+            history.record(&sleep, Cpu(0), Window::ALWAYS, long);
+        }
+        history.states.during(Window::ALWAYS).count()
+    }
+
+    #[test]
+    fn in_a_crowd_only_a_thread_that_switches_often_has_a_long_history() {
+        let mut long = LongHistories(LONG_HISTORIES - 1);
+        assert_eq!(kept_states(Nanos::millis(50), &mut long), 50);
+        assert_eq!(kept_states(Nanos::millis(50), &mut long), 16);
+        assert_eq!(kept_states(Nanos::millis(1), &mut long), 50);
     }
 }

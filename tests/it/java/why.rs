@@ -62,6 +62,8 @@ fn a_thread_that_is_slow_to_reach_a_safepoint_is_named() {
         let report = peeka("why -d 1.5").pid(workload.pid()).json();
         let gc = finding(&report, "gc");
         assert_eq!(comms(&gc["culprits"]), ["cruncher"], "{gc:#}");
+        // The dumper rests for 20 ms after each pause of some 100 ms.
+        assert_between("the time in pauses", &gc["pauses"]["total_ns"], 0.75e9, 1.7e9);
         assert_close(
             "the time to stop",
             &gc["pauses"]["time_to_stop"]["total_ns"],

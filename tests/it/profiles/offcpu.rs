@@ -74,12 +74,17 @@ fn a_recording_gives_every_view_of_its_waits() {
 #[test]
 fn timehist_shows_where_a_live_thread_waited() {
     let _live = live();
-    let mut workload = planted_held("sleeper", 0.2);
-    let tracer = peeka("sched timehist -g --max-stack 3").pid(workload.pid()).start();
-    workload.release();
-    workload.wait().success();
-    let text = tracer.wait().text();
-    let sleeps = text.lines().filter(|row| row.ends_with("nanosleep <- nap <- sleep_ten_ms"));
+    // A slice whose switch the host has hidden has no wait, and so no stack.
+    let (_, text) = undisturbed(|| {
+        let mut workload = planted_held("sleeper", 0.2);
+        let [timehist, lat] = ["sched timehist -g --max-stack 3", "sched lat --json"]
+            .map(|command| peeka(command).pid(workload.pid()).start());
+        workload.release();
+        workload.wait().success();
+        (lat.wait().json(), timehist.wait().text())
+    });
+    let is_sleep = |row: &&str| row.ends_with("[do_nanosleep] nanosleep <- nap <- sleep_ten_ms");
+    let sleeps = text.lines().filter(is_sleep);
     assert!((20..=22).contains(&sleeps.count()), "{text}");
 }
 

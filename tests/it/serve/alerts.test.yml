@@ -49,3 +49,50 @@ tests:
         eval_time: 35m
         exp_samples:
           - {labels: '{instance="bad"}', value: 5}
+
+  - interval: 1m
+    input_series:
+      - {series: 'peeka_cgroup_incidents_total{instance="bad",name="c",pod="api",kind="lock"}', values: 0+0x30 1+0x9}
+      - {series: 'peeka_cgroup_incidents_total{instance="bad",name="new",kind="quota"}', values: _x30 1+0x9}
+      - {series: 'peeka_cgroup_incidents_total{instance="good",name="db",kind="lock"}', values: 0+0x9 1+0x30}
+      - {series: 'peeka_cgroup_lost_seconds_total{instance="bad",cgroup="/db",name="db",reason="lock"}', values: 0+120x40}
+      - {series: 'peeka_cgroup_lost_seconds_total{instance="good",cgroup="/db",name="db",reason="lock"}', values: 0+24x40}
+      - {series: 'peeka_cgroup_lost_seconds_total{instance="good",cgroup="/db",name="db",reason="peer"}', values: 0+600x40}
+      - {series: 'peeka_blind_seconds_total{instance="bad"}', values: 0+30x40}
+      - {series: 'peeka_blind_seconds_total{instance="good"}', values: 0+12x40}
+      - {series: 'peeka_unsaved_incidents_total{instance="bad"}', values: 0+0x30 1+0x9}
+      - {series: 'peeka_unsaved_incidents_total{instance="good"}', values: 2+0x40}
+
+    alert_rule_test:
+      - alertname: PeekaIncident
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: bad, name: c, pod: api, kind: lock, severity: info}
+            exp_annotations:
+              summary: "api on bad had an incident of the kind lock"
+              description: "The log of `peeka watch` on that host has the cause, and the path of its recording."
+          - exp_labels: {instance: bad, name: new, kind: quota, severity: info}
+            exp_annotations:
+              summary: "new on bad had an incident of the kind quota"
+              description: "The log of `peeka watch` on that host has the cause, and the path of its recording."
+      - alertname: PeekaCgroupHeldUp
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: bad, cgroup: /db, name: db, reason: lock, severity: warning}
+            exp_annotations:
+              summary: "db on bad loses 2 threads' time to lock"
+              description: "`sudo peeka why --cgroup /db` on that host names the cause."
+      - alertname: PeekaWatchIsBlind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: info}
+            exp_annotations:
+              summary: "peeka on bad notices no incident for 50% of the time"
+              description: "Its log says why. For a budget, raise --max-cpu or --max-memory, or narrow the target."
+      - alertname: PeekaCannotSave
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations:
+              summary: "peeka on bad could not save an incident's recording"
+              description: "Its log says why. Most often the disk of --dir is full."

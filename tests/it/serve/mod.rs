@@ -15,14 +15,14 @@ use crate::support::*;
 /// Scrapes that are closer together than 250 ms share a page.
 const PAGE_LIFE: Duration = Duration::from_millis(260);
 
-struct Server {
-    process: Process,
+pub struct Server {
+    pub process: Process,
     address: String,
     was_scraped: Cell<bool>,
 }
 
 impl Server {
-    fn start(peeka: Peeka) -> Self {
+    pub fn start(peeka: Peeka) -> Self {
         let process = peeka.args(["--listen", "127.0.0.1:0"]).start();
         let address = between(&process.stderr(), "serving http://", "/metrics").to_owned();
         Self { process, address, was_scraped: Cell::new(false) }
@@ -43,7 +43,7 @@ impl Server {
     }
 
     /// The metrics as of now.
-    fn scrape(&self) -> Page {
+    pub fn scrape(&self) -> Page {
         if self.was_scraped.replace(true) {
             sleep(PAGE_LIFE);
         }
@@ -61,11 +61,11 @@ fn between<'a>(text: &'a str, before: &str, after: &str) -> &'a str {
     found.unwrap_or_else(|| panic!("no {before}…{after} in:\n{text}")).0
 }
 
-struct Page(String);
+pub struct Page(String);
 
 impl Page {
     /// Of each series of a metric whose labels hold this text.
-    fn values(&self, metric: &str, label: &str) -> Vec<f64> {
+    pub fn values(&self, metric: &str, label: &str) -> Vec<f64> {
         let samples = self.0.lines().filter_map(|line| line.strip_prefix(metric)?.rsplit_once(' '));
         samples
             .filter(|(labels, _)| labels.is_empty() || labels.starts_with('{'))
@@ -75,7 +75,7 @@ impl Page {
     }
 
     #[track_caller]
-    fn value(&self, metric: &str, label: &str) -> f64 {
+    pub fn value(&self, metric: &str, label: &str) -> f64 {
         let [value] = self.values(metric, label)[..] else {
             panic!("not one {metric} with {label} in:\n{}", self.0)
         };

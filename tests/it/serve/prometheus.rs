@@ -52,14 +52,16 @@ impl Prometheus {
 }
 
 #[test]
-fn two_instances_agree_with_sched_hist_and_feed_the_dashboard() {
+fn serve_and_watch_agree_with_sched_hist_and_feed_the_dashboard() {
     let _live = live();
     require_tool("prometheus");
     let name = "a\"b\\c} 1 é\x1b[2J.service";
     let cgroup = Cgroup::new(name);
     let mut workload = planted_held("noisy", 2.0);
     cgroup.add(workload.pid());
-    let servers = [peeka("serve"), peeka("serve --cgroup").arg(cgroup.path())].map(Server::start);
+    let directory = scratch();
+    let watch = peeka("watch --dir").arg(directory.path()).arg("--cgroup").arg(cgroup.path());
+    let servers = [peeka("serve"), watch].map(Server::start);
     let mut prometheus = Prometheus::scraping(&servers);
     let hist = peeka("sched hist --json").pid(workload.pid()).start();
     workload.release();
@@ -90,6 +92,12 @@ fn two_instances_agree_with_sched_hist_and_feed_the_dashboard() {
     let shown = labels["name"].as_str().unwrap();
     assert!(shown.ends_with(&name.replace('\x1b', "\\x1b")), "{shown}");
 
+    // The victim of the hogs is an incident for `watch`, in its cgroup.
+    let of_victim = |label| format!("{{instance='{}',{ours},{label}}}", servers[1].address);
+    let incidents = format!("peeka_cgroup_incidents_total{} > 0", of_victim("kind='cpu'"));
+    assert_eq!(prometheus.query(&incidents).1, 1.0);
+    prometheus.query(&format!("peeka_cgroup_lost_seconds_total{} > 1", of_victim("reason='cpu'")));
+
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
         for target in panel["targets"].as_array().unwrap() {
@@ -103,7 +111,9 @@ fn two_instances_agree_with_sched_hist_and_feed_the_dashboard() {
 fn promtool_accepts_the_page_which_has_every_metric_of_the_rules() {
     let _live = live();
     require_tool("promtool");
-    let page = Server::start(peeka("serve").pid(std::process::id())).scrape();
+    let (directory, workload) = (scratch(), planted("sleeper", 10.0));
+    let page =
+        Server::start(peeka("watch --dir").arg(directory.path()).pid(workload.pid())).scrape();
     let mut check = Process::spawn(Command::new("promtool").args(["check", "metrics"]));
     check.send(&page.0);
     check.wait().success();

@@ -20,6 +20,7 @@ mod peeka;
 mod postgres;
 mod process;
 mod pythons;
+mod small_disk;
 mod tolerance;
 mod truth;
 mod workload;
@@ -37,6 +38,7 @@ pub use peeka::{Peeka, peeka, peeka_path};
 pub use postgres::{Postgres, free_port};
 pub use process::{Outcome, Process, run};
 pub use pythons::{Python, py_spy};
+pub use small_disk::SmallDisk;
 pub use tolerance::{assert_between, assert_close, assert_mentions, assert_within};
 pub use truth::{ThreadTruth, Truth};
 pub use workload::{
