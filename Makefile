@@ -29,10 +29,10 @@ test: test-unit java-and-node
 	$(CARGO) test --locked --test it $(AS_ROOT) $(ONLY)
 	$(if $(PEEKA_TRACES),$(CARGO) test --locked --test it -- --ignored files::public::)
 
-# These need neither root nor a quiet machine.
+# These need neither root nor a quiet machine. Optimising the unit tests takes longer than it saves.
 test-unit: tools
 	@scripts/install-packages test
-	$(CARGO) test --locked --bins $(ONLY)
+	$(CARGO) test --locked --bins --config profile.dev.package.peeka.opt-level=0 $(ONLY)
 	$(if $(ONLY),,$(CARGO) test --locked --test it -- architecture:: why::snapshots::)
 
 # Every supported CPython, for the tests. It needs micromamba.
