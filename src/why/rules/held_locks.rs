@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::facts::{Facts, SIGNIFICANT_SHARE};
+use super::facts::{Facts, LONG_WAIT, SIGNIFICANT_SHARE};
 use super::rule::{Headline, effect, estimated_effect, waiters_label};
+use crate::model::Nanos;
 use crate::model::text::printable;
 use crate::why::report::words::{self, labelled};
 use crate::why::report::{EvidenceLine, LockSummary, Loss, ThreadShare};
@@ -11,6 +12,11 @@ use crate::why::summarize::ContendedLock;
 
 /// A waiter is a victim from this share of the longest waiter's time.
 pub const VICTIM_SHARE: f64 = 0.05;
+/// Any lock that threads share causes some waits of about the time that a wakeup takes. So if its waits
+/// are shorter than this on average,
+const BRIEF_WAIT: Nanos = Nanos::micros(250);
+/// they matter only from this share of a thread's time.
+const SHARE_IN_BRIEF_WAITS: f64 = 0.05;
 /// A holder was starved if others kept it from its CPU for this share of the waiting.
 const STARVED_SHARE: f64 = 0.5;
 
@@ -25,12 +31,16 @@ pub fn locks_that_matter<'a>(facts: &'a Facts) -> impl Iterator<Item = &'a Conte
 }
 
 fn waiting_matters(facts: &Facts, lock: &LockSummary) -> bool {
+    let are_brief = lock.waiting < BRIEF_WAIT.scaled(lock.waits as f64);
+    let share = if are_brief { SHARE_IN_BRIEF_WAITS } else { SIGNIFICANT_SHARE };
     // One thread's loss is not excused by many that wait little.
     let hurts_one = lock.waiters.first().is_some_and(|worst_hit| {
         let life = facts.life_of(std::slice::from_ref(worst_hit));
-        facts.is_at_least(SIGNIFICANT_SHARE, worst_hit.time, life)
+        facts.is_at_least(share, worst_hit.time, life)
     });
-    hurts_one || facts.matters(lock.waiting, lock.worst, facts.life_of(&lock.waiters))
+    hurts_one
+        || facts.is_at_least(share, lock.waiting, facts.life_of(&lock.waiters))
+        || lock.worst >= Some(LONG_WAIT)
 }
 
 /// The waiters that lose more than a little. They must be in order, the worst hit first.

@@ -80,3 +80,15 @@ fn past_the_limit_the_lightest_locks_are_dropped_with_a_notice() {
     assert!(report.locks.len() <= MAX_LOCKS + 1 && report.locks[0].name == "0x1000");
     assert!(report.notices[0].contains("were dropped"));
 }
+
+#[test]
+fn waits_as_brief_as_a_wakeup_must_add_up_to_more() {
+    let findings = |wait: u64, pause: u64| {
+        let mut trace = TraceBuilder::new(2);
+        for _ in 0..100 {
+            trace.wait(2, mutex(1)).pass_micros(wait).wake(2, 1).pass_micros(pause);
+        }
+        kinds(&trace.report()).len()
+    };
+    assert_eq!([findings(100, 3_000), findings(100, 1_500), findings(1_000, 30_000)], [0, 1, 1]);
+}
