@@ -20,8 +20,13 @@ fn each_lock_is_one_with_its_class_and_its_holder_though_it_moves() {
     let _live = live();
     for jdk in Jdk::all() {
         for options in HEAPS {
-            let workload = start_workload(&mut jdk.running("Waits", &options, &["convoys"]));
-            let report = peeka("locks -d 1").pid(workload.pid()).json();
+            let mut workload = start_workload(&mut jdk.running("Waits", &options, &[]));
+            // A wait that is under way at the start may be over before its monitor can be read.
+            let locks = peeka("locks --json -d 60").pid(workload.pid()).start();
+            workload.send("convoys\n");
+            workload.wait_for_line("done");
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            let report = locks.stop().json();
             for (convoy, kind, name, held_in) in [
                 (
                     "savings",
