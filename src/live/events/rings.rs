@@ -9,6 +9,7 @@ use std::collections::{BinaryHeap, VecDeque};
 use std::sync::atomic::{Ordering, fence};
 
 use anyhow::Result;
+use rustc_hash::FxHashSet;
 
 use super::cells::{decode, is_call, length, switch};
 use super::identity::Describer;
@@ -154,6 +155,25 @@ impl Rings {
                 _ => None,
             })
         })
+    }
+
+    /// The threads whose first unreleased event puts them on a CPU. Nothing has woken them since.
+    pub fn first_seen_entering(&mut self, describer: &mut Describer) -> FxHashSet<Tid> {
+        self.lanes.iter_mut().for_each(|lane| lane.spill(&self.cells, describer));
+        let mut events: Vec<&Event> = self.lanes.iter().flat_map(|lane| &lane.spilled).collect();
+        events.sort_by_key(|event| event.time);
+        let (mut seen, mut entering) = (FxHashSet::default(), FxHashSet::default());
+        for event in events {
+            match &event.kind {
+                EventKind::Wake(wake) => _ = seen.insert(wake.tid),
+                EventKind::Switch(switch) => {
+                    seen.insert(switch.prev);
+                    entering.extend(seen.insert(switch.next).then_some(switch.next));
+                }
+                _ => {}
+            }
+        }
+        entering
     }
 
     pub fn shrink_queues(&mut self) {

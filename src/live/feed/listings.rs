@@ -23,6 +23,11 @@ impl LiveFeed {
         let fullness = self.rings.poll(&mut self.describer);
         self.review_pressure(fullness);
         let ran: FxHashSet<Tid> = self.rings.first_to_leave(&mut self.describer).collect();
+        // Such a thread was woken before the start, and perhaps after the listing before this one.
+        let mut waited = self.rings.first_seen_entering(&mut self.describer);
+        if !self.header.contents.wakeups {
+            waited.clear();
+        }
         let is_queued = |activity| abi::activity(activity).is_queued();
         for listing in listings {
             let Some(slot) = self.table.listed(listing) else { continue };
@@ -30,6 +35,9 @@ impl LiveFeed {
             let kept = slot.clock.listed;
             listing.activity = match ran.contains(&Tid(slot.tid)) {
                 true => types::activity::ACTIVITY_RUNNING.0 as u8,
+                false if waited.contains(&Tid(slot.tid)) && !is_queued(kept) => {
+                    types::activity::ACTIVITY_RUNNABLE.0 as u8
+                }
                 false if is_queued(kept) || is_queued(listing.activity) => kept,
                 false => continue,
             };
