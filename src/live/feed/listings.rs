@@ -12,7 +12,7 @@ use crate::live::events::{calls, files};
 use crate::live::host::now;
 use crate::live::inspect::LongWait;
 use crate::live::totals::table::Table;
-use crate::model::{Cpu, Event, EventKind, Recovery, Role, Thread, Tid, Timestamp};
+use crate::model::{Activity, Cpu, Event, EventKind, Recovery, Role, Thread, Tid, Timestamp};
 
 impl LiveFeed {
     /// Corrects a listing just taken for the threads that have moved on since the start.
@@ -31,15 +31,17 @@ impl LiveFeed {
         let is_queued = |activity| abi::activity(activity).is_queued();
         for listing in listings {
             let Some(slot) = self.table.listed(listing) else { continue };
-            // The kernel's clock kept an earlier listing, if a switch came before this one.
+            let tid = Tid(slot.tid);
+            // The kernel's clock kept an earlier listing, if a wake or a switch came before this one.
+            // It keeps none of a thread that was blocked then.
             let kept = slot.clock.listed;
-            listing.activity = match ran.contains(&Tid(slot.tid)) {
-                true => types::activity::ACTIVITY_RUNNING.0 as u8,
-                false if waited.contains(&Tid(slot.tid)) && !is_queued(kept) => {
-                    types::activity::ACTIVITY_RUNNABLE.0 as u8
-                }
-                false if is_queued(kept) || is_queued(listing.activity) => kept,
-                false => continue,
+            listing.activity = match abi::activity(kept) {
+                _ if ran.contains(&tid) => types::activity::ACTIVITY_RUNNING.0 as u8,
+                _ if is_queued(kept) => kept,
+                _ if waited.contains(&tid) => types::activity::ACTIVITY_RUNNABLE.0 as u8,
+                _ if !is_queued(listing.activity) => continue,
+                Activity::Unknown => types::activity::ACTIVITY_SLEEP.0 as u8,
+                _ => kept,
             };
             listing.call.number = types::call_number::NO_CALL.0 as u16;
         }
