@@ -13,10 +13,10 @@ const SHORTEST_PAST: Nanos = Nanos::millis(7_000);
 
 const EXAMPLES: &str = "\
 Examples:
-  sudo peeka watch --cgroup /system.slice/shop.service --dir incidents   one service, across its restarts
-  sudo peeka watch -p 4242 --dir incidents --threshold 500ms             only longer trouble
-  sudo peeka watch --dir incidents --json --listen 0.0.0.0:9733          the machine, with metrics
-  peeka why -i incidents/incident-20270105T031522.417Z-lock.peeka        one incident, in full";
+  sudo peeka watch --dir inc --cgroup /system.slice/db.service   one service, across restarts
+  sudo peeka watch --dir inc -p 4242 --threshold 500ms           only longer trouble
+  sudo peeka watch --dir inc --json --listen 0.0.0.0:9733        the machine, with metrics
+  peeka why -i inc/incident-20270105T031522.417Z-lock.peeka      one incident, in full";
 
 /// Stay on, and save each incident with its cause
 #[derive(Debug, clap::Args)]
